@@ -1,0 +1,40 @@
+"""Agentic Context Engineering on Google ADK. The names in `__all__` are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ace_agent.agent import root_agent
+    from ace_agent.errors import AceError
+    from ace_agent.playbook.playbook import Playbook
+    from ace_agent.schemas.bullet import Bullet
+    from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
+
+__all__ = [
+    "AceError",
+    "Bullet",
+    "DeltaBatch",
+    "DeltaOperation",
+    "GeneratorOutput",
+    "Playbook",
+    "Reflection",
+    "root_agent",
+]
+
+# Imported on first use: ADK takes a second to load, and most commands never need it.
+_HOMES = {
+    "AceError": "errors",
+    "Bullet": "schemas.bullet",
+    "DeltaBatch": "schemas.replies",
+    "DeltaOperation": "schemas.replies",
+    "GeneratorOutput": "schemas.replies",
+    "Playbook": "playbook.playbook",
+    "Reflection": "schemas.replies",
+    "root_agent": "agent",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

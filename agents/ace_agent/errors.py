@@ -1,0 +1,31 @@
+"""Failures that a user can act on. Each message is one line, fit to show as it is."""
+
+
+class AceError(Exception):
+    """The base of every error that ACE raises on purpose."""
+
+
+class SettingsError(AceError):
+    """A setting or a prompt file is wrong."""
+
+
+class InputError(AceError):
+    """A message, an argument or a file cannot be used."""
+
+
+class RuleError(AceError, ValueError):
+    """A change to a playbook breaks one of its rules."""
+
+
+class StoreError(AceError):
+    """The database cannot be read or written."""
+
+
+class ModelError(AceError):
+    """A model gave no usable reply."""
+
+
+def one_line(error: object, limit: int = 300) -> str:
+    """Someone else's error message, flattened and cut to fit inside one of ours."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,1 @@
+"""The steps of the chat that call no model."""

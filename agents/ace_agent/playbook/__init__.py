@@ -1,0 +1,1 @@
+"""Pure rules for playbooks: no model, no database, no ADK."""

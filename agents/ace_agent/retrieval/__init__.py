@@ -1,0 +1,1 @@
+"""Finding the bullets that matter for a question."""

@@ -1,0 +1,1 @@
+"""Data models of everything that is stored or exchanged with a model."""

@@ -1,0 +1,50 @@
+"""A bullet, and the document that holds a whole playbook."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from ace_agent.schemas.text import Text
+
+Tag = Literal["helpful", "harmful", "neutral"]
+Evidence = Literal["self-judged", "feedback", "verified"]
+Status = Literal["active", "removed", "retired"]
+
+STRENGTH: dict[Evidence, int] = {"self-judged": 0, "feedback": 1, "verified": 2}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Bullet(BaseModel):
+    """One lesson. Immutable: the playbook replaces a bullet to change it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: Text
+    section: Text
+    content: Text
+    helpful: NonNegativeInt = 0
+    harmful: NonNegativeInt = 0
+    neutral: NonNegativeInt = 0
+    created_at: str = Field(default_factory=now)
+    updated_at: str = Field(default_factory=now)
+    evidence: Evidence = Field(default="self-judged", description="What backs the lesson.")
+    status: Status = Field(default="active", description="Only active bullets are served.")
+    note: Text = Field(default="", description="Why the bullet is no longer active.")
+    revision: PositiveInt = Field(
+        default=1, description="Rises when the text or the status changes, and not with a tag."
+    )
+
+
+class PlaybookDocument(BaseModel):
+    """A playbook as JSON: `Playbook.to_dict()` and `ace playbook export --format json`."""
+
+    format_version: Literal[1] = 1
+    version: NonNegativeInt = Field(default=0, description="How many commits led to this state.")
+    next_id: NonNegativeInt = Field(default=0, description="The last number given to an id.")
+    bullets: dict[str, Bullet] = Field(description="Active bullets by id, oldest first.")
+    sections: dict[str, list[str]] = Field(default={}, description="Active ids by section.")
+    inactive: dict[str, Bullet] = Field(default={}, description="Bullets no longer served.")

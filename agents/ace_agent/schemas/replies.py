@@ -1,0 +1,70 @@
+"""What each role replies. Readers forgive the slips that change no meaning."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, field_validator, model_validator
+
+from ace_agent.schemas.bullet import Tag
+from ace_agent.schemas.text import Text
+
+BulletId = Annotated[Text, BeforeValidator(lambda v: v.strip("[] ") if isinstance(v, str) else v)]
+_Listed = BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
+_Lower = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
+_Upper = BeforeValidator(lambda v: v.strip().upper() if isinstance(v, str) else v)
+
+
+class Reply(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, data: Any) -> Any:
+        # Strict schemas make every field required, so models write null for "none".
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class GeneratorOutput(Reply):
+    """An answer, with the reasoning and the bullets behind it."""
+
+    reasoning: Annotated[list[Text], _Listed] = []
+    bullet_ids: Annotated[list[BulletId], _Listed] = []
+    final_answer: Text
+
+    @field_validator("final_answer")
+    @classmethod
+    def _not_blank(cls, answer: str) -> str:
+        if not answer.strip():
+            raise ValueError("must not be empty")
+        return answer
+
+
+class BulletTag(Reply):
+    """A verdict on one bullet."""
+
+    id: BulletId
+    tag: Annotated[Tag, _Lower]
+
+
+class Reflection(Reply):
+    """A diagnosis of one attempt."""
+
+    reasoning: Text = ""
+    error_identification: Text = ""
+    root_cause_analysis: Text = ""
+    correct_approach: Text = ""
+    key_insight: Text
+    bullet_tags: list[BulletTag] = []
+
+
+class DeltaOperation(Reply):
+    """One change to a playbook."""
+
+    type: Annotated[Literal["ADD", "UPDATE", "REMOVE"], _Upper]
+    section: Text = ""
+    content: Text | None = None
+    bullet_id: BulletId | None = None
+
+
+class DeltaBatch(Reply):
+    """A few changes to a playbook, possibly none."""
+
+    reasoning: Text = ""
+    operations: list[DeltaOperation]

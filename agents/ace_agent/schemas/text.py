@@ -1,0 +1,31 @@
+"""Text that any database or terminal can hold."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+# JSON can carry NUL and half a surrogate pair; PostgreSQL and UTF-8 cannot.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, from both ends: questions and errors tend to come last."""
+    if len(text) <= limit:
+        return text
+    gap = " […] "
+    tail = (limit - len(gap)) // 2
+    return text[: limit - len(gap) - tail] + gap + text[len(text) - tail :]
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, int | float):
+        return str(value)
+    return storable(value) if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]

@@ -1,0 +1,1 @@
+"""ADK's web UI and API server, serving our app."""

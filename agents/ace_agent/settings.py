@@ -1,0 +1,195 @@
+"""Settings, from flags, the environment, `.env`, `config.py` and defaults, in that order."""
+
+import difflib
+import logging
+import os
+import re
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from dotenv import dotenv_values
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    DirectoryPath,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+
+from ace_agent.errors import SettingsError, one_line
+
+logger = logging.getLogger(__name__)
+
+Role = Literal["generator", "reflector", "curator"]
+ROLES: tuple[Role, ...] = ("generator", "reflector", "curator")
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"expected {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+ModelName = Annotated[
+    str,
+    _matching(
+        r"gemini-\S+|(openai|ollama|anthropic|local)/\S.*",
+        "gemini-NAME, openai/NAME, ollama/NAME, anthropic/NAME or local/REPO-OR-PATH",
+    ),
+]
+Url = Annotated[str, _matching(r"https?://[^\s/]+\S*", "a URL such as http://localhost:8080/v1")]
+PlaybookName = Annotated[
+    str, _matching(r"\w[\w .:@/-]{0,199}", "up to 200 letters, digits, spaces and . : @ / - _")
+]
+
+
+class Settings(BaseModel):
+    """Every setting. `name` is `ACE_NAME` in the environment and `NAME` in `config.py`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    home: Path = Field(default=Path("~/.ace"), validate_default=True)
+    database_url: SecretStr | None = None
+    playbook: PlaybookName = "default"
+
+    model: ModelName | None = None
+    generator_model: ModelName | None = None
+    reflector_model: ModelName | None = None
+    curator_model: ModelName | None = None
+    base_url: Url | None = None
+    generator_base_url: Url | None = None
+    reflector_base_url: Url | None = None
+    curator_base_url: Url | None = None
+    model_api_key: SecretStr | None = None
+    generator_api_key: SecretStr | None = None
+    reflector_api_key: SecretStr | None = None
+    curator_api_key: SecretStr | None = None
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_output_tokens: int = Field(default=8192, ge=64)
+    timeout_seconds: float = Field(default=120, gt=0)
+    retries: int = Field(default=4, ge=0, le=20)
+    retry_wait_seconds: float = Field(default=1, ge=0)
+
+    token_budget: int | None = Field(default=None, ge=1)
+    learn: Literal["inline", "off"] = "inline"
+    lease_seconds: float = Field(default=600, gt=0)
+    prompts_dir: DirectoryPath | None = None
+    log_model_calls: bool = False
+
+    _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @field_validator("home", "prompts_dir", mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return Path(value).expanduser().absolute() if isinstance(value, str | Path) else value
+
+    def origin(self, name: str) -> str:
+        """Where the setting's value came from."""
+        return self._origins.get(name, "default")
+
+
+def load_settings(**flags: Any) -> Settings:
+    """Read the settings. A flag that is None counts as not given.
+
+    The working directory is never consulted: ACE may be run inside anyone's repository.
+    """
+    from_dotenv = _load_dotenv_files()
+    config_file = _config_file()
+    config = _read_config(config_file) if config_file else {}
+    found = {name: (value, str(config_file)) for name, value in config.items()}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix("ACE_").lower()
+        if not variable.startswith("ACE_") or variable == "ACE_CONFIG" or not value.strip():
+            continue
+        if name in Settings.model_fields:
+            found[name] = (value.strip(), from_dotenv.get(variable, "the environment"))
+        elif guess := _closest_setting(name):
+            # Not an error: other software uses the ACE_ prefix too.
+            logger.warning("%s is not a setting. Did you mean ACE_%s?", variable, guess)
+    found |= {name: (value, "a flag") for name, value in flags.items() if value is not None}
+    return _validate(found)
+
+
+def _validate(found: Mapping[str, tuple[Any, str]]) -> Settings:
+    try:
+        settings = Settings(**{name: value for name, (value, _) in found.items()})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        value, origin = found[name]
+        shown = "" if name.endswith(("_key", "_token", "_url")) else f"={one_line(value, 80)!r}"
+        problem = first["msg"].removeprefix("Value error, ")
+        raise SettingsError(f"ACE_{name.upper()}{shown} (from {origin}): {problem}.") from None
+    settings._origins = {name: origin for name, (_, origin) in found.items()}
+    return settings
+
+
+def _checkout() -> Path | None:
+    """The source checkout that holds this package, unless it was installed from a wheel."""
+    agents = Path(__file__).resolve().parent.parent
+    return agents.parent if agents.name == "agents" else None
+
+
+def _load_dotenv_files() -> dict[str, str]:
+    """Add `.env` values to the environment, where the model clients look for theirs too.
+
+    Returns the file behind each variable that holds a file's value.
+    """
+    origins: dict[str, str] = {}
+
+    def load(path: Path) -> None:
+        try:
+            values = dotenv_values(path, encoding="utf-8-sig") if path.is_file() else {}
+        except (OSError, UnicodeError) as error:
+            raise SettingsError(f"Cannot read {path} as UTF-8 text: {one_line(error)}") from None
+        for variable, value in values.items():
+            if value and os.environ.setdefault(variable, value) == value:
+                origins.setdefault(variable, str(path))
+
+    if checkout := _checkout():
+        load(checkout / ".env")
+    load(Path(os.environ.get("ACE_HOME") or "~/.ace").expanduser() / ".env")
+    return origins
+
+
+def _config_file() -> Path | None:
+    if named := os.environ.get("ACE_CONFIG"):
+        path = Path(named).expanduser()
+        if not path.is_file():
+            raise SettingsError(f"ACE_CONFIG names {path}, which is not a file.")
+        return path
+    checkout = _checkout()
+    return checkout / "config.py" if checkout and (checkout / "config.py").is_file() else None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        namespace = runpy.run_path(str(path))
+    except Exception as error:
+        raise SettingsError(f"{path} failed: {type(error).__name__}: {one_line(error)}") from None
+    values = {}
+    for key, value in namespace.items():
+        if not key.isupper() or key.startswith("_"):
+            continue
+        name = key.removeprefix("ACE_").lower()
+        if name not in Settings.model_fields:
+            guess = _closest_setting(name)
+            hint = f"Did you mean {guess}?" if guess else "Start a helper's name with _."
+            raise SettingsError(f"{key} in {path} is not a setting. {hint}")
+        if value is not None:
+            values[name] = value
+    return values
+
+
+def _closest_setting(name: str) -> str | None:
+    matches = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.78)
+    return matches[0].upper() if matches else None

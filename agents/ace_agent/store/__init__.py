@@ -1,0 +1,1 @@
+"""The database that holds playbooks, their history and pending work."""

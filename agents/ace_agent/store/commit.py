@@ -1,0 +1,108 @@
+"""Writing an edited playbook back: current bullets, change log and head, together."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.rules import text_key
+from ace_agent.schemas.bullet import Bullet, now
+from ace_agent.store import tables
+from ace_agent.store.head import Head
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What an edit did. One that changes nothing makes no new version."""
+
+    version: int
+    changes: Sequence[Change] = ()
+
+
+def write_commit(
+    connection: sa.Connection,
+    head: Head,
+    before: dict[str, Bullet],
+    edited: Playbook,
+    *,
+    reason: str,
+    experience_id: str | None,
+    stage: str | None,
+) -> Commit:
+    changes = [
+        Change(before.get(bullet.id), bullet)
+        for bullet in edited.bullets(include_inactive=True)
+        if bullet is not before.get(bullet.id)
+    ]
+    if not changes:
+        return Commit(head.version)
+    version, stamp = head.version + 1, uuid.uuid4().hex
+    key = {"playbook_id": head.id, "version": version}
+    connection.execute(
+        tables.commits.insert(),
+        {
+            **key,
+            "stamp": stamp,
+            "created_at": now(),
+            "reason": reason,
+            "experience_id": experience_id,
+            "stage": stage,
+        },
+    )
+    connection.execute(tables.changes.insert(), [key | _log_row(change) for change in changes])
+    _write_bullets(connection, head, version, changes)
+    growth = sum(_is_active(change.after) - _is_active(change.before) for change in changes)
+    connection.execute(
+        tables.playbooks.update().where(tables.playbooks.c.id == head.id),
+        {"version": version, "stamp": stamp, "next_id": edited.next_id, "active": head.active + growth},
+    )
+    return Commit(version, changes)
+
+
+def _write_bullets(
+    connection: sa.Connection, head: Head, version: int, changes: list[Change]
+) -> None:
+    table = tables.bullets
+    ours = table.c.playbook_id == head.id
+    if added := [change.after for change in changes if change.before is None]:
+        last = connection.scalar(sa.select(sa.func.max(table.c.position)).where(ours)) or 0
+        rows = [
+            {"playbook_id": head.id, "id": b.id, "position": position, **_columns(b, version)}
+            for position, b in enumerate(added, last + 1)
+        ]
+        connection.execute(table.insert(), rows)
+    if edited := [change.after for change in changes if change.before]:
+        connection.execute(
+            table.update().where(ours, table.c.id == sa.bindparam("bullet_id")),
+            [{"bullet_id": b.id, **_columns(b, version)} for b in edited],
+        )
+
+
+def _columns(bullet: Bullet, version: int) -> dict[str, Any]:
+    return {
+        "version": version,
+        "status": bullet.status,
+        "section": bullet.section,
+        "text_key": text_key(bullet.content),
+        "data": bullet.model_dump(mode="json"),
+    }
+
+
+def _log_row(change: Change) -> dict[str, Any]:
+    before = change.before.model_dump(mode="json") if change.before else {}
+    after = change.after.model_dump(mode="json")
+    changed = [name for name in after if name not in before or before[name] != after[name]]
+    return {
+        "bullet_id": change.after.id,
+        "kind": change.kind,
+        "before": {name: before[name] for name in changed if name in before},
+        "after": {name: after[name] for name in changed},
+    }
+
+
+def _is_active(bullet: Bullet | None) -> int:
+    return int(bullet is not None and bullet.status == "active")

@@ -1,0 +1,127 @@
+"""Experiences, which are also the queue of what is still to be learned."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from ace_agent.schemas.bullet import now
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import Reflection
+from ace_agent.schemas.text import storable
+from ace_agent.store.database import Database
+from ace_agent.store.head import Head, ensure_head, playbook_id
+from ace_agent.store.tables import experiences
+
+Stage = Literal["recorded", "reflected", "done"]
+_UNFINISHED = experiences.c.stage.in_(["recorded", "reflected"])
+
+
+class AlreadyLearned(Exception):
+    """Someone else took the experience through this stage first."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    experience_id: str
+    stage: Literal["reflected", "done"]
+    reflection: Reflection | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """A leased experience, with the reflection if an earlier attempt got that far."""
+
+    experience: Experience
+    reflection: Reflection | None = None
+
+
+class Experiences:
+    def __init__(self, database: Database, playbook: str) -> None:
+        self._database = database
+        self._playbook = playbook
+        self._ours = experiences.c.playbook_id == playbook_id(playbook)
+
+    def record(self, experience: Experience, lease_seconds: float) -> Work | None:
+        """Store an experience and lease it. None if it is learned, or being learned, already."""
+        with self._database.writing() as connection:
+            head = ensure_head(connection, self._playbook)
+            same = experiences.c.id == experience.id
+            if connection.scalar(sa.select(experiences.c.id).where(self._ours, same)):
+                return self._claim(connection, same, lease_seconds)
+            connection.execute(
+                experiences.insert(),
+                {
+                    "playbook_id": head.id,
+                    "id": experience.id,
+                    "created_at": now(),
+                    "session_id": experience.session_id,
+                    "user_id": experience.user_id,
+                    "data": experience.model_dump(mode="json", exclude_defaults=True),
+                    "stage": "recorded",
+                    "attempts": 1,
+                    "leased_until": time.time() + lease_seconds,
+                },
+            )
+        return Work(experience)
+
+    def get(self, experience_id: str) -> Experience | None:
+        query = sa.select(experiences.c.data).where(self._ours, experiences.c.id == experience_id)
+        with self._database.reading() as connection:
+            data = connection.scalar(query)
+        return Experience.model_validate(data) if data else None
+
+    def claim(self, lease_seconds: float, *, skip: Collection[str] = ()) -> Work | None:
+        """Lease the oldest unfinished experience that nobody holds."""
+        with self._database.writing() as connection:
+            return self._claim(connection, experiences.c.id.not_in(skip), lease_seconds)
+
+    def release(self, experience_id: str, error: str) -> None:
+        """Give up a lease after a failure, keeping the experience for a retry."""
+        with self._database.writing() as connection:
+            connection.execute(
+                experiences.update().where(
+                    self._ours, _UNFINISHED, experiences.c.id == experience_id
+                ),
+                {"leased_until": 0, "error": storable(error)},
+            )
+
+    def count_waiting(self) -> int:
+        """How many experiences failed, or were left by a process that died."""
+        query = sa.select(sa.func.count()).where(self._ours, _UNFINISHED, _unleased())
+        with self._database.reading() as connection:
+            return connection.scalar(query) or 0
+
+    def _claim(
+        self, connection: sa.Connection, which: sa.ColumnElement[bool], lease_seconds: float
+    ) -> Work | None:
+        query = experiences.select().where(self._ours, _UNFINISHED, _unleased(), which)
+        row = connection.execute(query.order_by(experiences.c.created_at).limit(1)).first()
+        if row is None:
+            return None
+        connection.execute(
+            experiences.update().where(self._ours, experiences.c.id == row.id),
+            {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1},
+        )
+        reflection = Reflection.model_validate(row.reflection) if row.reflection else None
+        return Work(Experience.model_validate(row.data), reflection)
+
+
+def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
+    """Move an experience on, inside the transaction that commits what it taught."""
+    update = experiences.update().where(
+        experiences.c.playbook_id == head.id,
+        experiences.c.id == progress.experience_id,
+        _UNFINISHED if progress.stage == "done" else experiences.c.stage == "recorded",
+    )
+    update = update.values(stage=progress.stage, error=None)
+    if progress.reflection:
+        update = update.values(reflection=progress.reflection.model_dump(mode="json"))
+    if connection.execute(update).rowcount != 1:
+        raise AlreadyLearned(progress.experience_id)
+
+
+def _unleased() -> sa.ColumnElement[bool]:
+    return experiences.c.leased_until < time.time()

@@ -1,0 +1,91 @@
+"""The tables as they are now. `migrations/` gets a database there; a test compares the two."""
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+SCHEMA_REVISION = "0001"
+VERSION_TABLE = "ace_schema_version"
+
+# Names carry a prefix because the database may be shared with other software.
+metadata = MetaData()
+
+playbooks = Table(
+    "ace_playbooks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("uid", Text, nullable=False),  # tells same-named playbooks of two databases apart
+    Column("version", Integer, nullable=False),
+    Column("stamp", Text, nullable=False),  # of the latest commit
+    Column("next_id", Integer, nullable=False),
+    Column("active", Integer, nullable=False),  # counted on commit: COUNT(*) grows with size
+)
+
+bullets = Table(
+    "ace_bullets",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("position", Integer, nullable=False),  # creation order
+    Column("version", Integer, nullable=False),  # the last commit that changed it
+    Column("status", Text, nullable=False),
+    Column("section", Text, nullable=False),
+    Column("text_key", Text, nullable=False),
+    Column("data", JSON, nullable=False),  # the whole Bullet; the columns above are for lookups
+    Index("ace_bullets_by_position", "playbook_id", "position", unique=True),
+    Index("ace_bullets_by_status", "playbook_id", "status", "position"),
+    Index("ace_bullets_by_version", "playbook_id", "version"),
+    Index("ace_bullets_by_text", "playbook_id", "text_key"),
+)
+
+commits = Table(
+    "ace_commits",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("stamp", Text, nullable=False),  # random: a restored backup reuses version numbers
+    Column("created_at", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("experience_id", Text),
+    Column("stage", Text),
+    UniqueConstraint("playbook_id", "experience_id", "stage", name="ace_commits_once"),
+)
+
+changes = Table(
+    "ace_changes",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("bullet_id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("before", JSON, nullable=False),  # only the fields that changed; {} for a new bullet
+    Column("after", JSON, nullable=False),
+    Index("ace_changes_by_bullet", "playbook_id", "bullet_id", "version"),
+)
+
+experiences = Table(
+    "ace_experiences",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("session_id", Text),
+    Column("user_id", Text),
+    Column("data", JSON, nullable=False),
+    Column("reflection", JSON(none_as_null=True)),
+    Column("stage", Text, nullable=False),  # recorded, reflected, then done
+    Column("attempts", Integer, nullable=False),
+    Column("leased_until", Double, nullable=False),  # Unix time; in the past when nobody holds it
+    Column("error", Text),
+    Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
+)

@@ -1,0 +1,1 @@
+"""The three roles: Generator, Reflector and Curator."""
