@@ -92,6 +92,10 @@ class Settings(BaseModel):
     def _expand(cls, value: Any) -> Any:
         return Path(value).expanduser().absolute() if isinstance(value, str | Path) else value
 
+    @property
+    def model_call_log(self) -> Path:
+        return self.home / "logs" / "model-calls.jsonl"
+
     def origin(self, name: str) -> str:
         """Where the setting's value came from."""
         return self._origins.get(name, "default")

@@ -73,7 +73,9 @@ class Playbook:
             revision=bullet.revision + 1,
         )
 
-    def remove_bullet(self, bullet_id: str, *, status: Status = "removed", note: str = "") -> Bullet:
+    def remove_bullet(
+        self, bullet_id: str, *, status: Status = "removed", note: str = ""
+    ) -> Bullet:
         """Stop serving a bullet. It is kept, and its id is never used again."""
         bullet = self._active(bullet_id)
         return self._replace(bullet, status=status, note=note, revision=bullet.revision + 1)

@@ -58,7 +58,12 @@ def write_commit(
     growth = sum(_is_active(change.after) - _is_active(change.before) for change in changes)
     connection.execute(
         tables.playbooks.update().where(tables.playbooks.c.id == head.id),
-        {"version": version, "stamp": stamp, "next_id": edited.next_id, "active": head.active + growth},
+        {
+            "version": version,
+            "stamp": stamp,
+            "next_id": edited.next_id,
+            "active": head.active + growth,
+        },
     )
     return Commit(version, changes)
 

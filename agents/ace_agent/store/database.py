@@ -37,6 +37,9 @@ class Database:
         # SQLite's waiting writers poll, and can starve. Those of one process queue here.
         self._write_lock = threading.RLock()
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """A consistent snapshot."""

@@ -32,7 +32,14 @@ def ensure_head(connection: sa.Connection, name: str) -> Head:
         return head
     connection.execute(
         playbooks.insert(),
-        {"name": name, "uid": uuid.uuid4().hex, "version": 0, "stamp": "", "next_id": 0, "active": 0},
+        {
+            "name": name,
+            "uid": uuid.uuid4().hex,
+            "version": 0,
+            "stamp": "",
+            "next_id": 0,
+            "active": 0,
+        },
     )
     return read_head(connection, name)
 

@@ -1,0 +1,41 @@
+"""The `ace` command. Commands import ADK only once they need a model."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from ace_agent.cli import playbook
+from ace_agent.cli.ask import ask
+from ace_agent.cli.doctor import doctor
+from ace_agent.cli.retry import retry
+from ace_agent.cli.serve import serve
+from ace_agent.cli.terminal import note
+from ace_agent.errors import AceError
+
+app = typer.Typer(
+    help="Agents that get better from experience, by keeping a playbook of lessons.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (serve, ask, retry, doctor):
+    app.command()(command)
+app.add_typer(playbook.app, name="playbook")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    warnings.filterwarnings("ignore", r".*\[EXPERIMENTAL\]")  # ADK, about its own parts
+    try:
+        app(arguments, prog_name="ace")
+    except AceError as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

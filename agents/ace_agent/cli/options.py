@@ -1,0 +1,13 @@
+"""Options that many commands take."""
+
+from typing import Annotated
+
+import typer
+
+PlaybookOption = Annotated[
+    str | None,
+    typer.Option(
+        "--playbook", metavar="NAME", help="The playbook to use, instead of ACE_PLAYBOOK."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

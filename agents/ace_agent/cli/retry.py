@@ -1,0 +1,35 @@
+"""`ace retry`."""
+
+import asyncio
+
+import typer
+
+from ace_agent.cli.options import PlaybookOption
+from ace_agent.cli.terminal import note, say_markdown
+from ace_agent.errors import InputError
+from ace_agent.settings import Settings, load_settings
+
+
+def retry(playbook: PlaybookOption = None) -> None:
+    """Learn from the experiences whose learning failed or was cut short."""
+    settings = load_settings(playbook=playbook)
+    if settings.learn == "off":
+        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")
+    learned, failed = asyncio.run(_retry(settings))
+    note(f"Learned from {learned}; {failed} still waiting.")
+    raise typer.Exit(1 if failed else 0)
+
+
+async def _retry(settings: Settings) -> tuple[int, int]:
+    from ace_agent.learning.learner import Learner
+    from ace_agent.learning.report import describe_outcome
+    from ace_agent.sub_agents.resources import Resources
+
+    learned = failed = 0
+    async for _, outcome in Learner(Resources(settings)).retry_waiting():
+        if outcome.failure:
+            failed += 1
+        else:
+            learned += 1
+            say_markdown(describe_outcome(outcome))
+    return learned, failed

@@ -1,0 +1,21 @@
+"""`ace serve`."""
+
+from typing import Annotated
+
+import typer
+
+from ace_agent.cli.options import PlaybookOption
+from ace_agent.settings import load_settings
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    web: Annotated[bool, typer.Option(help="Serve the web UI as well as the API.")] = True,
+    playbook: PlaybookOption = None,
+) -> None:
+    """Start ADK's web UI and API server."""
+    settings = load_settings(playbook=playbook)
+    from ace_agent.server.run import serve
+
+    serve(settings, host=host, port=port, web=web)

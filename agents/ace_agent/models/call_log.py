@@ -1,0 +1,36 @@
+"""The diagnostic log of model calls: one JSON object a line."""
+
+import json
+import logging
+import os
+from typing import Any
+
+from google.adk.models import LlmRequest
+
+from ace_agent.models.choice import ModelChoice
+from ace_agent.models.faults import hide_keys
+from ace_agent.schemas.bullet import now
+from ace_agent.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def log_call(
+    settings: Settings, choice: ModelChoice, request: LlmRequest, outcome: dict[str, Any]
+) -> None:
+    entry = {
+        "time": now(),
+        "model": choice.name,
+        "system": str(request.config.system_instruction),
+        "messages": [part.text for content in request.contents for part in content.parts or []],
+        **outcome,
+    }
+    line = hide_keys(json.dumps(entry, ensure_ascii=False), choice) + "\n"
+    path = settings.model_call_log
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Unbuffered, so that each line is one write and processes do not interleave.
+        with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as log:
+            log.write(line.encode(errors="replace"))
+    except OSError as error:
+        logger.warning("Cannot write %s: %s", path, error)

@@ -1,0 +1,124 @@
+"""From `local/REPO-OR-PATH` to a GGUF file on disk."""
+
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from ace_agent.errors import ModelError, one_line
+
+_REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:[/:](.+))?")
+_BESIDE_WEIGHTS = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+_PREFERRED_QUANTS = ("q4_k_m", "q4_0", "q4", "q5", "q8")
+
+
+def cached_file(source: str, home: Path) -> Path | None:
+    """The model's file, if it needs no download or conversion."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if not path.is_dir() and (not _REPOSITORY.fullmatch(source) or _looks_like_file(source)):
+        raise ModelError(f"local/{source} is neither a file nor a repository such as OWNER/NAME.")
+    folder = _folder(source, home)
+    ready = folder / "ready"
+    found = folder / ready.read_text(encoding="utf-8") if ready.is_file() else None
+    return found if found and found.is_file() else None
+
+
+def model_file(source: str, home: Path) -> Path:
+    path = cached_file(source, home) or _prepare_once(source, home)
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise ModelError(f"{path} is not a GGUF file.")
+    return path
+
+
+def _looks_like_file(source: str) -> bool:
+    return source.endswith(".gguf") and source.count("/") == 1 and ":" not in source
+
+
+def _folder(source: str, home: Path) -> Path:
+    path = Path(source).expanduser()
+    identity = str(path.resolve()) if path.is_dir() else source
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    return home / "models" / f"{re.sub(r'[^A-Za-z0-9.]+', '-', source)[-60:].strip('-.')}-{digest}"
+
+
+def _prepare_once(source: str, home: Path) -> Path:
+    folder = _folder(source, home)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if path := cached_file(source, home):
+                return path
+            path = _prepare(source, folder)
+            # Written last: whatever an interruption leaves behind is never taken for a model.
+            (folder / "ready").write_text(os.path.relpath(path, folder), encoding="utf-8")
+            return path
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"Cannot fetch local/{source} ({one_line(error, 160)}). "
+            "Check the name, the network and the disk, then try again."
+        ) from error
+
+
+def _prepare(source: str, folder: Path) -> Path:
+    from huggingface_hub import list_repo_files
+
+    from ace_agent.models.local.convert import check_convertible
+
+    if (local := Path(source).expanduser()).is_dir():
+        if ggufs := _choose_gguf([path.name for path in local.iterdir()], None):
+            return local.resolve() / ggufs[0]
+        return _convert(local, folder)
+    match = _REPOSITORY.fullmatch(source)
+    assert match
+    repository, wanted = match.groups()
+    names = list_repo_files(repository)
+    if ggufs := _choose_gguf(names, wanted):
+        return _download(repository, ggufs)[0]
+    if wanted:
+        raise ModelError(f"{repository} has no GGUF file that matches {wanted}.")
+    check_convertible(_download(repository, ["config.json"])[0].parent)
+    needed = [n for n in names if n in _BESIDE_WEIGHTS or re.fullmatch(r"model.*\.safetensors", n)]
+    return _convert(_download(repository, needed)[0].parent, folder)
+
+
+def _choose_gguf(names: list[str], wanted: str | None) -> list[str]:
+    """The best file, followed by its other shards if it is split."""
+    ggufs = sorted(n for n in names if n.endswith(".gguf") and "mmproj" not in n)
+    for part in [wanted] if wanted else [*_PREFERRED_QUANTS, ""]:
+        if best := next((name for name in ggufs if part.lower() in name.lower()), None):
+            return [name for name in ggufs if _unsharded(name) == _unsharded(best)]
+    return []
+
+
+def _unsharded(name: str) -> str:
+    return re.sub(r"-\d{5}-of-\d{5}", "", name)
+
+
+def _download(repository: str, names: list[str]) -> list[Path]:
+    """Into Hugging Face's own cache, which shows progress and publishes only whole files."""
+    from huggingface_hub import hf_hub_download
+
+    plans = [hf_hub_download(repository, name, dry_run=True) for name in names]
+    size = sum(plan.file_size or 0 for plan in plans if plan.will_download)
+    if size > 1e6:
+        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+        print(f"Downloading {repository} ({amount}). This happens once.", file=sys.stderr)
+    return [Path(hf_hub_download(repository, name)) for name in names]
+
+
+def _convert(weights: Path, folder: Path) -> Path:
+    from ace_agent.models.local.convert import convert
+
+    partial = folder / "model.partial"
+    convert(weights, partial)
+    with partial.open("r+b") as file:
+        os.fsync(file.fileno())
+    return partial.replace(folder / "model.gguf")

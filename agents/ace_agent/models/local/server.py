@@ -1,0 +1,69 @@
+"""Running a GGUF file with xllamacpp."""
+
+import os
+import secrets
+import threading
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ace_agent.errors import ModelError, one_line
+from ace_agent.models.local.files import model_file
+
+CONTEXT_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    base_url: str
+    api_key: str
+    handle: Any  # the server stops when this is collected
+
+
+_servers: dict[str, LocalServer] = {}
+_lock = threading.Lock()
+
+
+def require_local_extra() -> None:
+    if find_spec("xllamacpp") is None:
+        raise ModelError(
+            "The local model needs ace-agent's `local` extra. "
+            "Install it, or set GOOGLE_API_KEY or ACE_MODEL."
+        )
+
+
+def start_local_model(source: str, home: Path) -> LocalServer:
+    """Fetch, convert and load the model, once per process whatever the number of roles."""
+    require_local_extra()
+    with _lock:
+        if source not in _servers:
+            _servers[source] = _start(model_file(source, home))
+        return _servers[source]
+
+
+def _start(path: Path) -> LocalServer:
+    import xllamacpp
+
+    api_key = secrets.token_urlsafe()  # other users of the machine can reach the port
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.api_keys = [api_key]
+    params.n_ctx = CONTEXT_TOKENS
+    params.n_parallel = 1
+    params.cache_ram_mib = 1024  # keeps each role's prompt prefix between its calls
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    params.ui = False
+    params.endpoint_slots = False
+    params.verbosity = 0
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise ModelError(f"llama.cpp cannot load {path}: {one_line(error)}") from None
+    return LocalServer(f"{server.listening_address}/v1", api_key, server)
+
+
+def _threads() -> int:
+    # llama.cpp counts the host's cores, even in a container that may use two.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)

@@ -1,0 +1,32 @@
+"""The last step of every turn."""
+
+from collections.abc import AsyncGenerator
+
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+
+from ace_agent.learning.report import describe_outcome
+from ace_agent.pipeline.step import Step
+from ace_agent.pipeline.view import view_update
+from ace_agent.sub_agents.turn import Turn
+
+
+class DeltaApplier(Step):
+    """Commits the Curator's change, and shows it."""
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        turn = Turn.of(ctx.session)
+        if turn.experience is None and turn.failure is None:
+            return
+        proposed = turn.delta
+        outcome = await self.learner.settle(turn)
+        message = describe_outcome(outcome)
+        if outcome.failure and turn.experience:
+            message += " The experience is kept: `/retry` or `ace retry` learns from it."
+        state = await view_update(self.learner.resources.playbook, ctx.session)
+        if turn.delta and turn.delta is not proposed:
+            state["curator_output"] = turn.delta.model_dump(mode="json")
+        event = self.say(ctx, message, state)
+        if outcome.failure:
+            event.custom_metadata = {"learning_failed": outcome.failure}
+        yield event

@@ -1,0 +1,61 @@
+"""Chat commands that start learning."""
+
+import asyncio
+
+from ace_agent.errors import InputError
+from ace_agent.learning.report import describe_outcome
+from ace_agent.pipeline.chat import Chat
+from ace_agent.pipeline.history import answered
+from ace_agent.playbook.markdown import plain
+from ace_agent.schemas.experience import Feedback
+from ace_agent.schemas.text import clip
+
+_RETRIES_PER_TURN = 10
+
+
+async def correct(chat: Chat, answer: str) -> str | None:
+    return await _give(chat, Feedback(correct_answer=answer))
+
+
+async def good(chat: Chat, why: str) -> str | None:
+    return await _give(chat, Feedback(score=1, comment=why or None))
+
+
+async def bad(chat: Chat, why: str) -> str | None:
+    return await _give(chat, Feedback(score=0, comment=why or None))
+
+
+async def retry(chat: Chat, _: str) -> str:
+    _require_learning(chat)
+    reports = []
+    async for experience, outcome in chat.learner.retry_waiting():
+        # Other people's questions are not this user's to read.
+        is_own = experience.user_id == chat.session.user_id
+        about = f"*{plain(clip(experience.task, 120))}*\n\n" if is_own else ""
+        reports.append(about + describe_outcome(outcome))
+        if len(reports) == _RETRIES_PER_TURN:
+            reports.append("Type `/retry` again for more, or run `ace retry` for all.")
+            break
+    return "\n\n".join(reports) or "Nothing is waiting to be learned."
+
+
+async def _give(chat: Chat, feedback: Feedback) -> str | None:
+    """Hand the last answer, with this feedback, to the Reflector."""
+    _require_learning(chat)
+    exchanges, experiences = answered(chat.session), chat.playbook.experiences
+    if not exchanges:
+        raise InputError("There is no answer to give feedback on yet. Ask a question first.")
+    original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
+    if original is None:
+        raise InputError("This playbook has no record of the last answer. Ask the question again.")
+    lease = chat.learner.resources.settings.lease_seconds
+    work = await asyncio.to_thread(experiences.record, original.with_feedback(feedback), lease)
+    if work is None:
+        return "That feedback has already been counted."
+    chat.turn.experience = work.experience
+    return None
+
+
+def _require_learning(chat: Chat) -> None:
+    if chat.learner.resources.settings.learn == "off":
+        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")

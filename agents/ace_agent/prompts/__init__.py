@@ -1,0 +1,67 @@
+"""Each role's two prompt files, or the user's replacements for them.
+
+`ROLE.md` is the system instruction, sent as it is. `ROLE_task.md` is a Jinja template.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from ace_agent.errors import SettingsError, one_line
+from ace_agent.playbook.render import bullet_line
+from ace_agent.settings import ROLES, Role
+
+_BUILT_IN = Path(__file__).parent
+_NAMES = [f"{role}{part}.md" for role in ROLES for part in ("", "_task")]
+
+
+class Prompts:
+    def __init__(self, overrides: Path | None) -> None:
+        self._paths = {name: _BUILT_IN / name for name in _NAMES} | _overrides(overrides)
+        self._system = {role: self._read(f"{role}.md") for role in ROLES}
+        environment = SandboxedEnvironment(
+            undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        environment.filters.update(line=bullet_line, quoted=_quoted)
+        self._tasks = {role: self._compile(environment, f"{role}_task.md") for role in ROLES}
+
+    def system(self, role: Role) -> str:
+        return self._system[role]
+
+    def task(self, role: Role, **values: Any) -> str:
+        try:
+            return self._tasks[role].render(values).strip()
+        except Exception as error:
+            path = self._paths[f"{role}_task.md"]
+            raise SettingsError(f"The prompt {path} failed: {one_line(error)}.") from error
+
+    def _read(self, name: str) -> str:
+        try:
+            return self._paths[name].read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            problem = one_line(error)
+            raise SettingsError(f"Cannot read {self._paths[name]} as UTF-8: {problem}.") from None
+
+    def _compile(self, environment: jinja2.Environment, name: str) -> jinja2.Template:
+        try:
+            return environment.from_string(self._read(name))
+        except jinja2.TemplateSyntaxError as error:
+            where = f"{self._paths[name]}, line {error.lineno}"
+            raise SettingsError(f"{where}: {one_line(error.message)}") from None
+
+
+def _overrides(folder: Path | None) -> dict[str, Path]:
+    found = {path.name: path for path in folder.glob("*.md")} if folder else {}
+    found.pop("README.md", None)
+    if unknown := sorted(found.keys() - _NAMES):
+        raise SettingsError(f"{found[unknown[0]]} is not a prompt. Use: {', '.join(_NAMES)}.")
+    return found
+
+
+def _quoted(text: str, tag: str) -> str:
+    """The text between tags that it cannot close."""
+    inert = re.sub(rf"<(?=\s*/\s*{re.escape(tag)})", "&lt;", text, flags=re.IGNORECASE)
+    return f"<{tag}>{inert}</{tag}>"

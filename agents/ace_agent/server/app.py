@@ -1,0 +1,51 @@
+"""ADK's FastAPI app, wherever the package is installed."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from google.adk.agents import BaseAgent
+from google.adk.cli.fast_api import get_fast_api_app
+from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
+
+from ace_agent.pipeline.cycle import build_cycle
+from ace_agent.settings import Settings
+
+
+class _Loader(BaseAgentLoader):
+    def __init__(self, *agents: BaseAgent) -> None:
+        self._agents = {agent.name: agent for agent in agents}
+
+    def load_agent(self, agent_name: str) -> BaseAgent:
+        if agent_name not in self._agents:
+            raise ValueError(f"No app is named {agent_name!r}. Use {' or '.join(self._agents)}.")
+        return self._agents[agent_name]
+
+    def list_agents(self) -> list[str]:
+        return sorted(self._agents)
+
+    def list_agents_detailed(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "root_agent_name": name,
+                "description": agent.description,
+                "language": "python",
+                "is_computer_use": False,
+            }
+            for name, agent in sorted(self._agents.items())
+        ]
+
+
+def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAPI:
+    root_agent = build_cycle(settings)
+    # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
+    data = settings.home / "adk"
+    (data / root_agent.name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return get_fast_api_app(
+        agents_dir=str(data),
+        agent_loader=_Loader(root_agent),
+        web=web,
+        host=host,
+        bind_host=host,
+        port=port,
+    )

@@ -1,0 +1,75 @@
+"""Starting the server."""
+
+import ipaddress
+import logging
+import socket
+import sys
+import threading
+
+import uvicorn
+
+from ace_agent.errors import AceError, InputError
+from ace_agent.models.choice import choose_model, describe_models
+from ace_agent.models.local.files import cached_file
+from ace_agent.models.local.server import require_local_extra, start_local_model
+from ace_agent.server.app import create_app
+from ace_agent.settings import ROLES, Settings
+from ace_agent.store.database import Database
+from ace_agent.store.playbooks import StoredPlaybook
+
+logger = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
+    local_models = _local_models(settings)
+    database = Database(settings)
+    head = StoredPlaybook(database, settings.playbook).head()
+    database.close()
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        app = create_app(settings, host=host, port=port, web=web)
+        for line in describe_models(settings):
+            print(line, file=sys.stderr)
+        print(f"Playbook: {head.name}, {head.active:,} bullets, in {database}", file=sys.stderr)
+        if not ipaddress.ip_address(address).is_loopback:
+            logger.warning("Anyone who can reach this port can use the model and the playbook.")
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        print(f"ACE is running at {url}" + ("" if web else " (API only)"), flush=True)
+        # In the background, so that the page and the chat commands work during a download.
+        threading.Thread(target=_load, args=(local_models, settings), daemon=True).start()
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
+        uvicorn.Server(config).run([listener])
+
+
+def _local_models(settings: Settings) -> list[str]:
+    """The embedded models in use. A plain mistake in one stops the start."""
+    choices = (choose_model(settings, role) for role in ROLES)
+    sources = list(dict.fromkeys(choice.model for choice in choices if choice.is_embedded))
+    for source in sources:
+        require_local_extra()
+        cached_file(source, settings.home)
+    return sources
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        problem = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {problem}. Choose another --host or --port."
+        ) from None
+    # Inherited by connections; asyncio only sets it on sockets that name their protocol.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _load(sources: list[str], settings: Settings) -> None:
+    for source in sources:
+        try:
+            start_local_model(source, settings.home)
+        except AceError as error:
+            logger.error("%s", error)
+        else:
+            print(f"local/{source} is ready.", file=sys.stderr)

@@ -1,0 +1,59 @@
+"""The Curator."""
+
+import asyncio
+
+from google.adk.agents import InvocationContext
+
+from ace_agent.playbook.budget import fit
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import DeltaBatch, Reflection
+from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.sub_agents.role import Brief, RoleAgent
+from ace_agent.sub_agents.turn import Turn
+
+_NEIGHBOURS = 8
+
+
+class Curator(RoleAgent):
+    """Proposes a small change to the playbook."""
+
+    role = "curator"
+    reply_type = DeltaBatch
+
+    async def brief(self, turn: Turn) -> Brief | None:
+        experience, reflection = turn.experience, turn.reflection
+        if experience is None or reflection is None or turn.failure:
+            return None
+        bullets = await asyncio.to_thread(self._bullets, experience, reflection, turn.must_see)
+        brief = Brief(bullets, {**self.quote(experience), "reflection": reflection})
+        if self.choice.is_embedded:
+            # A small model that may rewrite bullets overwrites good ones with unrelated lessons.
+            add = schema.record(
+                type=schema.one_of(["ADD"]), section=schema.text(24), content=schema.text(400, 20)
+            )
+            brief.narrowed = {
+                "reasoning": schema.text(100),
+                "operations": schema.list_of(add, 1, int(experience.was_right is False)),
+            }
+        return brief
+
+    async def accept(self, ctx: InvocationContext, brief: Brief, reply: DeltaBatch) -> None:
+        turn = Turn.of(ctx.session)
+        turn.delta = reply
+        turn.seen = {bullet.id: bullet.revision for bullet in brief.bullets}
+
+    def _bullets(
+        self, experience: Experience, reflection: Reflection, must_see: list[str]
+    ) -> list[Bullet]:
+        """Those that it may want to change: the blamed, the lesson's neighbours, the cited."""
+        playbook, tokens = self.resources.playbook, self.choice.capacity.context_tokens
+        blamed = [tag.id for tag in reflection.bullet_tags if tag.tag == "harmful"]
+        lesson = reflection.key_insight or experience.task
+        related = [
+            *playbook.get(blamed),
+            *self.resources.retriever.search(lesson, _NEIGHBOURS),
+            *playbook.get(experience.cited),
+        ]
+        others = [bullet for bullet in related if bullet.id not in must_see]
+        return [*playbook.get(must_see), *fit(others, tokens)]

@@ -1,0 +1,95 @@
+"""The Generator."""
+
+import asyncio
+import logging
+
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+from google.genai import types
+
+from ace_agent.errors import InputError, StoreError
+from ace_agent.playbook import markdown
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import GeneratorOutput
+from ace_agent.schemas.text import clip
+from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.sub_agents.role import Brief, RoleAgent
+from ace_agent.sub_agents.turn import Question, Turn
+
+logger = logging.getLogger(__name__)
+
+
+class Generator(RoleAgent):
+    """Answers the question, using the playbook."""
+
+    role = "generator"
+    reply_type = GeneratorOutput
+
+    async def brief(self, turn: Turn) -> Brief | None:
+        if turn.question is None:
+            return None
+        question, capacity = turn.question, self.choice.capacity
+        if len(question.text) > capacity.question_chars:
+            raise InputError(
+                f"The message is too long for {self.choice.name}: {len(question.text):,} "
+                f"characters, and the limit is {capacity.question_chars:,}."
+            )
+        history = [
+            (clip(asked, capacity.history_chars), clip(answered, capacity.history_chars))
+            for asked, answered in question.history[-capacity.history_turns :]
+        ]
+        bullets = await asyncio.to_thread(self._select, question)
+        brief = Brief(bullets, {"question": question.text, "history": history})
+        if self.choice.is_embedded:
+            ids = [bullet.id for bullet in bullets]
+            brief.narrowed = {
+                "reasoning": schema.list_of(schema.text(160), 1),
+                "bullet_ids": schema.list_of(schema.one_of(ids), min(len(ids), 2)),
+                "final_answer": schema.text(600, 1),
+            }
+        return brief
+
+    async def accept(self, ctx: InvocationContext, brief: Brief, reply: GeneratorOutput) -> str:
+        turn, settings = Turn.of(ctx.session), self.resources.settings
+        assert turn.question
+        used = [bullet for bullet in brief.bullets if bullet.id in reply.bullet_ids]
+        experience = Experience(
+            id=ctx.invocation_id,
+            task=turn.question.text,
+            history=brief.values["history"][-1:],
+            steps=reply.reasoning,
+            answer=reply.final_answer,
+            served=[bullet.id for bullet in brief.bullets],
+            cited=[bullet.id for bullet in used],
+            feedback=turn.question.label,
+            session_id=ctx.session.id,
+            user_id=ctx.session.user_id,
+        )
+        if settings.learn != "off":
+            # Stored before it is shown, so that every answer a user saw can be learned from.
+            record = self.resources.playbook.experiences.record
+            try:
+                await asyncio.to_thread(record, experience, settings.lease_seconds)
+                turn.experience = experience
+            except StoreError as error:
+                turn.failure = str(error)
+        return _message(reply.final_answer, used)
+
+    def fail(self, turn: Turn, event: Event, problem: str) -> None:
+        event.error_code, event.error_message = "NO_ANSWER", problem
+        event.content = types.ModelContent(markdown.plain(problem))
+
+    def _select(self, question: Question) -> list[Bullet]:
+        budget = self.resources.settings.token_budget or self.choice.capacity.playbook_tokens
+        try:
+            return self.resources.retriever.select(question.text, budget)
+        except StoreError as error:
+            logger.warning("Answering without the playbook. %s", error)
+            return []
+
+
+def _message(answer: str, used: list[Bullet]) -> str:
+    if not used:
+        return answer
+    return "\n".join([answer, "", "**Bullets used**", "", *map(markdown.bullet_item, used)])

@@ -1,0 +1,134 @@
+"""What the three roles have in common."""
+
+from abc import abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from google.adk.agents import InvocationContext, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.events import Event
+from google.adk.models import LlmRequest
+from google.genai import types
+from pydantic import BaseModel, Field
+
+from ace_agent.errors import AceError
+from ace_agent.models.choice import ModelChoice
+from ace_agent.models.parsing import BadReply, parse_reply
+from ace_agent.models.reliable import ReliableLlm
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import clip
+from ace_agent.settings import Role
+from ace_agent.sub_agents.reply_schema import Schema, reply_schema
+from ace_agent.sub_agents.resources import Resources
+from ace_agent.sub_agents.turn import Turn
+
+_BRIEF = "temp:ace_brief"
+
+
+@dataclass
+class Brief:
+    """What a role is told, and the limits on its reply."""
+
+    bullets: list[Bullet]
+    values: dict[str, Any]
+    narrowed: dict[str, Schema] = field(default_factory=dict)
+
+
+class RoleAgent(LlmAgent):
+    """An LlmAgent that writes its own request, and turns the JSON reply into a chat message."""
+
+    role: ClassVar[Role]
+    reply_type: ClassVar[type[BaseModel]]
+
+    resources: Resources = Field(exclude=True)
+
+    def __init__(self, resources: Resources) -> None:
+        endpoint = resources.endpoints[self.role]
+        fields = {
+            "name": self.role.capitalize(),
+            "description": self.__doc__,
+            "model": ReliableLlm(
+                model=endpoint.choice.name, endpoint=endpoint, reply_type=self.reply_type
+            ),
+            "include_contents": "none",
+            "disallow_transfer_to_parent": True,
+            "disallow_transfer_to_peers": True,
+            "before_model_callback": _write_request,
+            "resources": resources,
+        }
+        super().__init__(**fields)
+
+    @property
+    def choice(self) -> ModelChoice:
+        return self.resources.endpoints[self.role].choice
+
+    @abstractmethod
+    async def brief(self, turn: Turn) -> Brief | None:
+        """None if this turn does not need the role."""
+
+    @abstractmethod
+    async def accept(self, ctx: InvocationContext, brief: Brief, reply: Any) -> str | None:
+        """Pass the reply on to the next step, and return the chat message for it."""
+
+    def fail(self, turn: Turn, event: Event, problem: str) -> None:
+        """The applier reports a failure of learning, once, at the end of the turn."""
+        turn.failure = problem
+        event.content = event.error_code = event.error_message = None
+
+    def quote(self, experience: Experience) -> dict[str, Any]:
+        """The parts of an experience that prompts show, cut to what the model can take."""
+        limit, feedback = self.choice.capacity.quote_chars, experience.feedback
+        return {
+            "question": clip(experience.task, limit),
+            "steps": clip("\n".join(experience.steps), limit),
+            "answer": clip(experience.answer, limit),
+            "correct_answer": clip(feedback.correct_answer or "", limit) if feedback else "",
+            "comment": clip(feedback.comment or "", limit) if feedback else "",
+        }
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        turn = Turn.of(ctx.session)
+        try:
+            brief = await self.brief(turn)
+            if brief is None:
+                return
+            ctx.session.state[_BRIEF] = (
+                self.resources.prompts.system(self.role),
+                self.resources.prompts.task(self.role, bullets=brief.bullets, **brief.values),
+                reply_schema(self.reply_type, brief.narrowed),
+            )
+        except AceError as error:
+            event = Event(invocation_id=ctx.invocation_id, author=self.name, branch=ctx.branch)
+            self.fail(turn, event, str(error))
+            yield event
+            return
+        async with aclosing(super()._run_async_impl(ctx)) as events:
+            async for event in events:
+                if event.error_code or event.content:
+                    await self._present(ctx, brief, event)
+                yield event
+
+    async def _present(self, ctx: InvocationContext, brief: Brief, event: Event) -> None:
+        parts = event.content.parts if event.content else None
+        try:
+            # Valid already, unless a plugin answered in the model's place.
+            reply = parse_reply("".join(part.text or "" for part in parts or []), self.reply_type)
+        except BadReply as error:
+            problem = event.error_message or f"The reply was unusable: {error}."
+            self.fail(Turn.of(ctx.session), event, problem)
+            return
+        event.actions.state_delta[f"{self.role}_output"] = reply.model_dump(mode="json")
+        message = await self.accept(ctx, brief, reply)
+        event.content = types.ModelContent(message) if message else None
+
+
+def _write_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    # Not through `instruction`, where ADK would take a bullet's braces for placeholders.
+    system, task, schema = callback_context.state[_BRIEF]
+    llm_request.config.system_instruction = system
+    llm_request.config.response_schema = schema
+    llm_request.config.response_mime_type = "application/json"
+    llm_request.contents = [types.UserContent(task)]

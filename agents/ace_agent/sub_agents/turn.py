@@ -1,0 +1,42 @@
+"""What the steps of one invocation hand to each other."""
+
+from dataclasses import dataclass, field
+
+from google.adk.sessions import Session
+
+from ace_agent.schemas.experience import Experience, Feedback
+from ace_agent.schemas.replies import DeltaBatch, Reflection
+
+_KEY = "temp:ace_turn"
+
+
+@dataclass
+class Question:
+    text: str
+    history: list[tuple[str, str]] = field(default_factory=list)
+    label: Feedback | None = None  # for the Reflector; never shown to the Generator
+
+
+@dataclass
+class Turn:
+    """Each step runs only if the field before its own is filled.
+
+    Steps never read the public state keys: those outlast the turn, and clients can write them.
+    """
+
+    question: Question | None = None
+    experience: Experience | None = None
+    reflection: Reflection | None = None
+    delta: DeltaBatch | None = None
+    seen: dict[str, int] = field(default_factory=dict)  # the revisions that the Curator read
+    must_see: list[str] = field(default_factory=list)  # ids to show the Curator
+    failure: str | None = None  # why learning stopped
+
+    def attach(self, session: Session) -> None:
+        # Set on the invocation's own copy, with no event, so it is never stored or sent.
+        session.state[_KEY] = self
+
+    @staticmethod
+    def of(session: Session) -> "Turn":
+        turn = session.state.get(_KEY)
+        return turn if isinstance(turn, Turn) else Turn()
