@@ -82,7 +82,7 @@ def _model(settings: Settings, choice: ModelChoice) -> str:
 
 
 async def _try_model(settings: Settings, choice: ModelChoice) -> None:
-    from google.adk.models import LlmRequest
+    from google.adk.models.llm_request import LlmRequest
     from google.genai import types
 
     from ace_agent.models.endpoint import Endpoint

@@ -36,9 +36,9 @@ class Learner:
         turn = Turn(experience=work.experience, reflection=work.reflection)
         tagged = []
         if turn.reflection is None:
-            await run_alone(Reflector(self.resources), turn)
+            await run_alone(Reflector(resources=self.resources), turn)
             tagged = await self.tag(turn)
-        await run_alone(Curator(self.resources), turn)
+        await run_alone(Curator(resources=self.resources), turn)
         outcome = await self.settle(turn)
         outcome.changes[:0] = tagged
         return outcome
@@ -83,7 +83,7 @@ class Learner:
         # One at a time: rivals for a bullet that all read it again would all collide again.
         async with self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             for _ in range(_RECURATIONS):
-                await run_alone(Curator(self.resources), turn)
+                await run_alone(Curator(resources=self.resources), turn)
                 outcome = await self._try_commit(turn)
                 if outcome or turn.failure:
                     return outcome

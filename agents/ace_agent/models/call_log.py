@@ -5,7 +5,7 @@ import logging
 import os
 from typing import Any
 
-from google.adk.models import LlmRequest
+from google.adk.models.llm_request import LlmRequest
 
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.faults import hide_keys

@@ -5,7 +5,9 @@ import logging
 import time
 from contextlib import aclosing
 
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.models import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from tenacity import (
     AsyncRetrying,
     RetryCallState,

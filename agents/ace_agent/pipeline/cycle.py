@@ -21,10 +21,20 @@ def build_cycle(settings: Settings) -> SequentialAgent:
     return _sequence(
         "ace_agent",
         "Answers questions, and improves its playbook from each one.",
-        StateInitializer(learner),
-        Generator(resources),
-        _sequence("Reflection", "Judges the answer.", Reflector(resources), BulletTagger(learner)),
-        _sequence("Curation", "Keeps the lesson.", Curator(resources), DeltaApplier(learner)),
+        StateInitializer(learner=learner),
+        Generator(resources=resources),
+        _sequence(
+            "Reflection",
+            "Judges the answer.",
+            Reflector(resources=resources),
+            BulletTagger(learner=learner),
+        ),
+        _sequence(
+            "Curation",
+            "Keeps the lesson.",
+            Curator(resources=resources),
+            DeltaApplier(learner=learner),
+        ),
     )
 
 

@@ -11,9 +11,10 @@ from ace_agent.learning.learner import Learner
 
 
 class Step(BaseAgent):
+    name: str = Field(default="", init=False)
     learner: Learner = Field(exclude=True)
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, *, learner: Learner) -> None:
         fields: dict[str, Any] = {"description": self.__doc__, "learner": learner}
         super().__init__(name=type(self).__name__, **fields)
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from google.adk.agents import InvocationContext, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.events import Event
-from google.adk.models import LlmRequest
+from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 from pydantic import BaseModel, Field
 
@@ -43,11 +43,12 @@ class RoleAgent(LlmAgent):
     role: ClassVar[Role]
     reply_type: ClassVar[type[BaseModel]]
 
+    name: str = Field(default="", init=False)
     resources: Resources = Field(exclude=True)
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, *, resources: Resources) -> None:
         endpoint = resources.endpoints[self.role]
-        fields = {
+        fields: dict[str, Any] = {
             "name": self.role.capitalize(),
             "description": self.__doc__,
             "model": ReliableLlm(
