@@ -16,7 +16,7 @@ def describe_outcome(outcome: Outcome) -> str:
     else:
         parts.append("Nothing to learn: no lesson was added or changed.")
     refusals = [
-        markdown.plain(f"Refused {refusal.operation.type}: {refusal.reason}.")
+        markdown.plain(f"Refused {refusal.operation.type[:20]}: {refusal.reason}.")
         for refusal in outcome.refused
     ]
     # A flood of operations is refused for one reason, which is said once.

@@ -27,7 +27,11 @@ class ReliableLlm(BaseLlm):
         try:
             response = await self._ask_until_valid(llm_request)
         except AceError as error:
-            response = LlmResponse(error_code="MODEL_FAILED", error_message=str(error))
+            response = LlmResponse(
+                error_code="MODEL_FAILED",
+                error_message=str(error),
+                usage_metadata=types.GenerateContentResponseUsageMetadata(),  # or ADK warns
+            )
         yield response
 
     async def _ask_until_valid(self, request: LlmRequest) -> LlmResponse:

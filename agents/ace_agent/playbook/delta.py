@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ace_agent.errors import RuleError
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence
-from ace_agent.schemas.replies import DeltaBatch, DeltaOperation
+from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
 
 if TYPE_CHECKING:
     from ace_agent.playbook.playbook import Playbook
@@ -37,7 +37,7 @@ def apply_delta(
     result = DeltaResult()
     removals = {op.bullet_id for op in delta.operations if op.type == "REMOVE"}
     removal_count = sum(1 for i in removals if i and playbook.get_bullet(i))
-    allowed = []
+    allowed: list[DeltaOperation] = []
     for operation in delta.operations:
         if operation.type == "REMOVE" and removal_count > MAX_REMOVALS:
             reason = f"too many removals at once: {removal_count}, of {MAX_REMOVALS} allowed"
@@ -66,7 +66,7 @@ def _stale_ids(
 ) -> list[str]:
     stale = []
     for operation in operations:
-        if operation.type == "ADD" or (operation.type == "UPDATE" and not operation.content):
+        if not (operation.type == "REMOVE" or (operation.type == "UPDATE" and operation.content)):
             continue
         bullet = playbook.get_bullet(operation.bullet_id or "", include_inactive=True)
         # An inactive bullet that the author never saw is a plain mistake, not a race.
@@ -79,6 +79,8 @@ def _stale_ids(
 
 def _apply(playbook: Playbook, operation: DeltaOperation, evidence: Evidence) -> None:
     bullet_id = operation.bullet_id
+    if operation.type not in OPERATIONS:
+        raise RuleError(f"the type is not one of {', '.join(OPERATIONS)}")
     if operation.type == "ADD":
         if bullet_id and playbook.get_bullet(bullet_id, include_inactive=True):
             raise RuleError(f"the id {bullet_id} already exists")

@@ -1,11 +1,13 @@
 """What each role replies. Readers forgive the slips that change no meaning."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from ace_agent.schemas.bullet import Tag
 from ace_agent.schemas.text import Text
+
+OPERATIONS = ("ADD", "UPDATE", "REMOVE")
 
 BulletId = Annotated[Text, BeforeValidator(lambda v: v.strip("[] ") if isinstance(v, str) else v)]
 _Listed = BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
@@ -57,7 +59,8 @@ class Reflection(Reply):
 class DeltaOperation(Reply):
     """One change to a playbook."""
 
-    type: Annotated[Literal["ADD", "UPDATE", "REMOVE"], _Upper]
+    # Checked when it is applied, so that one unknown type does not spoil the whole batch.
+    type: Annotated[Text, _Upper] = Field(json_schema_extra={"enum": [*OPERATIONS]})
     section: Text = ""
     content: Text | None = None
     bullet_id: BulletId | None = None

@@ -1,0 +1,146 @@
+import json
+import os
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import google.auth
+import pytest
+from dotenv import dotenv_values
+from fastapi.testclient import TestClient
+from hypothesis import settings
+
+from ace_agent.cli.main import main
+from ace_agent.server.app import create_app
+from ace_agent.settings import load_settings
+from tests.support.chat import Chat
+from tests.support.model_server import ModelServer, add, delta
+from tests.support.processes import ROOT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_OURS = re.compile(r"(ACE|GOOGLE|GEMINI|OPENAI|OLLAMA|ANTHROPIC)_.*|(?i:(https?|all)_proxy)")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty ACE_HOME, and none of the developer's own settings or keys."""
+    before = dict(os.environ)
+    for name in filter(_OURS.fullmatch, before):
+        del os.environ[name]
+    os.environ.update(dict.fromkeys(dotenv_values(ROOT / ".env"), ""))
+    (tmp_path / "config.py").touch()
+    os.environ.update(
+        ACE_HOME=str(tmp_path / "home"),
+        ACE_CONFIG=str(tmp_path / "config.py"),
+        ACE_RETRY_WAIT_SECONDS="0",
+        NO_GCE_CHECK="true",
+    )
+
+    def no_credentials(*_, **__):
+        raise google.auth.exceptions.DefaultCredentialsError("none in tests")
+
+    monkeypatch.setattr(google.auth, "default", no_credentials)
+    yield tmp_path / "home"
+    monkeypatch.undo()
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def env(home):
+    """Sets variables for this test; None unsets one."""
+
+    def change(**variables):
+        for name, value in variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = str(value)
+
+    return change
+
+
+@pytest.fixture
+def model(env):
+    with ModelServer() as server:
+        env(ACE_MODEL="openai/scripted", ACE_BASE_URL=f"{server.url}/v1")
+        yield server
+
+
+@pytest.fixture
+def start(model, env):
+    """Starts the server in this process, with these variables, and returns a client."""
+    with ExitStack() as stack:
+
+        def start_server(**variables):
+            env(**variables)
+            app = create_app(load_settings(), host="127.0.0.1", port=8000, web=False)
+            return stack.enter_context(TestClient(app, base_url="http://127.0.0.1:8000"))
+
+        yield start_server
+
+
+@pytest.fixture
+def chat(start):
+    return Chat(start())
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """The one line that a user's mistake gets."""
+        assert self.code != 0
+        assert "Traceback" not in self.err
+        (line,) = [line for line in self.err.splitlines() if line.startswith("Error: ")]
+        assert self.err.endswith(line + "\n")
+        return line
+
+
+@pytest.fixture
+def ace(capsys):
+    """Runs the `ace` command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(list(map(str, arguments)))
+        return Result(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def stored(ace):
+    """Reads the active bullets, as {id: bullet}."""
+    return lambda *flags: ace("playbook", "export", "--format", "json", *flags).json["bullets"]
+
+
+@pytest.fixture
+def contents(stored):
+    return lambda *flags: [bullet["content"] for bullet in stored(*flags).values()]
+
+
+@pytest.fixture
+def teach(model, ace, stored):
+    """Has the Curator add self-judged bullets, and returns their ids."""
+
+    def add_bullets(*texts):
+        for first in range(0, len(texts), 20):
+            model.next("curator", delta(*map(add, texts[first : first + 20])))
+            assert ace("ask", "Warm up").code == 0
+        model.calls.clear()
+        return list(stored())[-len(texts) :]
+
+    return add_bullets

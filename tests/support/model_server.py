@@ -1,0 +1,198 @@
+"""A scripted model on loopback. It proves plumbing, never learning."""
+
+import json
+import re
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.wire import format_at
+
+_ROLE_BY_FIELD = {"final_answer": "generator", "key_insight": "reflector", "operations": "curator"}
+
+
+@dataclass
+class Call:
+    role: str
+    api: str
+    path: str
+    headers: dict
+    body: dict
+    system: str
+    prompt: str
+    schema: dict | None
+
+    def quoted(self, tag):
+        found = re.search(f"<{tag}>(.*?)</{tag}>", self.prompt, re.DOTALL)
+        return found and found[1]
+
+    @property
+    def question(self):
+        return self.quoted("question") or self.prompt.rpartition("Question: ")[2]
+
+    @property
+    def bullets(self):
+        """The bullets in the prompt, as {id: first line}."""
+        return dict(re.findall(r"^\[([\w-]+)\] (.*)$", self.prompt, re.MULTILINE))
+
+
+@dataclass
+class Http:
+    """An error in place of a reply."""
+
+    status: int
+    message: str = "scripted failure"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Ended:
+    """A reply that was "cut" or "blocked"."""
+
+    ending: str
+    text: str = ""
+
+
+def answer(text, *cited):
+    return {"reasoning": ["Thought it over."], "bullet_ids": list(cited), "final_answer": text}
+
+
+def reflection(insight="", tags=None, error=""):
+    return {
+        "reasoning": "Checked the attempt.",
+        "error_identification": error,
+        "root_cause_analysis": "",
+        "correct_approach": "",
+        "key_insight": insight,
+        "bullet_tags": [{"id": id_, "tag": tag} for id_, tag in (tags or {}).items()],
+    }
+
+
+def delta(*operations):
+    return {"reasoning": "The smallest useful change.", "operations": list(operations)}
+
+
+def add(content, section="general", bullet_id=None):
+    return {"type": "ADD", "section": section, "content": content, "bullet_id": bullet_id}
+
+
+def update(bullet_id, content):
+    return {"type": "UPDATE", "section": "", "content": content, "bullet_id": bullet_id}
+
+
+def remove(bullet_id):
+    return {"type": "REMOVE", "section": "", "content": None, "bullet_id": bullet_id}
+
+
+def lesson(question, right_answer):
+    return f"When asked '{question}', answer {right_answer}"
+
+
+def _pupil(call):
+    """Knows only what a bullet in its prompt says about this very question."""
+    for bullet_id, content in call.bullets.items():
+        if content.startswith(start := lesson(call.question, "")):
+            return answer(content.removeprefix(start), bullet_id)
+    return answer("I do not know.")
+
+
+def _reviewer(call):
+    right = call.quoted("correct_answer")
+    if right is None or right == call.quoted("attempt"):
+        return reflection()
+    return reflection(lesson(call.question, right), error="The answer was wrong.")
+
+
+def _scribe(call):
+    insight = call.quoted("insight")
+    return delta(add(insight)) if insight else delta()
+
+
+class ModelServer(ThreadingHTTPServer):
+    """A reply is a dict, raw text, `Http`, `Ended`, or a function from the `Call` to one.
+
+    Unscripted, the three roles play a pupil who learns each corrected answer by heart.
+    """
+
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.calls = []
+        self.always = {"generator": _pupil, "reflector": _reviewer, "curator": _scribe}
+        self.delay = 0
+        self.closing = threading.Event()
+        self._next = defaultdict(deque)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def next(self, role, *replies):
+        self._next[role].extend(replies)
+
+    def calls_to(self, role):
+        return [call for call in self.calls if call.role == role]
+
+    def hang(self, _call):
+        self.closing.wait(60)
+        return Http(504)
+
+    def reply_to(self, call):
+        self.calls.append(call)
+        if self.delay:
+            self.closing.wait(self.delay)
+        try:
+            reply = self._next[call.role].popleft()
+        except IndexError:
+            reply = self.always[call.role]
+        return reply(call) if callable(reply) else reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # tests kill clients
+            super().handle()
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        wire = format_at(self.path)
+        system, prompt, schema = wire.read(body)
+        clues = json.dumps(schema) if schema else system
+        role = next((r for name, r in _ROLE_BY_FIELD.items() if f'"{name}"' in clues), "other")
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        call = Call(role, wire.name, self.path, headers, body, system, prompt, schema)
+        reply = self.server.reply_to(call)
+        if isinstance(reply, Http):
+            error = {"code": reply.status, "type": "error", "message": reply.message}
+            self._send(reply.status, {"error": error}, reply.headers)
+        elif isinstance(reply, Ended):
+            self._send(200, wire.write(body, reply.text, reply.ending))
+        else:
+            text = reply if isinstance(reply, str) else json.dumps(reply)
+            self._send(200, wire.write(body, text, "stop"))
+
+    def _send(self, status, payload, headers=None):
+        data = json.dumps(payload).encode()
+        self.send_response(status)
+        headers = {"Content-Type": "application/json", "Content-Length": len(data)} | (
+            headers or {}
+        )
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,58 @@
+"""The product as separate processes."""
+
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def run(*command, **options):
+    options = {"capture_output": True, "text": True, "timeout": 600} | options
+    return subprocess.run(list(map(str, command)), **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(*command, **options):
+    """Yields a client of the server, with the server's `process` as an attribute."""
+    port = free_port()
+    command = command or (BIN / "ace", "serve", "--no-web")
+    process = subprocess.Popen([*map(str, command), "--port", str(port)], **options)
+
+    def is_up():
+        assert process.poll() is None, "the server stopped"
+        try:
+            return client.get("/list-apps")
+        except httpx.TransportError:
+            return None
+
+    try:
+        url = f"http://127.0.0.1:{port}"
+        # No keep-alive: a busy server may close an idle connection just as it is reused.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        with httpx.Client(base_url=url, timeout=300, trust_env=False, limits=limits) as client:
+            wait_until(is_up)
+            client.process = process
+            yield client
+    finally:
+        process.kill()
+        process.wait()

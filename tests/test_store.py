@@ -1,0 +1,122 @@
+"""Nothing is lost: not to a race, a kill or an upgrade."""
+
+import json
+import random
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import httpx
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from ace_agent.store import tables
+from tests.support.chat import Chat
+from tests.support.model_server import add, delta, lesson, reflection, update
+from tests.support.processes import serving, wait_until
+
+
+def test_64_concurrent_turns_over_two_servers_keep_64_lessons(model, teach, stored):
+    (shared,) = teach("Every case tags this bullet.")
+    model.delay = 0.05
+    model.always["reflector"] = lambda call: reflection(
+        lesson(call.question, "yes"), tags={shared: "helpful"}
+    )
+    with serving() as first, serving() as second, ThreadPoolExecutor(64) as pool:
+        chats = [Chat((first, second)[number % 2]) for number in range(64)]
+        replies = list(pool.map(lambda n: chats[n].say(f"Case {n}?"), range(64)))
+    assert all("Playbook updated" in reply.text for reply in replies)
+    bullets = stored()
+    assert bullets.pop(shared)["helpful"] == 64
+    assert {b["content"] for b in bullets.values()} == {
+        lesson(f"Case {number}?", "yes") for number in range(64)
+    }
+
+
+def test_rival_updates_of_one_bullet_are_all_kept(model, teach, start, contents):
+    (bullet,) = teach("Fruit:")
+    fruit = ["apple", "pear", "plum", "fig", "lime", "date", "kiwi", "yuzu"]
+    all_have_read = threading.Barrier(len(fruit))
+
+    def append(call):
+        return delta(update(bullet, f"{call.bullets[bullet]} {call.question}"))
+
+    def append_together(call):
+        all_have_read.wait(60)
+        return append(call)
+
+    model.always |= {"reflector": reflection("Fruit"), "curator": append}
+    model.next("curator", *[append_together] * len(fruit))
+    client = start()
+    with ThreadPoolExecutor(len(fruit)) as pool:
+        list(pool.map(lambda name: Chat(client).say(name), fruit))
+    assert sorted(contents()[0].split()[1:]) == sorted(fruit)
+
+
+def test_kill_9_leaves_the_playbook_whole(model, env, ace, stored, home):
+    env(ACE_LEASE_SECONDS=0.001)
+    model.always["curator"] = lambda c: delta(*(add(f"{c.question} part {n}") for n in range(5)))
+    acknowledged, moments = [], random.Random(7)
+
+    def keep_asking(client, prefix):
+        with suppress(httpx.HTTPError):
+            for number in range(1000):
+                if "updated" in Chat(client).say(f"{prefix}-{number}").text:
+                    acknowledged.append(f"{prefix}-{number}")
+
+    for life in range(3):
+        with serving() as client, ThreadPoolExecutor(6) as pool:
+            for user in range(6):
+                pool.submit(keep_asking, client, f"{life}-{user}")
+            enough = len(model.calls) + moments.randrange(20, 40)
+            wait_until(lambda enough=enough: len(model.calls) >= enough)
+            client.process.kill()
+        assert len(stored()) % 5 == 0
+
+    assert ace("retry").code == 0
+    learned = {bullet["content"].split()[0] for bullet in stored().values()}
+    assert learned >= {*acknowledged, *(call.question for call in model.calls_to("reflector"))}
+    assert [bullet["helpful"] for bullet in stored().values()] == [0] * 5 * len(learned)
+    with closing(sqlite3.connect(home / "ace.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_the_change_log_rebuilds_the_playbook(model, teach, ace, stored, home):
+    first, _ = teach("First lesson.", "Second lesson.")
+    model.next("reflector", reflection("lesson", tags={first: "helpful"}))
+    model.next("curator", delta(update(first, "First lesson, improved.")))
+    ace("ask", "Anything?")
+    rebuilt = {}
+    with closing(sqlite3.connect(home / "ace.db")) as database:
+        log = database.execute("SELECT bullet_id, after FROM ace_changes ORDER BY version")
+        for bullet_id, after in log:
+            rebuilt.setdefault(bullet_id, {}).update(json.loads(after))
+    assert rebuilt == stored()
+    assert rebuilt[first]["content"] == "First lesson, improved."
+
+
+def test_named_playbooks_are_separate(model, ace, env, contents):
+    ace("ask", "Which form?", "--ground-truth", "R-17", "--playbook", "tax")
+    assert contents() == []
+    env(ACE_PLAYBOOK="tax")
+    assert contents() == [lesson("Which form?", "R-17")]
+
+
+def test_migrations_lead_to_the_tables(stored, home):
+    stored()
+    engine = sa.create_engine(f"sqlite:///{home / 'ace.db'}", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        context = MigrationContext.configure(
+            connection, opts={"version_table": tables.VERSION_TABLE}
+        )
+        assert context.get_current_revision() == tables.SCHEMA_REVISION
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_store_from_a_newer_release_is_left_alone(stored, ace, home):
+    stored()
+    with closing(sqlite3.connect(home / "ace.db")) as database, database:
+        database.execute("UPDATE ace_schema_version SET version_num = '9999'")
+    assert "newer ACE" in ace("playbook", "export").error
