@@ -109,7 +109,8 @@ def test_gemini_through_vertex(model, ace, env, monkeypatch):
         GOOGLE_CLOUD_PROJECT="shop",
         GOOGLE_CLOUD_LOCATION="europe-west4",
     )
-    assert ace("ask", "Hello").code == 0
+    result = ace("ask", "Hello")
+    assert result.code == 0, result.err
     assert "/projects/shop/locations/europe-west4/" in model.calls[0].path
     assert model.calls[0].headers["authorization"] == "Bearer token-123"
 
@@ -134,7 +135,10 @@ def test_prompts_can_be_overridden(model, ace, env, tmp_path):
     (folder / "generator_task.md").write_text("Arr! {{ question }}")
     env(ACE_PROMPTS_DIR=folder)
     ace("ask", "Hello")
-    assert (model.calls[0].system, model.calls[0].prompt) == ("Answer like a {pirate}.", "Arr! Hello")
+    assert (model.calls[0].system, model.calls[0].prompt) == (
+        "Answer like a {pirate}.",
+        "Arr! Hello",
+    )
     (folder / "generator_task.md").write_text("\n{% if %}")
     assert "generator_task.md, line 2" in ace("ask", "Hello").error
     (folder / "generator_task.md").rename(folder / "generater.md")

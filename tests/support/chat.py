@@ -21,7 +21,11 @@ class Reply:
 
     @property
     def error(self):
-        return next((e["errorMessage"] for e in self.events if e.get("errorMessage")), None)
+        found = (
+            event.get("errorMessage") or event.get("customMetadata", {}).get("refused")
+            for event in self.events
+        )
+        return next(filter(None, found), None)
 
     @property
     def invocation_id(self):

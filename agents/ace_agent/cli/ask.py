@@ -58,9 +58,10 @@ async def _run(
         result |= {
             key: value for key, value in event.actions.state_delta.items() if key in _OUTPUTS
         }
-        result["learning_failed"] = (event.custom_metadata or {}).get("learning_failed")
-        if event.error_message:
-            problem = event.error_message
+        metadata = event.custom_metadata or {}
+        result["learning_failed"] = metadata.get("learning_failed")
+        if reason := event.error_message or metadata.get("refused"):
+            problem = reason
         elif event.content and event.content.parts and (text := event.content.parts[0].text):
             result["messages"].append(text)
             if show:

@@ -13,6 +13,7 @@ R = TypeVar("R", bound=BaseModel)
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 _OBJECT_START = re.compile(r"""\{\s*(["'}]|\w+\s*:)""")
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")
+_LONE_THOUGHT_END = re.compile(_THOUGHT_END.pattern + r"(?= *[\r\n`{])")
 
 
 class BadReply(Exception):
@@ -34,14 +35,13 @@ def parse_reply(text: str, reply_type: type[R]) -> R:
 
 
 def _after_thinking(text: str) -> str:
-    if text.startswith(("{", "```")):
-        return text
-    # Some chat templates open the block themselves, so only its end is in the reply.
-    if end := _THOUGHT_END.search(text):
-        return text[end.end() :]
     if text.startswith("<think"):
+        if end := _THOUGHT_END.search(text):
+            return text[end.end() :]
         raise BadReply("it was cut off")
-    return text
+    # Some chat templates open the block themselves, so only its end is in the reply.
+    end = None if text.startswith(("{", "```")) else _LONE_THOUGHT_END.search(text)
+    return text[end.end() :] if end else text
 
 
 def _objects(text: str) -> Iterator[str]:

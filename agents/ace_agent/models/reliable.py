@@ -13,6 +13,10 @@ from ace_agent.models.endpoint import Endpoint, reply_text
 from ace_agent.models.parsing import BadReply, parse_reply
 
 ASKS = 3
+# ADK warns of a response that has no counts.
+_NO_USAGE = types.GenerateContentResponseUsageMetadata(
+    prompt_token_count=0, candidates_token_count=0
+)
 _ORDINARY_ENDINGS = (None, "STOP", "MAX_TOKENS", "FINISH_REASON_UNSPECIFIED")
 
 
@@ -30,7 +34,7 @@ class ReliableLlm(BaseLlm):
             response = LlmResponse(
                 error_code="MODEL_FAILED",
                 error_message=str(error),
-                usage_metadata=types.GenerateContentResponseUsageMetadata(),  # or ADK warns
+                usage_metadata=_NO_USAGE,
             )
         yield response
 
@@ -46,7 +50,7 @@ class ReliableLlm(BaseLlm):
                 continue
             return LlmResponse(
                 content=types.ModelContent(reply.model_dump_json()),
-                usage_metadata=response.usage_metadata,
+                usage_metadata=response.usage_metadata or _NO_USAGE,
                 model_version=response.model_version,
             )
         raise ModelError(f"{self.model} gave no usable reply in {ASKS} tries: {problem}.")

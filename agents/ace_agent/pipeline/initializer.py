@@ -29,7 +29,7 @@ class StateInitializer(Step):
         turn = Turn()
         turn.attach(ctx.session)
         state: dict[str, Any] = dict.fromkeys(("user_query", *_ONE_TURN_KEYS))
-        problem = message = None
+        problem = message = text = None
         try:
             text = _message_text(ctx)
             if command := find_command(text):
@@ -43,8 +43,11 @@ class StateInitializer(Step):
             problem, message = str(error), plain(str(error))
         state |= await view_update(self.learner.resources.playbook, ctx.session)
         event = self.say(ctx, message, state)
-        if problem:
-            event.error_code, event.error_message = "NOT_DONE", problem
+        if problem and text and text.startswith("/"):
+            # Not an ADK error, which the web UI would show a second time in a red box.
+            event.custom_metadata = {"refused": problem}
+        elif problem:
+            event.error_code, event.error_message = "NO_ANSWER", problem
         yield event
 
 

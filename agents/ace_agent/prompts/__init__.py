@@ -40,7 +40,7 @@ class Prompts:
 
     def _read(self, name: str) -> str:
         try:
-            return self._paths[name].read_text(encoding="utf-8-sig").strip()
+            return self._paths[name].read_text(encoding="utf-8-sig").rstrip()
         except (OSError, UnicodeError) as error:
             problem = one_line(error)
             raise SettingsError(f"Cannot read {self._paths[name]} as UTF-8: {problem}.") from None

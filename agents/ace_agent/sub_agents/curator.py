@@ -5,6 +5,7 @@ import asyncio
 from google.adk.agents import InvocationContext
 
 from ace_agent.playbook.budget import fit
+from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
@@ -30,7 +31,9 @@ class Curator(RoleAgent):
         if self.choice.is_embedded:
             # A small model that may rewrite bullets overwrites good ones with unrelated lessons.
             add = schema.record(
-                type=schema.one_of(["ADD"]), section=schema.text(24), content=schema.text(400, 20)
+                type=schema.one_of(["ADD"]),
+                section=schema.one_of([DEFAULT_SECTION]),
+                content=schema.lesson(brief.values["correct_answer"]),
             )
             brief.narrowed = {
                 "reasoning": schema.text(100),

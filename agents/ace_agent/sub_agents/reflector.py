@@ -47,7 +47,9 @@ class Reflector(RoleAgent):
                 "error_identification": schema.text(120),
                 "root_cause_analysis": schema.text(120),
                 "correct_approach": schema.text(120),
-                "key_insight": schema.text(240),
+                "key_insight": schema.lesson(values["correct_answer"])
+                if experience.was_right is False
+                else schema.text(240),
                 "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
             }
         return brief

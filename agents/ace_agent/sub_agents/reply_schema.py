@@ -1,5 +1,6 @@
 """The JSON Schema that goes with a request."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -17,6 +18,14 @@ def reply_schema(reply_type: type[BaseModel], narrowed: Mapping[str, Schema]) ->
 
 def text(max_chars: int, min_chars: int = 0) -> Schema:
     return {"type": "string", "minLength": min_chars, "maxLength": max_chars}
+
+
+def lesson(right_answer: str | None) -> Schema:
+    """ "When <situation>, <action>". Left free, a small model writes platitudes, or more JSON."""
+    action = r'[^"\\\n]{5,240}'
+    if right_answer and re.fullmatch(r"[\w ,.:/$%+-]{1,80}", right_answer):
+        action = "answer " + re.sub(r"[.$+]", r"[\g<0>]", right_answer)
+    return {"type": "string", "pattern": rf'^When [^",.\\\n]{{8,140}}, {action}$'}
 
 
 def one_of(values: list[str]) -> Schema:

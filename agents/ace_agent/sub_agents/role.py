@@ -1,5 +1,6 @@
 """What the three roles have in common."""
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -106,11 +107,22 @@ class RoleAgent(LlmAgent):
             self.fail(turn, event, str(error))
             yield event
             return
-        async with aclosing(super()._run_async_impl(ctx)) as events:
-            async for event in events:
-                if event.error_code or event.content:
-                    await self._present(ctx, brief, event)
-                yield event
+        try:
+            async with aclosing(super()._run_async_impl(ctx)) as events:
+                async for event in events:
+                    if event.error_code or event.content:
+                        await self._present(ctx, brief, event)
+                    yield event
+        except BaseException:
+            self._abandon(turn)
+            raise
+
+    def _abandon(self, turn: Turn) -> None:
+        """ADK cancels a turn whose client hangs up. A retry need not wait out its lease."""
+        if turn.experience:
+            release = self.resources.playbook.experiences.release
+            arguments = (turn.experience.id, "The turn was cut short.")
+            asyncio.get_running_loop().run_in_executor(None, release, *arguments)
 
     async def _present(self, ctx: InvocationContext, brief: Brief, event: Event) -> None:
         parts = event.content.parts if event.content else None

@@ -1,0 +1,54 @@
+"""The package, installed away from the checkout."""
+
+import json
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.chat import Chat
+from tests.support.model_server import lesson
+from tests.support.processes import ROOT, run, serving
+
+pytestmark = pytest.mark.install
+
+
+def uv(*arguments):
+    result = run(shutil.which("uv"), *arguments)
+    assert result.returncode == 0, result.stderr
+
+
+def wheel(folder):
+    uv("build", "--wheel", "--out-dir", folder, ROOT)
+    (path,) = folder.glob("*.whl")
+    tops = {name.partition("/")[0] for name in zipfile.ZipFile(path).namelist()}
+    assert all(top.startswith("ace_") for top in tops)
+    return path
+
+
+def git_url(_folder):
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_an_installed_copy_does_the_same_job(model, env, tmp_path, source):
+    venv, elsewhere = tmp_path / "venv", tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    uv("venv", "--python", sys.executable, venv)
+    uv("pip", "install", "--python", venv, source(tmp_path))
+    ace = venv / "bin" / "ace"
+    env(ACE_CONFIG=None)
+
+    with serving(ace, "serve", cwd=elsewhere) as client:
+        assert "<html" in client.get("/", follow_redirects=True).text
+        chat = Chat(client)
+        chat.say("Which form?")
+        chat.say("/correct R-17")
+    assert run(ace, "ask", "Which form?", cwd=elsewhere).stdout.startswith("R-17")
+    exported = json.loads(run(ace, "playbook", "export", "--format", "json").stdout)
+    assert exported["bullets"]["general-00001"]["content"] == lesson("Which form?", "R-17")
+    assert not [*elsewhere.iterdir(), *venv.rglob(".adk")]
+
+    env(ACE_MODEL=None)
+    assert "`local` extra" in run(ace, "ask", "Hello").stderr.splitlines()[-1]
