@@ -1,6 +1,7 @@
-"""Each role's two prompt files, or the user's replacements for them.
+"""Each role's prompt files, or the user's replacements for them.
 
 `ROLE.md` is the system instruction, sent as it is. `ROLE_task.md` is a Jinja template.
+The embedded model, which follows examples better than rules, also gets `ROLE_examples.md`.
 """
 
 import re
@@ -15,21 +16,22 @@ from ace_agent.playbook.render import bullet_line
 from ace_agent.settings import ROLES, Role
 
 _BUILT_IN = Path(__file__).parent
-_NAMES = [f"{role}{part}.md" for role in ROLES for part in ("", "_task")]
+_NAMES = sorted(path.name for path in _BUILT_IN.glob("*.md"))
 
 
 class Prompts:
     def __init__(self, overrides: Path | None) -> None:
         self._paths = {name: _BUILT_IN / name for name in _NAMES} | _overrides(overrides)
-        self._system = {role: self._read(f"{role}.md") for role in ROLES}
+        self._texts = {name: self._read(name) for name in _NAMES}
         environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         environment.filters.update(line=bullet_line, quoted=_quoted)
         self._tasks = {role: self._compile(environment, f"{role}_task.md") for role in ROLES}
 
-    def system(self, role: Role) -> str:
-        return self._system[role]
+    def system(self, role: Role, *, with_examples: bool) -> str:
+        examples = self._texts.get(f"{role}_examples.md") if with_examples else None
+        return "\n\n".join(filter(None, [self._texts[f"{role}.md"], examples]))
 
     def task(self, role: Role, **values: Any) -> str:
         try:
@@ -47,7 +49,7 @@ class Prompts:
 
     def _compile(self, environment: jinja2.Environment, name: str) -> jinja2.Template:
         try:
-            return environment.from_string(self._read(name))
+            return environment.from_string(self._texts[name])
         except jinja2.TemplateSyntaxError as error:
             where = f"{self._paths[name]}, line {error.lineno}"
             raise SettingsError(f"{where}: {one_line(error.message)}") from None

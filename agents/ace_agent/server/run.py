@@ -12,6 +12,7 @@ from ace_agent.errors import AceError, InputError
 from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.local.server import require_local_extra, start_local_model
+from ace_agent.playbook.markdown import count
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings
 from ace_agent.store.database import Database
@@ -30,7 +31,9 @@ def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
         app = create_app(settings, host=host, port=port, web=web)
         for line in describe_models(settings):
             print(line, file=sys.stderr)
-        print(f"Playbook: {head.name}, {head.active:,} bullets, in {database}", file=sys.stderr)
+        print(
+            f"Playbook: {head.name}, {count(head.active, 'bullet')}, in {database}", file=sys.stderr
+        )
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning("Anyone who can reach this port can use the model and the playbook.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

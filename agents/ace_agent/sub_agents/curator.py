@@ -35,9 +35,12 @@ class Curator(RoleAgent):
                 section=schema.one_of([DEFAULT_SECTION]),
                 content=schema.lesson(brief.values["correct_answer"]),
             )
+            # With no feedback and no error to point to, it only restates the answer.
+            has_cause = experience.feedback or reflection.error_identification.strip()
+            least = int(experience.was_right is False)
             brief.narrowed = {
                 "reasoning": schema.text(100),
-                "operations": schema.list_of(add, 1, int(experience.was_right is False)),
+                "operations": schema.list_of(add, 1 if has_cause else 0, least),
             }
         return brief
 

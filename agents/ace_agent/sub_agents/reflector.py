@@ -38,7 +38,7 @@ class Reflector(RoleAgent):
         }
         brief = Brief(bullets, values)
         if self.choice.is_embedded:
-            ids = [bullet.id for bullet in bullets]
+            ids = [bullet.id for bullet in bullets if bullet.id in experience.cited]
             tag = schema.record(
                 id=schema.one_of(ids), tag=schema.one_of(["helpful", "harmful", "neutral"])
             )

@@ -21,7 +21,7 @@ def text(max_chars: int, min_chars: int = 0) -> Schema:
 
 
 def lesson(right_answer: str | None) -> Schema:
-    """ "When <situation>, <action>". Left free, a small model writes platitudes, or more JSON."""
+    """The form `When <situation>, <action>`. Left free, a small model writes platitudes."""
     action = r'[^"\\\n]{5,240}'
     if right_answer and re.fullmatch(r"[\w ,.:/$%+-]{1,80}", right_answer):
         action = "answer " + re.sub(r"[.$+]", r"[\g<0>]", right_answer)

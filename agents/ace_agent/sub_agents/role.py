@@ -98,7 +98,7 @@ class RoleAgent(LlmAgent):
             if brief is None:
                 return
             ctx.session.state[_BRIEF] = (
-                self.resources.prompts.system(self.role),
+                self.resources.prompts.system(self.role, with_examples=self.choice.is_embedded),
                 self.resources.prompts.task(self.role, bullets=brief.bullets, **brief.values),
                 reply_schema(self.reply_type, brief.narrowed),
             )
