@@ -34,6 +34,7 @@ def home(tmp_path, monkeypatch):
     os.environ.update(
         ACE_HOME=str(tmp_path / "home"),
         ACE_CONFIG=str(tmp_path / "config.py"),
+        ACE_EMBEDDINGS="none",
         ACE_RETRY_WAIT_SECONDS="0",
         NO_GCE_CHECK="true",
     )

@@ -9,13 +9,22 @@ from ace_agent.schemas.text import Text
 
 Tag = Literal["helpful", "harmful", "neutral"]
 Evidence = Literal["self-judged", "feedback", "verified"]
-Status = Literal["active", "removed", "retired"]
+Status = Literal["active", "removed", "retired", "archived"]
 
 STRENGTH: dict[Evidence, int] = {"self-judged": 0, "feedback": 1, "verified": 2}
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Source(BaseModel):
+    """A question that a bullet was learned from."""
+
+    model_config = ConfigDict(frozen=True)
+
+    question: Text = Field(description="Redacted, and cut to what sets it apart.")
+    experience_id: Text | None = None
 
 
 class Bullet(BaseModel):
@@ -32,6 +41,11 @@ class Bullet(BaseModel):
     created_at: str = Field(default_factory=now)
     updated_at: str = Field(default_factory=now)
     evidence: Evidence = Field(default="self-judged", description="What backs the lesson.")
+    doubted: NonNegativeInt = Field(
+        default=0, description="How many of the harmful tags came from weaker evidence."
+    )
+    pinned: bool = Field(default=False, description="Always served, and changed only by a person.")
+    sources: tuple[Source, ...] = ()
     status: Status = Field(default="active", description="Only active bullets are served.")
     note: Text = Field(default="", description="Why the bullet is no longer active.")
     revision: PositiveInt = Field(
