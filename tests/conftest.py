@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -145,3 +146,20 @@ def teach(model, ace, stored):
         return list(stored())[-len(texts) :]
 
     return add_bullets
+
+
+@pytest.fixture
+def load(ace, tmp_path):
+    """Imports bullets, each a text or a dict of fields. Their ids are b-1, b-2 and so on."""
+    numbers = itertools.count(1)
+
+    def import_bullets(*bullets):
+        fields = [{"content": b} if isinstance(b, str) else b for b in bullets]
+        entries = [{"id": f"b-{next(numbers)}", "section": "general"} | f for f in fields]
+        path = tmp_path / "bullets.jsonl"
+        path.write_text("\n".join(map(json.dumps, entries)))
+        result = ace("playbook", "import", path)
+        assert result.code == 0, result.err
+        return [entry["id"] for entry in entries]
+
+    return import_bullets

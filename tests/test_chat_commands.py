@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.chat import Chat
-from tests.support.model_server import add, answer, delta, lesson, reflection
+from tests.support.model_server import Http, add, answer, delta, lesson, reflection, update
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,51 @@ def test_a_correction_retires_what_the_wrong_answer_taught(chat, model, contents
     chat.say("Which form?")
     assert "**Retired**" in chat.say("/correct R-17").text
     assert contents() == [lesson("Which form?", "R-17")]
+
+
+def test_a_wrong_answer_takes_its_rewrite_with_it(teach, chat, model, contents):
+    (bullet,) = teach("Refunds take 5 days.")
+    model.next("reflector", reflection("Refunds are slower."))
+    model.next("curator", delta(update(bullet, "Refunds take 50 days.")))
+    chat.say("How long?")
+    chat.say("/bad wrong")
+    assert contents() == ["Refunds take 5 days."]
+
+
+@pytest.mark.parametrize(
+    ("said", "right", "is_kept"),
+    [
+        ("It is **Paris**.", "paris", True),
+        ("答えは東京です", "東京", True),
+        ("About 4.5", "4", False),
+    ],
+)
+def test_a_correction_that_agrees_retires_nothing(chat, model, contents, said, right, is_kept):
+    model.next("generator", answer(said))
+    model.next("curator", delta(add("A lesson.")), delta())
+    chat.say("Which?")
+    chat.say(f"/correct {right}")
+    assert contents() == ["A lesson."] * is_kept
+
+
+def test_feedback_after_a_failed_answer_is_not_given_to_the_one_before(chat, model, contents):
+    chat.say("Capital of France?")
+    model.next("generator", Http(400))
+    chat.say("Two plus two?")
+    assert "got no answer" in chat.say("/correct 4").error
+    assert contents() == []
+
+
+def test_clear_asks_first(teach, chat, model, ace, contents):
+    teach("A lesson.")
+    for messages in (["/pbc yes", "no"], ["/playbook-clear", "/pb", "yes"]):
+        assert "Reply `yes`" in chat.say(messages[0]).text
+        for message in messages[1:]:
+            chat.say(message)
+        assert contents() == ["A lesson."]
+    model.calls.clear()
+    chat.say("/pbc")
+    assert "ace playbook rollback 1" in chat.say("yes").text
+    assert (contents(), chat.state["app:playbook"]["bullets"], model.calls) == ([], {}, [])
+    ace("playbook", "rollback", 1)
+    assert contents() == ["A lesson."]

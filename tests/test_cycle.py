@@ -42,7 +42,8 @@ def test_messages_are_prose_and_structured_outputs_are_in_state(chat, model):
 )
 def test_ground_truth_reaches_only_the_reflector_and_lasts_one_turn(chat, model, truth, seen):
     model.always["curator"] = delta()
-    chat.say("First?", ground_truth=truth)
+    chat.say("/pb", ground_truth=truth)
+    chat.say("First?")
     assert model.calls[0].prompt == "Question: First?"
     assert model.calls_to("reflector")[0].quoted("correct_answer") == seen
     chat.say("Second?")
@@ -71,7 +72,7 @@ def test_follow_ups_see_a_bounded_history(chat, model):
 
 def test_tags_count_once_and_only_for_bullets_that_were_served(teach, chat, model, stored):
     good, bad = teach("Check the units.", "Always round down.")
-    reply = reflection(tags={good: "helpful", bad: "harmful", "ghost-00009": "helpful"})
+    reply = reflection(tags={good: "helpful", bad: "harmful", "ghost-00009": "helpful", "x": "odd"})
     reply["bullet_tags"] *= 2
     model.next("generator", answer("42", good, bad, "ghost-00009"))
     model.next("reflector", reply)
@@ -126,6 +127,9 @@ def test_quoted_text_cannot_close_its_own_tag(chat, model):
         (add("   "), "no content"),
         (add("Other text.", bullet_id="general-00001"), "already exists"),
         (add("x" * 4001), "too long"),
+        ({"type": "WIPE"}, "Refused WIPE"),
+        ({"content": "No type."}, "not a well-formed"),
+        (add(["a", "list"]), "not a well-formed"),
     ],
 )
 def test_a_bad_operation_is_refused_alone(teach, chat, model, contents, operation, reason):
@@ -135,10 +139,9 @@ def test_a_bad_operation_is_refused_alone(teach, chat, model, contents, operatio
     assert contents() == ["Old lesson.", "New lesson."]
 
 
-def test_an_operation_of_an_unknown_type_is_refused_alone(chat, model, contents):
-    model.always["curator"] = delta({"type": "WIPE", "section": "all"}, add("New lesson."))
-    assert "Refused WIPE" in chat.say("Anything?").by("DeltaApplier")
-    assert contents() == ["New lesson."]
+def test_a_lesson_too_long_to_serve_is_pointed_out(start, model):
+    model.next("curator", delta(add("語" * 200)))
+    assert "Too long to serve" in Chat(start(ACE_TOKEN_BUDGET=100)).say("Anything?").text
 
 
 def test_a_wipe_is_refused(teach, chat, model, contents):

@@ -88,6 +88,7 @@ def test_a_cut_reply_is_asked_for_again(provider, chat, model):
         "```json\nOBJECT\n```",
         '<think>Maybe {"final_answer": "No"}?</think>\nOBJECT',
         "Hmm.</think>```\nOBJECT\n```",
+        'Format: {"final_answer": "..."}\n```json\nOBJECT\n```',
         "Here it is, {as asked}: OBJECT Anything else?",
     ],
 )
@@ -105,6 +106,15 @@ def test_an_invalid_reply_is_never_half_applied(chat, model, contents, bad):
     model.next("curator", bad, delta(add("The whole lesson.")))
     chat.say("Hello")
     assert contents() == ["The whole lesson."]
+
+
+@pytest.mark.parametrize(
+    "garbled",
+    ['{"final_answer": "Set {"a": "b", "c": "d"} there"}', r'{"final_answer": "\(2 \times"}'],
+)
+def test_a_repair_never_guesses_at_text(chat, model, garbled):
+    model.next("generator", garbled, "{'final_answer': 'Whole',}")
+    assert chat.say("Hello").by("Generator") == "Whole"
 
 
 def test_a_server_without_schemas_gets_plain_json_mode(chat, model):

@@ -13,7 +13,7 @@ _operations = st.one_of(
     st.builds(add, _texts),
     st.builds(add, _texts, st.text(max_size=5), _ids),
     st.builds(update, _ids, st.none() | _texts),
-    st.builds(remove, _ids),
+    st.builds(remove, _ids, merged_into=_ids),
 )
 _batches = st.lists(st.lists(_operations, max_size=8).map(lambda ops: DeltaBatch(**delta(*ops))))
 
@@ -47,7 +47,7 @@ def test_deltas_lose_nothing_and_keep_the_playbook_consistent(batches):
                 bullet.content,
                 bullet.status,
             )
-        assert sum(after[i].status != before[i].status for i in before) <= 3
+        assert sum(operation.type == "REMOVE" for operation in result.applied) <= 3
 
     data = playbook.to_dict()
     assert sorted(i for ids in data["sections"].values() for i in ids) == sorted(data["bullets"])
@@ -57,12 +57,13 @@ def test_deltas_lose_nothing_and_keep_the_playbook_consistent(batches):
 
 
 @given(_batches)
-def test_a_refused_operation_has_no_effect(batches):
-    everything, only_applied = seeded(), seeded()
+def test_an_invalid_operation_has_no_effect_on_the_others(batches):
+    plain, spoiled = seeded(), seeded()
+    invalid = DeltaBatch(**delta(update("ghost-1", "x"), add(""), {"type": "WIPE"})).operations
     for batch in batches:
-        applied = everything.apply_delta(batch).applied
-        assert only_applied.apply_delta(DeltaBatch(operations=applied)).refused == []
-    assert meaning(everything) == meaning(only_applied)
+        plain.apply_delta(batch)
+        spoiled.apply_delta(DeltaBatch(operations=[*invalid, *batch.operations]))
+    assert meaning(plain) == meaning(spoiled)
 
 
 def test_a_stale_delta_is_not_applied():

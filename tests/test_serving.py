@@ -92,3 +92,9 @@ def test_ask_prints_no_escape_code(model, ace):
     assert ace("ask", "Hello").out.startswith(r"\x1b[2Jwiped\x9b")
     raw = ace("ask", "Hello", "--json").out
     assert "\x9b" not in raw and json.loads(raw)["messages"][0] == "\x1b[2Jwiped\x9b"
+
+
+def test_stock_adk_says_what_setting_is_wrong(model, agents, env):
+    env(ACE_TOKEN_BUDGET="lots")
+    result = run(BIN / "adk", "run", agents / "ace_agent", input="Hi\nexit\n", cwd=agents.parent)
+    assert "ACE_TOKEN_BUDGET" in result.stdout and "Traceback" not in result.stderr

@@ -42,6 +42,8 @@ def test_the_working_directory_is_never_read(ace, env, tmp_path, monkeypatch):
         ("ACE_TOKEN_BUDGET", "-1", "greater"),
         ("ACE_LEARN", "sometimes", "'inline'"),
         ("ACE_BASE_URL", "localhost:8080", "http://"),
+        ("ACE_BASE_URL", "http://[::1", "http://"),
+        ("ACE_EMBEDDINGS", "off", "none"),
         ("ACE_DATABASE_URL", "ace.db", "sqlite:///"),
         ("ACE_PROMPTS_DIR", "no-such-folder", "directory"),
         ("ACE_CONFIG", "no-such-file.py", "not a file"),
@@ -141,6 +143,12 @@ def test_prompts_can_be_overridden(model, ace, env, tmp_path):
     )
     (folder / "generator_task.md").write_text("\n{% if %}")
     assert "generator_task.md, line 2" in ace("ask", "Hello").error
+    for template, problem in [
+        ("{{ questoin }}", "questoin is not"),
+        ("Q: {question}", "must hold"),
+    ]:
+        (folder / "generator_task.md").write_text(template)
+        assert problem in ace("doctor").out
     (folder / "generator_task.md").rename(folder / "generater.md")
     assert "is not a prompt" in ace("ask", "Hello").error
 
@@ -164,3 +172,19 @@ def test_doctor_names_what_is_wrong_and_how_to_mend_it(model, ace, env, home):
     store, model_line = [line for line in result.out.splitlines() if line.startswith("FAIL")]
     assert result.code == 1
     assert "ACE_DATABASE_URL" in store and "ACE_MODEL_API_KEY" in model_line
+
+
+def test_dotenv_is_read_from_the_home_that_config_names(ace, env, home, tmp_path):
+    env(ACE_HOME=None)
+    home.mkdir()
+    (tmp_path / "config.py").write_text(f"HOME = {str(home)!r}")
+    (home / ".env").write_text("ACE_RETRIES=7")
+    assert ace("config", "--json").json["ACE_RETRIES"] == {"value": 7, "source": str(home / ".env")}
+
+
+def test_config_shows_sources_and_hides_keys(ace, env):
+    env(ACE_MODEL_API_KEY="hush-1", ACE_BASE_URL="http://me:hush-2@localhost/v1?key=hush-3")
+    shown = ace("config", "--json", "--playbook", "tax").json
+    assert shown["ACE_PLAYBOOK"] == {"value": "tax", "source": "a flag"}
+    assert shown["ACE_MAX_BULLETS"] == {"value": 100_000, "source": "default"}
+    assert "hush" not in json.dumps(shown) + ace("config").out

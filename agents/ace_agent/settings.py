@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import runpy
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -46,9 +47,24 @@ ModelName = Annotated[
         "gemini-NAME, openai/NAME, ollama/NAME, anthropic/NAME or local/REPO-OR-PATH",
     ),
 ]
-Url = Annotated[str, _matching(r"https?://[^\s/]+\S*", "a URL such as http://localhost:8080/v1")]
+EmbeddingsName = Annotated[
+    str,
+    _matching(
+        r"none|local|gemini-\S+|(openai|ollama|local)/\S.*",
+        "none, local, local/REPO-OR-PATH, gemini-NAME, openai/NAME or ollama/NAME",
+    ),
+]
+Url = Annotated[
+    str,
+    _matching(
+        r"https?://([^\s/@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?]\S*)?",
+        "a URL such as http://localhost:8080/v1",
+    ),
+]
 PlaybookName = Annotated[
-    str, _matching(r"\w[\w .:@/-]{0,199}", "up to 200 letters, digits, spaces and . : @ / - _")
+    str,
+    AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
+    _matching(r"\w[\w .:@/-]{0,199}", "up to 200 letters, digits, spaces and . : @ / - _"),
 ]
 
 
@@ -80,6 +96,15 @@ class Settings(BaseModel):
     retry_wait_seconds: float = Field(default=1, ge=0)
 
     token_budget: int | None = Field(default=None, ge=1)
+    embeddings: EmbeddingsName | None = None
+    embeddings_base_url: Url | None = None
+    embeddings_api_key: SecretStr | None = None
+    helpful_score: float = 1
+    harmful_score: float = -3
+    neutral_score: float = 0
+    retire_score: float = Field(default=-5, lt=0)
+    max_bullets: int = Field(default=100_000, ge=1)
+
     learn: Literal["inline", "off"] = "inline"
     lease_seconds: float = Field(default=600, gt=0)
     prompts_dir: DirectoryPath | None = None
@@ -90,7 +115,7 @@ class Settings(BaseModel):
     @field_validator("home", "prompts_dir", mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
-        return Path(value).expanduser().absolute() if isinstance(value, str | Path) else value
+        return _path(value) if isinstance(value, str | Path) else value
 
     @property
     def model_call_log(self) -> Path:
@@ -106,9 +131,14 @@ def load_settings(**flags: Any) -> Settings:
 
     The working directory is never consulted: ACE may be run inside anyone's repository.
     """
-    from_dotenv = _load_dotenv_files()
+    checkout = _checkout()
+    from_dotenv = _load_dotenv(checkout) if checkout else {}
     config_file = _config_file()
     config = _read_config(config_file) if config_file else {}
+    home = os.environ.get("ACE_HOME") or config.get("home") or "~/.ace"
+    from_dotenv = _load_dotenv(_path(str(home))) | from_dotenv
+    if (named := _config_file()) and named != config_file:
+        config_file, config = named, _read_config(named)
     found = {name: (value, str(config_file)) for name, value in config.items()}
     for variable, value in os.environ.items():
         name = variable.removeprefix("ACE_").lower()
@@ -143,31 +173,33 @@ def _checkout() -> Path | None:
     return agents.parent if agents.name == "agents" else None
 
 
-def _load_dotenv_files() -> dict[str, str]:
+def _path(text: str | Path) -> Path:
+    try:
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        raise SettingsError(f"{text} names the home of an unknown user. Did you mean ~/?") from None
+
+
+def _load_dotenv(folder: Path) -> dict[str, str]:
     """Add `.env` values to the environment, where the model clients look for theirs too.
 
-    Returns the file behind each variable that holds a file's value.
+    Returns the file behind each variable that holds the file's value.
     """
-    origins: dict[str, str] = {}
-
-    def load(path: Path) -> None:
-        try:
-            values = dotenv_values(path, encoding="utf-8-sig") if path.is_file() else {}
-        except (OSError, UnicodeError) as error:
-            raise SettingsError(f"Cannot read {path} as UTF-8 text: {one_line(error)}") from None
-        for variable, value in values.items():
-            if value and os.environ.setdefault(variable, value) == value:
-                origins.setdefault(variable, str(path))
-
-    if checkout := _checkout():
-        load(checkout / ".env")
-    load(Path(os.environ.get("ACE_HOME") or "~/.ace").expanduser() / ".env")
-    return origins
+    path = folder / ".env"
+    try:
+        values = dotenv_values(path, encoding="utf-8-sig") if path.is_file() else {}
+    except (OSError, UnicodeError) as error:
+        raise SettingsError(f"Cannot read {path} as UTF-8 text: {one_line(error)}") from None
+    return {
+        variable: str(path)
+        for variable, value in values.items()
+        if value and os.environ.setdefault(variable, value) == value
+    }
 
 
 def _config_file() -> Path | None:
     if named := os.environ.get("ACE_CONFIG"):
-        path = Path(named).expanduser()
+        path = _path(named)
         if not path.is_file():
             raise SettingsError(f"ACE_CONFIG names {path}, which is not a file.")
         return path
@@ -182,12 +214,16 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path} failed: {type(error).__name__}: {one_line(error)}") from None
     values = {}
     for key, value in namespace.items():
+        if key in Settings.model_fields and key.upper() not in namespace:
+            logger.warning("%s in %s is ignored. Write %s.", key, path, key.upper())
         if not key.isupper() or key.startswith("_"):
             continue
         name = key.removeprefix("ACE_").lower()
         if name not in Settings.model_fields:
             guess = _closest_setting(name)
             hint = f"Did you mean {guess}?" if guess else "Start a helper's name with _."
+            if key.startswith(("GOOGLE_", "GEMINI_", "OPENAI_", "ANTHROPIC_", "OLLAMA_")):
+                hint = "A provider's own variables belong in .env."
             raise SettingsError(f"{key} in {path} is not a setting. {hint}")
         if value is not None:
             values[name] = value

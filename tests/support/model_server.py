@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import zlib
 from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -82,8 +83,8 @@ def update(bullet_id, content):
     return {"type": "UPDATE", "section": "", "content": content, "bullet_id": bullet_id}
 
 
-def remove(bullet_id):
-    return {"type": "REMOVE", "section": "", "content": None, "bullet_id": bullet_id}
+def remove(bullet_id, **more):
+    return {"type": "REMOVE", "section": "", "content": None, "bullet_id": bullet_id, **more}
 
 
 def lesson(question, right_answer):
@@ -110,6 +111,14 @@ def _scribe(call):
     return delta(add(insight)) if insight else delta()
 
 
+def bag_of_words(text):
+    """An embedding that knows one thing which keywords do not: a hound is a dog."""
+    vector = [0.0] * 512
+    for word in re.findall(r"\w+", text.lower().replace("hound", "dog")):
+        vector[zlib.crc32(word.encode()) % len(vector)] += 1
+    return vector
+
+
 class ModelServer(ThreadingHTTPServer):
     """A reply is a dict, raw text, `Http`, `Ended`, or a function from the `Call` to one.
 
@@ -124,6 +133,7 @@ class ModelServer(ThreadingHTTPServer):
         self.calls = []
         self.always = {"generator": _pupil, "reflector": _reviewer, "curator": _scribe}
         self.delay = 0
+        self.embed, self.embedded = bag_of_words, []
         self.closing = threading.Event()
         self._next = defaultdict(deque)
 
@@ -168,6 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         wire = format_at(self.path)
+        if "embed" in self.path.rpartition("/")[2].lower():
+            self._embed(wire, body)
+            return
         system, prompt, schema = wire.read(body)
         clues = json.dumps(schema) if schema else system
         role = next((r for name, r in _ROLE_BY_FIELD.items() if f'"{name}"' in clues), "other")
@@ -182,6 +195,16 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             text = reply if isinstance(reply, str) else json.dumps(reply)
             self._send(200, wire.write(body, text, "stop"))
+
+    def _embed(self, wire, body):
+        texts = wire.read_embeddings(body)
+        try:
+            vectors = [self.server.embed(text) for text in texts]
+        except ConnectionError:
+            self._send(400, {"error": {"code": 400, "message": "scripted failure"}})
+            return
+        self.server.embedded += texts
+        self._send(200, wire.write_embeddings(vectors))
 
     def _send(self, status, payload, headers=None):
         data = json.dumps(payload).encode()

@@ -35,6 +35,14 @@ class OpenAI:
             "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
         }
 
+    @staticmethod
+    def read_embeddings(body):
+        return body["input"]
+
+    @staticmethod
+    def write_embeddings(vectors):
+        return {"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]}
+
 
 class Gemini:
     name = "gemini"
@@ -55,6 +63,14 @@ class Gemini:
             "finishReason": "STOP" if ending == "stop" else "MAX_TOKENS",
         }
         return {"candidates": [candidate], "usageMetadata": usage}
+
+    @staticmethod
+    def read_embeddings(body):
+        return [_text(request["content"]) for request in body["requests"]]
+
+    @staticmethod
+    def write_embeddings(vectors):
+        return {"embeddings": [{"values": vector} for vector in vectors]}
 
 
 class Anthropic:
@@ -86,6 +102,6 @@ class Anthropic:
 
 
 def format_at(path):
-    if "generateContent" in path:
+    if "Content" in path:
         return Gemini
     return Anthropic if "/messages" in path else OpenAI

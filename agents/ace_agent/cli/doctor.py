@@ -1,6 +1,7 @@
 """`ace doctor`."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -38,6 +39,7 @@ def _examine(playbook: str | None) -> Iterator[dict[str, Any]]:
     yield _check("store", partial(_store, settings))
     for choice in dict.fromkeys(choose_model(settings, role) for role in ROLES):
         yield _check("model", partial(_model, settings, choice))
+    yield _check("search", partial(_embeddings, settings))
 
 
 def _check(name: str, probe: Callable[[], str]) -> dict[str, Any]:
@@ -55,10 +57,9 @@ def _prompts(settings: Settings) -> str:
 
 
 def _store(settings: Settings) -> str:
-    from ace_agent.store.database import Database
     from ace_agent.store.playbooks import StoredPlaybook
 
-    stored = StoredPlaybook(Database(settings), settings.playbook)
+    stored = StoredPlaybook.of(settings)
     stored.database.check()
     detail = (
         f"{stored.database}: playbook {stored.name} has {count(stored.head().active, 'bullet')}"
@@ -66,6 +67,16 @@ def _store(settings: Settings) -> str:
     if waiting := stored.experiences.count_waiting():
         detail += f"; {count(waiting, 'experience')} waiting, so run `ace retry`"
     return detail
+
+
+def _embeddings(settings: Settings) -> str:
+    from ace_agent.models.embeddings import Embedder
+
+    embedder = Embedder.of(settings)
+    if embedder is None:
+        return "keywords only"
+    logging.getLogger("ace_agent.models.embeddings").setLevel(logging.ERROR)  # said below
+    return f"keywords, and {embedder.choice.name} ({embedder.embed(['test']).size} dimensions)"
 
 
 def _model(settings: Settings, choice: ModelChoice) -> str:
@@ -86,6 +97,7 @@ async def _try_model(settings: Settings, choice: ModelChoice) -> None:
     from google.genai import types
 
     from ace_agent.models.endpoint import Endpoint
+    from ace_agent.models.reliable import ReliableLlm
     from ace_agent.schemas.replies import GeneratorOutput
     from ace_agent.sub_agents.reply_schema import list_of, reply_schema, text
 
@@ -93,8 +105,11 @@ async def _try_model(settings: Settings, choice: ModelChoice) -> None:
     config = types.GenerateContentConfig(
         response_mime_type="application/json",
         response_schema=reply_schema(
-            GeneratorOutput, short | {"final_answer": text(20)} if choice.is_embedded else {}
+            GeneratorOutput, short | {"final_answer": text(20, 1)} if choice.is_embedded else {}
         ),
     )
     question = types.UserContent('Reply in JSON, with "OK" as the final_answer.')
-    await Endpoint(choice, settings).call(LlmRequest(contents=[question], config=config))
+    model = ReliableLlm(
+        model=choice.name, endpoint=Endpoint(choice, settings), reply_type=GeneratorOutput
+    )
+    await model.ask_until_valid(LlmRequest(contents=[question], config=config))

@@ -10,6 +10,7 @@ import typer
 
 from ace_agent.cli import playbook
 from ace_agent.cli.ask import ask
+from ace_agent.cli.config import config
 from ace_agent.cli.doctor import doctor
 from ace_agent.cli.retry import retry
 from ace_agent.cli.serve import serve
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, ask, retry, doctor):
+for command in (serve, ask, retry, config, doctor):
     app.command()(command)
 app.add_typer(playbook.app, name="playbook")
 

@@ -22,14 +22,17 @@ def retry(playbook: PlaybookOption = None) -> None:
 
 async def _retry(settings: Settings) -> tuple[int, int]:
     from ace_agent.learning.learner import Learner
-    from ace_agent.learning.report import describe_outcome
+    from ace_agent.learning.report import describe_held, describe_outcome
     from ace_agent.sub_agents.resources import Resources
 
     learned = failed = 0
-    async for _, outcome in Learner(Resources(settings)).retry_waiting():
+    resources = Resources(settings)
+    async for _, outcome in Learner(resources).retry_waiting():
         if outcome.failure:
             failed += 1
         else:
             learned += 1
             say_markdown(describe_outcome(outcome))
+    if held := resources.playbook.experiences.seconds_held():
+        note(describe_held(held))
     return learned, failed

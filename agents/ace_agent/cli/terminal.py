@@ -3,7 +3,11 @@
 import json
 import re
 import sys
-from typing import Any, TextIO
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROL_LEFT_BY_JSON = re.compile("[\x7f-\x9f]")
@@ -32,9 +36,33 @@ def say_markdown(text: str) -> None:
 
 
 def say_json(value: Any, *, indent: int | None = 2) -> None:
-    is_utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
-    text = json.dumps(value, ensure_ascii=not is_utf8, indent=indent)
-    _write(sys.stdout, _CONTROL_LEFT_BY_JSON.sub(lambda m: f"\\u{ord(m[0]):04x}", text))
+    say_verbatim(json.dumps(value, ensure_ascii=False, indent=indent), is_json=True)
+
+
+def say_verbatim(text: str, *, is_json: bool) -> None:
+    """A file's contents: UTF-8 whatever the locale, and altered only for a terminal."""
+    if is_json:
+        text = _CONTROL_LEFT_BY_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    elif sys.stdout.isatty():
+        text = printable(text)
+    if text:
+        sys.stdout.buffer.write(text.removesuffix("\n").encode(errors="replace") + b"\n")
+        sys.stdout.flush()
+
+
+def say_fields(fields: Mapping[str, Any]) -> None:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            parts = [f"{key} ({number:,})" for key, number in value.items()]
+            value = ", ".join(parts[:15] + ["…"] * (len(parts) > 15)) or "none"
+        say(f"{name.replace('_', ' '):21}{f'{value:,}' if isinstance(value, int) else value}")
+
+
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -1,13 +1,20 @@
 """The two commits of an experience: its tags, then its delta. Both block."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ace_agent.errors import RuleError
+from ace_agent.playbook.budget import over_budget
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.delta import DeltaResult, Refusal
+from ace_agent.playbook.delta import Refusal, apply_delta
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.scoring import Scoring
+from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
 from ace_agent.store.experiences import AlreadyLearned, Progress
-from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.store.history import LogEntry
+from ace_agent.sub_agents.resources import Resources
 
 
 class StaleDelta(Exception):
@@ -24,49 +31,90 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
     failure: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def commit_tags(
-    playbook: StoredPlaybook, experience: Experience, reflection: Reflection
+    resources: Resources, experience: Experience, reflection: Reflection
 ) -> list[Change]:
     """Count the verdicts on bullets that were served, one each, and keep the reflection."""
+    stored = resources.playbook
     tags = {tag.id: tag.tag for tag in reflection.bullet_tags if tag.id in experience.served}
-    # A lesson drawn unchecked from an answer falls with that answer.
-    disproved = (
-        playbook.added_by(experience.follows)
-        if experience.follows and experience.was_right is False
-        else []
-    )
-    progress = Progress(experience.id, "reflected", reflection)
+    disproved = _disproved(resources, experience)
+    sources = [resources.retriever.source(experience)] if tags and experience.was_right else []
     try:
-        with playbook.editing("reflection", ids=[*tags, *disproved], progress=progress) as draft:
+        with stored.editing(
+            "reflection",
+            ids=[*tags, *(entry.bullet_id for entry in disproved)],
+            texts=[entry.before.get("content", "") for entry in disproved],
+            progress=Progress(experience.id, "reflected", reflection),
+        ) as draft:
             for bullet in draft.playbook.bullets():
-                if bullet.id in tags:
-                    draft.playbook.update_bullet_tag(bullet.id, tags[bullet.id])
-                if bullet.id in disproved and bullet.evidence == "self-judged":
-                    note = "self-judged, from an answer that was wrong"
-                    draft.playbook.remove_bullet(bullet.id, status="retired", note=note)
+                if tag := tags.get(bullet.id):
+                    _tag(draft.playbook, bullet, tag, experience, stored.scoring)
+                if tag == "helpful" and bullet.id in experience.cited:
+                    draft.playbook.add_sources(bullet.id, sources)
+            for entry in disproved:
+                with suppress(RuleError):  # the bullet has moved on since
+                    _undo(draft.playbook, entry)
     except AlreadyLearned:
         return []
     return list(draft.commit.changes)
 
 
 def commit_delta(
-    playbook: StoredPlaybook, experience: Experience, delta: DeltaBatch, seen: dict[str, int]
+    resources: Resources, experience: Experience, delta: DeltaBatch, seen: dict[str, int]
 ) -> Outcome:
     """Apply the delta and mark the experience done, or raise `StaleDelta` and do neither."""
+    operations = delta.operations
+    sources = [resources.retriever.source(experience)] if operations else []
     try:
-        with playbook.editing(
+        with resources.playbook.editing(
             "curation",
-            ids=[op.bullet_id for op in delta.operations if op.bullet_id],
-            texts=[op.content for op in delta.operations if op.content],
+            ids=[i for op in operations for i in (op.bullet_id, op.merged_into) if i],
+            texts=[op.content for op in operations if op.content],
             progress=Progress(experience.id, "done"),
         ) as draft:
-            result: DeltaResult = draft.playbook.apply_delta(
-                delta, evidence=experience.evidence, seen=seen
-            )
+            result = apply_delta(draft.playbook, delta, experience.evidence, seen, sources=sources)
             if result.stale:
                 raise StaleDelta(result.stale)
     except AlreadyLearned:
         return Outcome()
-    return Outcome(list(draft.commit.changes), result.refused)
+    changes = list(draft.commit.changes)
+    return Outcome(changes, result.refused, warnings=over_budget(changes, resources.token_budget))
+
+
+def _tag(
+    playbook: Playbook, bullet: Bullet, tag: Tag, experience: Experience, scoring: Scoring
+) -> None:
+    bullet = playbook.update_bullet_tag(bullet.id, tag)
+    if getattr(scoring, tag) >= 0:
+        return
+    # A label that shows an answer wrong is as strong as one that showed an answer right.
+    is_refuted = experience.correct_answer is not None and experience.was_right is False
+    if not is_refuted and STRENGTH[experience.evidence] < STRENGTH[bullet.evidence]:
+        playbook.amend_bullet(bullet, doubted=bullet.doubted + (tag == "harmful"))
+    elif scoring.should_retire(bullet):
+        note = f"retired at a score of {scoring.score(bullet):g}"
+        playbook.remove_bullet(bullet.id, status="retired", note=note)
+
+
+def _disproved(resources: Resources, experience: Experience) -> list[LogEntry]:
+    """What was drawn unchecked from an answer falls with that answer."""
+    if not experience.follows or experience.was_right is not False:
+        return []
+    entries = resources.playbook.history.of_experience(experience.follows)
+    return [entry for entry in entries if entry.reason == "curation"]
+
+
+def _undo(playbook: Playbook, entry: LogEntry) -> None:
+    bullet = playbook.require_bullet(entry.bullet_id)
+    if bullet.evidence != "self-judged" or bullet.pinned:
+        return
+    if bullet.content != entry.after.get("content"):
+        return
+    if entry.kind == "add":
+        note = "self-judged, from an answer that was wrong"
+        playbook.remove_bullet(bullet.id, status="retired", note=note)
+    else:
+        playbook.update_bullet(bullet.id, entry.before["content"])

@@ -58,7 +58,7 @@ class Learner:
             return []
         try:
             return await asyncio.to_thread(
-                commit_tags, self._playbook, turn.experience, turn.reflection
+                commit_tags, self.resources, turn.experience, turn.reflection
             )
         except StoreError as error:
             turn.failure = str(error)
@@ -96,7 +96,7 @@ class Learner:
             return None
         try:
             return await asyncio.to_thread(
-                commit_delta, self._playbook, turn.experience, turn.delta, turn.seen
+                commit_delta, self.resources, turn.experience, turn.delta, turn.seen
             )
         except StaleDelta as stale:
             turn.must_see = list(dict.fromkeys([*turn.must_see, *stale.ids]))

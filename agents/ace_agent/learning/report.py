@@ -1,5 +1,7 @@
 """What learning did, in Markdown."""
 
+import math
+
 from ace_agent.learning.commits import Outcome
 from ace_agent.playbook import markdown, render
 from ace_agent.playbook.changes import Change
@@ -15,12 +17,9 @@ def describe_outcome(outcome: Outcome) -> str:
         parts.append("**Playbook unchanged**")
     else:
         parts.append("Nothing to learn: no lesson was added or changed.")
-    refusals = [
-        markdown.plain(f"Refused {refusal.operation.type[:20]}: {refusal.reason}.")
-        for refusal in outcome.refused
-    ]
     # A flood of operations is refused for one reason, which is said once.
-    parts += dict.fromkeys(refusals)
+    remarks = dict.fromkeys([*map(str, outcome.refused), *outcome.warnings])
+    parts += map(markdown.plain, remarks)
     return "\n\n".join(parts)
 
 
@@ -32,6 +31,14 @@ def describe_tags(changes: list[Change]) -> str:
         if change.before and getattr(change.after, tag) > getattr(change.before, tag)
     ]
     parts = [f"Tagged {', '.join(verdicts)}."] if verdicts else []
-    if retired := [change for change in changes if change.kind == "remove"]:
+    if retired := [change for change in changes if change.kind != "tag"]:
         parts += ["**Retired**", markdown.fenced(render.diff(retired), "diff")]
     return "\n\n".join(parts)
+
+
+def describe_held(seconds: list[float]) -> str:
+    """For work under a lease, of which `seconds` are left."""
+    return (
+        f"{markdown.count(len(seconds), 'experience')} being learned now, or left by a process "
+        f"that was killed. In that case a retry works in {math.ceil(max(seconds))} s."
+    )

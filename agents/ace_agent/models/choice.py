@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
@@ -10,6 +12,7 @@ from ace_agent.settings import ROLES, Role, Settings
 
 DEFAULT_GEMINI = "gemini-3.5-flash"
 DEFAULT_LOCAL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_EMBEDDINGS = "local/Xenova/all-MiniLM-L6-v2"
 
 KEY_VARIABLES = {
     "gemini": "GOOGLE_API_KEY",
@@ -66,7 +69,21 @@ class ModelChoice:
 
 
 def choose_model(settings: Settings, role: Role) -> ModelChoice:
-    name = _model_name(settings, role)
+    return _choose(settings, _model_name(settings, role), role)
+
+
+def token_budget(settings: Settings) -> int:
+    return settings.token_budget or choose_model(settings, "generator").capacity.playbook_tokens
+
+
+def choose_embeddings(settings: Settings) -> ModelChoice | None:
+    name = settings.embeddings or ("local" if find_spec("onnxruntime") else "none")
+    if name == "none":
+        return None
+    return _choose(settings, DEFAULT_EMBEDDINGS if name == "local" else name, "embeddings")
+
+
+def _choose(settings: Settings, name: str, role: str) -> ModelChoice:
     provider = _provider(name)
     base_url: str | None = getattr(settings, f"{role}_base_url")
     key: SecretStr | None = getattr(settings, f"{role}_api_key")
@@ -106,6 +123,17 @@ def has_google_credentials() -> bool:
     )
 
 
+def google_login(choice: ModelChoice) -> dict[str, Any]:
+    """Arguments for Google's client, beyond those that it reads from the environment."""
+    if choice.api_key:
+        return {"api_key": choice.api_key}
+    project = os.environ.get("GOOGLE_CLOUD_PROJECT")
+    if uses_vertex() and project and choice.base_url:
+        # Given an address of its own, the client drops the environment's project.
+        return {"project": project, "location": os.environ.get("GOOGLE_CLOUD_LOCATION", "global")}
+    return {}
+
+
 def _model_name(settings: Settings, role: Role) -> str:
     default = DEFAULT_GEMINI if has_google_credentials() else DEFAULT_LOCAL
     return getattr(settings, f"{role}_model") or settings.model or default
@@ -120,8 +148,9 @@ def _shared_endpoint_provider(settings: Settings) -> str | None:
     in_use = [_provider(_model_name(settings, role)) for role in ROLES]
     main = _provider(settings.model or "")
     candidates = [main, *in_use] if main in in_use else in_use
-    others = (provider for provider in candidates if provider not in ("gemini", "local"))
-    return next(others, "gemini")
+    candidates.append(_provider(settings.embeddings or "local"))
+    served = ("local", "none", "gemini") if has_google_credentials() else ("local", "none")
+    return next((provider for provider in candidates if provider not in served), "gemini")
 
 
 def _ollama_url(host: str) -> str:

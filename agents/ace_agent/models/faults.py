@@ -45,11 +45,13 @@ def explain(error: BaseException, choice: ModelChoice) -> str:
     """One line that says what went wrong and how to mend it."""
     status, detail = status_of(error), one_line(hide_keys(_message(error), choice), 200)
     name = choice.name
-    if status in (401, 403) or (status == 400 and "api key" in detail.lower()):
+    if status == 401 or (status in (400, 403) and "api key" in detail.lower()):
         variable = KEY_VARIABLES.get(choice.provider, "the provider's variable")
         return (
             f"{name} rejected the API key (HTTP {status}). Check {variable} or ACE_MODEL_API_KEY."
         )
+    if status == 403:
+        return f"{name} refused access (HTTP 403: {detail}). Check the key and its rights."
     if status == 404:
         return f"{name} was not found (HTTP 404: {detail}). Check ACE_MODEL and ACE_BASE_URL."
     if status == 429:

@@ -23,9 +23,10 @@ class BadReply(Exception):
 def parse_reply(text: str, reply_type: type[R]) -> R:
     """Accepts fences, prose around the object and a leading `<think>` block, but no cut object."""
     problem = "it held no JSON object" if text.strip() else "it was empty"
-    for candidate in _objects(_after_thinking(text.strip())):
+    # The last first: what comes before a reply is a draft, or the format quoted back.
+    for candidate in reversed(list(_objects(_after_thinking(text.strip())))):
         try:
-            return reply_type.model_validate(_loads(candidate))
+            return reply_type.model_validate(_loads(candidate, reply_type))
         except ValidationError as error:
             first = error.errors()[0]
             problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
@@ -59,8 +60,14 @@ def _objects(text: str) -> Iterator[str]:
         yield text[start.start() : position]
 
 
-def _loads(candidate: str) -> object:
+def _loads(candidate: str, reply_type: type[BaseModel]) -> object:
     try:
         return json.loads(candidate, strict=False)
-    except ValueError:
-        return json_repair.loads(candidate)
+    except ValueError as error:
+        # A stray backslash or quote is inside someone's text, and a repair would have to guess.
+        if "escape" in str(error) or "delimiter" in str(error):
+            raise
+        repaired = json_repair.loads(candidate)
+        if not isinstance(repaired, dict) or repaired.keys() - reply_type.model_fields.keys():
+            raise
+        return repaired

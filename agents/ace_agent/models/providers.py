@@ -1,12 +1,11 @@
 """ADK's client for each provider. The clients do not retry: `Endpoint` does."""
 
 import os
-from typing import Any
 
 from google.adk.models import BaseLlm, Gemini
 
 from ace_agent.errors import ModelError
-from ace_agent.models.choice import ModelChoice, has_google_credentials, uses_vertex
+from ace_agent.models.choice import ModelChoice, google_login, has_google_credentials
 from ace_agent.models.local import start_local_model
 from ace_agent.settings import Settings
 
@@ -30,17 +29,6 @@ def _gemini(choice: ModelChoice) -> BaseLlm:
             "with a Google Cloud project."
         )
     return Gemini(model=choice.model, base_url=choice.base_url, client_kwargs=google_login(choice))
-
-
-def google_login(choice: ModelChoice) -> dict[str, Any]:
-    """Arguments for Google's client, beyond those that it reads from the environment."""
-    if choice.api_key:
-        return {"api_key": choice.api_key}
-    project = os.environ.get("GOOGLE_CLOUD_PROJECT")
-    if uses_vertex() and project and choice.base_url:
-        # Given an address of its own, the client drops the environment's project.
-        return {"project": project, "location": os.environ.get("GOOGLE_CLOUD_LOCATION", "global")}
-    return {}
 
 
 def _openai(choice: ModelChoice) -> BaseLlm:

@@ -29,7 +29,7 @@ class ReliableLlm(BaseLlm):
     ) -> AsyncGenerator[LlmResponse, None]:
         # Never streamed: a reply must be whole before it can be checked.
         try:
-            response = await self._ask_until_valid(llm_request)
+            response = await self.ask_until_valid(llm_request)
         except AceError as error:
             response = LlmResponse(
                 error_code="MODEL_FAILED",
@@ -38,7 +38,7 @@ class ReliableLlm(BaseLlm):
             )
         yield response
 
-    async def _ask_until_valid(self, request: LlmRequest) -> LlmResponse:
+    async def ask_until_valid(self, request: LlmRequest) -> LlmResponse:
         attempt, problem = request, ""
         for _ in range(ASKS):
             response = await self.endpoint.call(attempt)

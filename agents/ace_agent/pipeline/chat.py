@@ -4,17 +4,32 @@ from dataclasses import dataclass
 
 from google.adk.sessions import Session
 
+from ace_agent.errors import InputError
 from ace_agent.learning.learner import Learner
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.sub_agents.turn import Turn
 
 
-@dataclass(frozen=True)
+@dataclass
 class Chat:
     learner: Learner
     session: Session
     turn: Turn
+    invocation_id: str
+    asks: str | None = None  # the command that this turn asks the user to confirm
+
+    @property
+    def awaiting(self) -> str | None:
+        """The command that the turn before this one asked the user to confirm."""
+        for event in reversed(self.session.events):
+            if event.author != "user" and event.invocation_id != self.invocation_id:
+                return (event.custom_metadata or {}).get("asks")
+        return None
 
     @property
     def playbook(self) -> StoredPlaybook:
         return self.learner.resources.playbook
+
+    def require_learning(self) -> None:
+        if self.learner.resources.settings.learn == "off":
+            raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")

@@ -36,13 +36,18 @@ COMMANDS = (
     Command(("playbook", "pb"), "", "a summary of the playbook", playbook.summary),
     Command(("playbook-show", "pbs"), "[PAGE or ID]", "the bullets, newest first", playbook.show),
     Command(("playbook-search", "pbq", "pbsearch"), "WORDS", "find bullets", playbook.search),
+    Command(("playbook-clear", "pbc"), "", "empty the playbook, after asking", playbook.clear),
     Command(("help",), "", "this list", _help),
 )
 _BY_NAME = {name: command for command in COMMANDS for name in command.names}
 
 
-def find_command(message: str) -> Callable[[Chat], Awaitable[str | None]] | None:
+def find_command(
+    message: str, awaiting: str | None
+) -> Callable[[Chat], Awaitable[str | None]] | None:
     """None for a question, which may well start with a path such as /tmp."""
+    if awaiting and message.lower().rstrip(".!") in ("y", "yes", "n", "no"):
+        message = f"/{awaiting} {message}"
     match = re.fullmatch(r"/([A-Za-z][\w-]{0,40}):?(?:\s+(.*))?", message, re.DOTALL)
     if not match:
         return None

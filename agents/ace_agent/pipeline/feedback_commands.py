@@ -3,7 +3,7 @@
 import asyncio
 
 from ace_agent.errors import InputError
-from ace_agent.learning.report import describe_outcome
+from ace_agent.learning.report import describe_held, describe_outcome
 from ace_agent.pipeline.chat import Chat
 from ace_agent.pipeline.history import answered
 from ace_agent.playbook.markdown import plain
@@ -26,7 +26,7 @@ async def bad(chat: Chat, why: str) -> str | None:
 
 
 async def retry(chat: Chat, _: str) -> str:
-    _require_learning(chat)
+    chat.require_learning()
     reports = []
     async for experience, outcome in chat.learner.retry_waiting():
         # Other people's questions are not this user's to read.
@@ -36,26 +36,27 @@ async def retry(chat: Chat, _: str) -> str:
         if len(reports) == _RETRIES_PER_TURN:
             reports.append("Type `/retry` again for more, or run `ace retry` for all.")
             break
+    if held := await asyncio.to_thread(chat.playbook.experiences.seconds_held):
+        reports.append(describe_held(held))
     return "\n\n".join(reports) or "Nothing is waiting to be learned."
 
 
 async def _give(chat: Chat, feedback: Feedback) -> str | None:
     """Hand the last answer, with this feedback, to the Reflector."""
-    _require_learning(chat)
+    chat.require_learning()
     exchanges, experiences = answered(chat.session), chat.playbook.experiences
     if not exchanges:
         raise InputError("There is no answer to give feedback on yet. Ask a question first.")
+    if not exchanges[-1].is_latest:
+        raise InputError("The last question got no answer. Ask it again, then give feedback.")
     original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
     if original is None:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")
     lease = chat.learner.resources.settings.lease_seconds
-    work = await asyncio.to_thread(experiences.record, original.with_feedback(feedback), lease)
+    judged = original.with_feedback(feedback)
+    work = await asyncio.to_thread(experiences.record, judged, lease)
     if work is None:
-        return "That feedback has already been counted."
+        held = await asyncio.to_thread(experiences.seconds_held, judged.id)
+        return describe_held(held) if held else "That feedback has already been counted."
     chat.turn.experience = work.experience
     return None
-
-
-def _require_learning(chat: Chat) -> None:
-    if chat.learner.resources.settings.learn == "off":
-        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")

@@ -29,11 +29,13 @@ class StateInitializer(Step):
         turn = Turn()
         turn.attach(ctx.session)
         state: dict[str, Any] = dict.fromkeys(("user_query", *_ONE_TURN_KEYS))
+        chat = Chat(self.learner, ctx.session, turn, ctx.invocation_id)
         problem = message = text = None
         try:
             text = _message_text(ctx)
-            if command := find_command(text):
-                message = await command(Chat(self.learner, ctx.session, turn))
+            if command := find_command(text, chat.awaiting):
+                del state["ground_truth"]  # it is for the next question
+                message = await command(chat)
                 state["user_query"] = turn.experience.task if turn.experience else None
             else:
                 history = [(e.question, e.answer) for e in answered(ctx.session)]
@@ -48,6 +50,8 @@ class StateInitializer(Step):
             event.custom_metadata = {"refused": problem}
         elif problem:
             event.error_code, event.error_message = "NO_ANSWER", problem
+        elif chat.asks:
+            event.custom_metadata = {"asks": chat.asks}
         yield event
 
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from ace_agent.errors import InputError
+from ace_agent.learning import manual
 from ace_agent.pipeline.chat import Chat
 from ace_agent.playbook.markdown import bullet_item, count, plain
 from ace_agent.schemas.bullet import Bullet
@@ -58,6 +59,26 @@ async def show(chat: Chat, which: str) -> str:
 async def search(chat: Chat, words: str) -> str:
     found = await asyncio.to_thread(chat.learner.resources.retriever.search, words, _MATCHES_SHOWN)
     return _list(found) if found else "No bullet matches."
+
+
+async def clear(chat: Chat, reply: str) -> str:
+    chat.require_learning()
+    head = await asyncio.to_thread(chat.playbook.head)
+    if not head.active:
+        return "The playbook is already empty."
+    if chat.awaiting != "playbook-clear" or not reply:
+        chat.asks = "playbook-clear"
+        return (
+            f"Clear {count(head.active, 'bullet')} from {plain(head.name)}, for every user? "
+            "Reply `yes` to go ahead."
+        )
+    if reply.lower().rstrip(".!") not in ("y", "yes", "confirm"):
+        return "The playbook stays as it is."
+    commit = await asyncio.to_thread(manual.clear, chat.playbook)
+    return (
+        f"Cleared {count(len(commit.changes), 'bullet')}. "
+        f"To undo it, run `ace playbook rollback {commit.version - 1}`."
+    )
 
 
 def _list(bullets: list[Bullet]) -> str:

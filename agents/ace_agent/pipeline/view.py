@@ -16,7 +16,7 @@ _MOST_THAT_FIT = 80
 # Every user of the app sees the view, so nothing that quotes a question belongs here.
 _PUBLIC_FIELDS = {
     *("id", "section", "content", "helpful", "harmful", "neutral"),
-    *("created_at", "updated_at", "evidence"),
+    *("created_at", "updated_at", "evidence", "pinned"),
 }
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ace_agent.errors import RuleError
-from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence
+from ace_agent.playbook.rules import overlap, valid_content
+from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence, Source
 from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
 
 if TYPE_CHECKING:
@@ -16,12 +17,17 @@ if TYPE_CHECKING:
 # One experience justifies a few changes. More than these is a model wiping or flooding.
 MAX_REMOVALS = 3
 MAX_OPERATIONS = 20
+# A removal beside a new text this much like it is a merge, even if the Curator does not say so.
+_REPLACES = 0.34
 
 
 @dataclass(frozen=True)
 class Refusal:
     operation: DeltaOperation
     reason: str
+
+    def __str__(self) -> str:
+        return f"Refused {self.operation.type[:20]}: {self.reason}."
 
 
 @dataclass
@@ -32,28 +38,24 @@ class DeltaResult:
 
 
 def apply_delta(
-    playbook: Playbook, delta: DeltaBatch, evidence: Evidence, seen: Mapping[str, int] | None
+    playbook: Playbook,
+    delta: DeltaBatch,
+    evidence: Evidence,
+    seen: Mapping[str, int] | None,
+    *,
+    sources: Sequence[Source] = (),
+    heirs: Sequence[str] | None = None,
 ) -> DeltaResult:
+    """With `heirs`, every removal must be a merge: into one of them, or into a new bullet."""
     result = DeltaResult()
-    removals = {op.bullet_id for op in delta.operations if op.type == "REMOVE"}
-    removal_count = sum(1 for i in removals if i and playbook.get_bullet(i))
-    allowed: list[DeltaOperation] = []
-    for operation in delta.operations:
-        if operation.type == "REMOVE" and removal_count > MAX_REMOVALS:
-            reason = f"too many removals at once: {removal_count}, of {MAX_REMOVALS} allowed"
-            result.refused.append(Refusal(operation, reason))
-        elif len(allowed) == MAX_OPERATIONS:
-            reason = f"too many operations at once: {MAX_OPERATIONS} are allowed"
-            result.refused.append(Refusal(operation, reason))
-        else:
-            allowed.append(operation)
-
+    allowed = _within_limits(playbook, delta, result.refused)
     if seen is not None and (stale := _stale_ids(playbook, allowed, seen)):
         return DeltaResult(stale=stale)
-
-    for operation in allowed:
+    editor = _Editor(playbook, evidence, sources, heirs, allowed)
+    # Removals come last, so that they can see what takes the bullet's place.
+    for operation in sorted(allowed, key=lambda operation: operation.type == "REMOVE"):
         try:
-            _apply(playbook, operation, evidence)
+            editor.apply(operation)
         except RuleError as error:
             result.refused.append(Refusal(operation, str(error)))
         else:
@@ -61,43 +63,120 @@ def apply_delta(
     return result
 
 
+def _within_limits(
+    playbook: Playbook, delta: DeltaBatch, refused: list[Refusal]
+) -> list[DeltaOperation]:
+    removals = {op.bullet_id for op in delta.operations if op.type == "REMOVE"}
+    removal_count = sum(1 for i in removals if i and playbook.get_bullet(i))
+    allowed: list[DeltaOperation] = []
+    for operation in delta.operations:
+        if operation.type == "REMOVE" and removal_count > MAX_REMOVALS:
+            reason = f"too many removals at once: {removal_count}, of {MAX_REMOVALS} allowed"
+            refused.append(Refusal(operation, reason))
+        elif len(allowed) == MAX_OPERATIONS:
+            reason = f"too many operations at once: {MAX_OPERATIONS} are allowed"
+            refused.append(Refusal(operation, reason))
+        else:
+            allowed.append(operation)
+    return allowed
+
+
 def _stale_ids(
     playbook: Playbook, operations: list[DeltaOperation], seen: Mapping[str, int]
 ) -> list[str]:
     stale = []
     for operation in operations:
-        if not (operation.type == "REMOVE" or (operation.type == "UPDATE" and operation.content)):
-            continue
-        bullet = playbook.get_bullet(operation.bullet_id or "", include_inactive=True)
-        # An inactive bullet that the author never saw is a plain mistake, not a race.
-        if bullet is None or (bullet.status != "active" and bullet.id not in seen):
-            continue
-        if seen.get(bullet.id) != bullet.revision:
-            stale.append(bullet.id)
+        if operation.type == "REMOVE":
+            named = [operation.bullet_id, operation.merged_into]
+        else:
+            named = (
+                [operation.bullet_id] if operation.type == "UPDATE" and operation.content else []
+            )
+        for bullet_id in named:
+            bullet = playbook.get_bullet(bullet_id or "", include_inactive=True)
+            # An inactive bullet that the author never saw is a plain mistake, not a race.
+            if bullet is None or (bullet.status != "active" and bullet.id not in seen):
+                continue
+            if seen.get(bullet.id) != bullet.revision:
+                stale.append(bullet.id)
     return list(dict.fromkeys(stale))
 
 
-def _apply(playbook: Playbook, operation: DeltaOperation, evidence: Evidence) -> None:
-    bullet_id = operation.bullet_id
-    if operation.type not in OPERATIONS:
-        raise RuleError(f"the type is not one of {', '.join(OPERATIONS)}")
-    if operation.type == "ADD":
-        if bullet_id and playbook.get_bullet(bullet_id, include_inactive=True):
-            raise RuleError(f"the id {bullet_id} already exists")
-        playbook.add_bullet(operation.section, operation.content or "", evidence=evidence)
-        return
-    if not bullet_id:
-        raise RuleError("it names no bullet id")
-    if bullet := playbook.get_bullet(bullet_id):
-        _check_authority(bullet, evidence)
-    if operation.type == "UPDATE":
-        playbook.update_bullet(
-            bullet_id, operation.content or "", section=operation.section, evidence=evidence
+class _Editor:
+    def __init__(
+        self,
+        playbook: Playbook,
+        evidence: Evidence,
+        sources: Sequence[Source],
+        heirs: Sequence[str] | None,
+        operations: list[DeltaOperation],
+    ) -> None:
+        self._playbook, self._evidence, self._sources = playbook, evidence, sources
+        self._must_merge = heirs is not None
+        self._leaving = {op.bullet_id for op in operations if op.type == "REMOVE"}
+        self._heirs = [i for i in heirs or [] if i not in self._leaving]
+        self._written: list[str] = []
+        self._unwritten = {op.bullet_id for op in operations if op.type == "UPDATE"}
+
+    def apply(self, operation: DeltaOperation) -> None:
+        if operation.type not in OPERATIONS:
+            raise RuleError(f"it is not a well-formed {', '.join(OPERATIONS[:-1])} or REMOVE")
+        if operation.type == "REMOVE":
+            self._remove(self._target(operation), operation.merged_into)
+            return
+        bullet = self._add(operation) if operation.type == "ADD" else self._update(operation)
+        self._written.append(bullet.id)
+        self._unwritten.discard(operation.bullet_id)
+        # An unchecked question would draw a checked bullet towards cases that it does not fit.
+        if self._evidence != "self-judged" or bullet.evidence == "self-judged":
+            self._playbook.add_sources(bullet.id, self._sources)
+
+    def _add(self, operation: DeltaOperation) -> Bullet:
+        if self._playbook.get_bullet(operation.bullet_id or "", include_inactive=True):
+            raise RuleError(f"the id {operation.bullet_id} already exists")
+        content = operation.content or ""
+        return self._playbook.add_bullet(operation.section, content, evidence=self._evidence)
+
+    def _update(self, operation: DeltaOperation) -> Bullet:
+        bullet, content = self._target(operation), valid_content(operation.content)
+        twin = self._playbook.find_bullet(content)
+        if twin and twin.id != bullet.id:
+            return self._playbook.merge_bullet(bullet.id, into=twin.id)
+        return self._playbook.update_bullet(
+            bullet.id, content, section=operation.section, evidence=self._evidence
         )
-    else:
-        playbook.remove_bullet(bullet_id, note="removed by the Curator")
 
+    def _remove(self, bullet: Bullet, named_heir: str | None) -> None:
+        if bullet.id in self._written:
+            raise RuleError(f"the same delta writes {bullet.id}")
+        if heir := self._heir(bullet, named_heir):
+            if heir.id in self._unwritten:
+                raise RuleError(f"{heir.id}, which was to replace {bullet.id}, was not updated")
+            if STRENGTH[heir.evidence] < STRENGTH[bullet.evidence]:
+                raise RuleError(f"{bullet.id} has stronger evidence than {heir.id}")
+            self._playbook.merge_bullet(bullet.id, into=heir.id)
+        elif self._must_merge:
+            raise RuleError(f"nothing would take the place of {bullet.id}")
+        else:
+            self._playbook.remove_bullet(bullet.id, note="removed by the Curator")
 
-def _check_authority(bullet: Bullet, evidence: Evidence) -> None:
-    if STRENGTH[evidence] < STRENGTH[bullet.evidence]:
-        raise RuleError(f"{bullet.id} has stronger evidence ({bullet.evidence}, not {evidence})")
+    def _heir(self, bullet: Bullet, named: str | None) -> Bullet | None:
+        if named and named not in self._leaving and (heir := self._playbook.get_bullet(named)):
+            return heir
+        options = filter(None, map(self._playbook.get_bullet, self._written or self._heirs))
+        best = max(options, key=lambda b: overlap(b.content, bullet.content), default=None)
+        if best and (self._must_merge or overlap(best.content, bullet.content) >= _REPLACES):
+            return best
+        return None
+
+    def _target(self, operation: DeltaOperation) -> Bullet:
+        if not operation.bullet_id:
+            raise RuleError("it names no bullet id")
+        bullet = self._playbook.require_bullet(operation.bullet_id)
+        if bullet.pinned:
+            raise RuleError(f"{bullet.id} is pinned")
+        if STRENGTH[self._evidence] < STRENGTH[bullet.evidence]:
+            raise RuleError(
+                f"{bullet.id} has stronger evidence ({bullet.evidence}, not {self._evidence})"
+            )
+        return bullet

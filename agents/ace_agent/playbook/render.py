@@ -13,7 +13,12 @@ def bullet_line(bullet: Bullet) -> str:
 
 
 def record(bullet: Bullet) -> str:
-    return f"{bullet.evidence}, {bullet.helpful} helpful, {bullet.harmful} harmful"
+    parts = [bullet.evidence, f"{bullet.helpful} helpful", f"{bullet.harmful} harmful"]
+    if bullet.pinned:
+        parts.append("pinned")
+    if bullet.status != "active":
+        parts.append(f"{bullet.status}: {bullet.note}" if bullet.note else bullet.status)
+    return ", ".join(parts)
 
 
 def diff(changes: Iterable[Change]) -> str:
@@ -22,8 +27,10 @@ def diff(changes: Iterable[Change]) -> str:
         before, after = change.before, change.after
         if before and change.kind in ("update", "remove"):
             lines += _marked("-", before)
-        if change.kind in ("add", "update", "restore"):
+        if change.kind in ("add", "update", "restore") and after.status == "active":
             lines += _marked("+", after)
+            if before and before.section != after.section:
+                lines.append(f"  (moved to {after.section})")
         elif change.kind == "remove":
             lines.append(f"  ({after.note or after.status})")
         else:

@@ -3,13 +3,21 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
 from ace_agent.errors import RuleError
-from ace_agent.schemas.text import storable
+from ace_agent.playbook.redact import redact
+from ace_agent.schemas.bullet import COUNTERS, Bullet, Source
+from ace_agent.schemas.text import clip, storable
 
 MAX_CONTENT_CHARS = 4_000
 MAX_SECTION_CHARS = 100
+MAX_SOURCES = 12
+MAX_SOURCE_CHARS = 1_000
 DEFAULT_SECTION = "general"
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 def valid_content(content: str | None) -> str:
@@ -34,6 +42,31 @@ def text_key(content: str) -> str:
     """Equal for texts that differ only in case and spacing."""
     folded = " ".join(unicodedata.normalize("NFC", storable(content)).casefold().split())
     return hashlib.sha256(folded.encode()).hexdigest()[:32]
+
+
+def make_source(question: str, experience_id: str | None) -> Source:
+    return Source(question=clip(redact(question), MAX_SOURCE_CHARS), experience_id=experience_id)
+
+
+def joined_sources(*groups: Iterable[Source]) -> tuple[Source, ...]:
+    """Each question once. Past the limit, the first and the latest stay."""
+    unique: dict[str, Source] = {}
+    for source in chain(*groups):
+        unique.setdefault(source.question.casefold(), source)
+    sources, half = tuple(unique.values()), MAX_SOURCES // 2
+    return sources if len(sources) <= MAX_SOURCES else sources[:half] + sources[-half:]
+
+
+def combined_record(first: Bullet, second: Bullet) -> dict[str, Any]:
+    """The counters and sources of one bullet that stands for both."""
+    counters = {name: getattr(first, name) + getattr(second, name) for name in COUNTERS}
+    return {**counters, "sources": joined_sources(first.sources, second.sources)}
+
+
+def overlap(first: str, second: str) -> float:
+    """The share of their words that two texts have in common, from 0 to 1."""
+    ours, theirs = (set(_WORD.findall(text.casefold())) for text in (first, second))
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
 
 def make_id(section: str, number: int) -> str:

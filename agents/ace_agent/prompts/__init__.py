@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.meta import find_undeclared_variables
 from jinja2.sandbox import SandboxedEnvironment
 
 from ace_agent.errors import SettingsError, one_line
-from ace_agent.playbook.render import bullet_line
-from ace_agent.settings import ROLES, Role
+from ace_agent.playbook.render import bullet_line, record
+from ace_agent.settings import Role
 
 _BUILT_IN = Path(__file__).parent
 _NAMES = sorted(path.name for path in _BUILT_IN.glob("*.md"))
@@ -26,19 +27,22 @@ class Prompts:
         environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        environment.filters.update(line=bullet_line, quoted=_quoted)
-        self._tasks = {role: self._compile(environment, f"{role}_task.md") for role in ROLES}
+        environment.filters.update(line=bullet_line, record=record, quoted=_quoted)
+        self._tasks = {
+            name: self._compile(environment, name) for name in _NAMES if name.endswith("_task.md")
+        }
 
     def system(self, role: Role, *, with_examples: bool) -> str:
         examples = self._texts.get(f"{role}_examples.md") if with_examples else None
         return "\n\n".join(filter(None, [self._texts[f"{role}.md"], examples]))
 
-    def task(self, role: Role, **values: Any) -> str:
+    def task(self, kind: str, /, **values: Any) -> str:
+        name = f"{kind}_task.md"
         try:
-            return self._tasks[role].render(values).strip()
+            return self._tasks[name].render(values).strip()
         except Exception as error:
-            path = self._paths[f"{role}_task.md"]
-            raise SettingsError(f"The prompt {path} failed: {one_line(error)}.") from error
+            problem = one_line(error)
+            raise SettingsError(f"The prompt {self._paths[name]} failed: {problem}.") from error
 
     def _read(self, name: str) -> str:
         try:
@@ -49,10 +53,24 @@ class Prompts:
 
     def _compile(self, environment: jinja2.Environment, name: str) -> jinja2.Template:
         try:
+            if self._paths[name] != _BUILT_IN / name:
+                self._check_variables(environment, name)
             return environment.from_string(self._texts[name])
         except jinja2.TemplateSyntaxError as error:
             where = f"{self._paths[name]}, line {error.lineno}"
             raise SettingsError(f"{where}: {one_line(error.message)}") from None
+
+    def _check_variables(self, environment: jinja2.Environment, name: str) -> None:
+        offered, used = (
+            find_undeclared_variables(environment.parse(text))
+            for text in ((_BUILT_IN / name).read_text(encoding="utf-8"), self._texts[name])
+        )
+        if unknown := sorted(used - offered):
+            problem = f"{unknown[0]} is not one of {', '.join(sorted(offered))}"
+            raise SettingsError(f"{self._paths[name]}: {problem}.")
+        if not used or ("question" not in used and name == "generator_task.md"):
+            example = "question" if "question" in offered else "bullets"
+            raise SettingsError(f"{self._paths[name]} must hold {{{{ {example} }}}}.")
 
 
 def _overrides(folder: Path | None) -> dict[str, Path]:

@@ -3,92 +3,116 @@
 It can always be rebuilt from the store, and processes on one machine share it.
 """
 
+import json
 import sqlite3
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ace_agent.playbook.budget import bullet_tokens
-from ace_agent.retrieval.terms import terms
+from ace_agent.retrieval.index_writer import IndexWriter
+from ace_agent.retrieval.keywords import KeywordQuery
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.head import Head
 from ace_agent.store.playbooks import StoredPlaybook
 
-FORMAT = 1
-_MAX_TERMS = 200
+FORMAT = 2
 _SCHEMA = """
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS state AS SELECT 0 AS version, '' AS stamp, 0 AS tokens;
-CREATE TABLE IF NOT EXISTS entries (position INTEGER PRIMARY KEY, tokens INTEGER, data TEXT);
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(content, tokenize='porter unicode61');
+CREATE TABLE IF NOT EXISTS state AS
+    SELECT 0 AS version, '' AS stamp, 0 AS bullets, 0 AS tokens, 0 AS length;
+CREATE TABLE IF NOT EXISTS entries (
+    position INTEGER PRIMARY KEY, helpful INTEGER, harmful INTEGER, neutral INTEGER, touched REAL,
+    pinned INTEGER, tokens INTEGER, terms TEXT, data TEXT
+);
+CREATE INDEX IF NOT EXISTS pinned ON entries (position) WHERE pinned;
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(terms, content='', tokenize=ascii);
+CREATE TABLE IF NOT EXISTS terms (term TEXT PRIMARY KEY, bullets INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS journal (turn INTEGER PRIMARY KEY AUTOINCREMENT, position UNIQUE);
 COMMIT;
 """
+_AMONG = "position IN (SELECT value FROM json_each(?))"
+
+
+class Candidate(NamedTuple):
+    position: int
+    helpful: int
+    harmful: int
+    neutral: int
+    touched: float  # Unix time
+    keyword_score: float
+
+
+def open_shared(path: Path, schema: str) -> sqlite3.Connection:
+    """A cache file that threads and processes share."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    db = sqlite3.connect(path, timeout=300, isolation_level=None, check_same_thread=False)
+    with FileLock(f"{path}.lock"):
+        db.execute("PRAGMA journal_mode=WAL")
+        db.execute("PRAGMA synchronous=NORMAL")
+        db.executescript(schema)
+    return db
 
 
 class Index:
-    """Not thread-safe."""
-
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
-        with FileLock(f"{path}.lock"):
-            self._db.execute("PRAGMA journal_mode=WAL")
-            self._db.execute("PRAGMA synchronous=NORMAL")
-            self._db.executescript(_SCHEMA)
-
-    def close(self) -> None:
-        self._db.close()
+        self._db = open_shared(path, _SCHEMA)
+        self._lock = threading.Lock()
 
     def catch_up(self, stored: StoredPlaybook, head: Head) -> None:
-        if self._db.execute("SELECT stamp FROM state").fetchone()[0] == head.stamp:
+        if self._rows("SELECT stamp FROM state")[0][0] == head.stamp:
             return
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            version, stamp, tokens = self._db.execute("SELECT * FROM state").fetchone()
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            version, stamp = db.execute("SELECT version, stamp FROM state").fetchone()
             with stored.updates_since(version, stamp) as updates:
+                writer = IndexWriter(db)
                 if updates.from_scratch:
-                    self._db.execute("DELETE FROM entries")
-                    self._db.execute("DELETE FROM words")
-                    tokens = 0
-                tokens += sum(self._replace(*entry) for entry in updates.bullets)
-            self._db.execute(
-                "UPDATE state SET version = ?, stamp = ?, tokens = ?",
-                (updates.head.version, updates.head.stamp, tokens),
-            )
+                    writer.empty()
+                for position, bullet in updates.bullets:
+                    writer.replace(position, bullet)
+            writer.finish(updates.head)
 
     def total_tokens(self) -> int:
-        return int(self._db.execute("SELECT tokens FROM state").fetchone()[0])
+        return int(self._rows("SELECT tokens FROM state")[0][0])
 
-    def everything(self) -> list[Bullet]:
-        rows = self._db.execute("SELECT data FROM entries ORDER BY position")
-        return [Bullet.model_validate_json(data) for (data,) in rows]
+    def positions(self) -> list[int]:
+        return [row[0] for row in self._rows("SELECT position FROM entries ORDER BY position")]
 
-    def search(self, text: str, limit: int) -> list[Bullet]:
-        wanted = list(dict.fromkeys(terms(text)))[-_MAX_TERMS:]
-        if not wanted:
-            return []
-        rows = self._db.execute(
-            "SELECT data FROM words JOIN entries ON position = words.rowid"
-            " WHERE words MATCH ? ORDER BY rank LIMIT ?",
-            (" OR ".join(f'"{term}"' for term in wanted), limit),
-        )
-        return [Bullet.model_validate_json(data) for (data,) in rows]
+    def pinned(self, limit: int) -> list[int]:
+        query = "SELECT position FROM entries WHERE pinned ORDER BY position LIMIT ?"
+        return [row[0] for row in self._rows(query, limit)]
 
-    def _replace(self, position: int, bullet: Bullet) -> int:
-        """Returns the change in total tokens."""
-        old = self._db.execute("SELECT tokens FROM entries WHERE position = ?", (position,))
-        growth = -sum(tokens for (tokens,) in old)
-        self._db.execute("DELETE FROM entries WHERE position = ?", (position,))
-        self._db.execute("DELETE FROM words WHERE rowid = ?", (position,))
-        if bullet.status != "active":
-            return int(growth)
-        tokens = bullet_tokens(bullet)
-        self._db.execute(
-            "INSERT INTO entries VALUES (?, ?, ?)", (position, tokens, bullet.model_dump_json())
-        )
-        self._db.execute(
-            "INSERT INTO words (rowid, content) VALUES (?, ?)",
-            (position, " ".join(terms(f"{bullet.section} {bullet.content}"))),
-        )
-        return int(growth + tokens)
+    def bullets(self, positions: Collection[int]) -> dict[int, Bullet]:
+        """In the order asked."""
+        query = f"SELECT position, data FROM entries WHERE {_AMONG}"
+        found = dict(self._rows(query, json.dumps(list(positions))))
+        return {p: Bullet.model_validate_json(found[p]) for p in positions if p in found}
+
+    def candidates(self, text: str, limit: int, also: Collection[int]) -> list[Candidate]:
+        """Bullets that share words with the text, and `also` these."""
+        with self._transaction("BEGIN") as db:
+            query = KeywordQuery(db, text)
+            rows = db.execute(
+                "SELECT position, helpful, harmful, neutral, touched, terms"
+                f" FROM entries WHERE {_AMONG}",
+                (json.dumps([*query.candidates(limit), *also]),),
+            )
+            return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
+
+    def rewritten_since(self, turn: int) -> list[tuple[int, int]]:
+        """The turn and position of each bullet whose texts came, went or changed."""
+        return self._rows("SELECT turn, position FROM journal WHERE turn > ? ORDER BY turn", turn)
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._db:
+            self._db.execute(begin)
+            yield self._db

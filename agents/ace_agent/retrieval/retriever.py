@@ -3,71 +3,154 @@
 import sqlite3
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ace_agent.errors import StoreError, one_line
+from ace_agent.errors import ModelError, StoreError, one_line
+from ace_agent.models.embeddings import Embedder
 from ace_agent.playbook.budget import fit
+from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
+from ace_agent.retrieval import vector_cache
+from ace_agent.retrieval.boilerplate import REMEMBERED, Boilerplate
 from ace_agent.retrieval.index import FORMAT, Index
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.retrieval.ranking import Match, rank
+from ace_agent.retrieval.vectors import Vectors
+from ace_agent.schemas.bullet import Bullet, Source
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import clip
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 
 T = TypeVar("T")
+
+_MOST_RELEVANT = 150
+_MOST_PINNED = 1_000
+_CANDIDATES = 40  # at least, from each of keywords and vectors
+_NEAR_BEST = 0.35  # of the best match's relevance
+_WEAK, _MOST_WEAK = 0.1, 10
 
 
 class Retriever:
     def __init__(self, stored: StoredPlaybook, settings: Settings) -> None:
         self._stored = stored
         self._folder = settings.home / "index"
+        self._embedder = Embedder.of(settings)
+        self._boilerplate = Boilerplate(lambda: stored.experiences.recent_tasks(4 * REMEMBERED))
         self._index: Index | None = None
+        self._vectors: Vectors | None = None
         self._lock = threading.Lock()
 
     def select(self, question: str, tokens: int) -> list[Bullet]:
-        """The whole playbook in creation order if it fits, or else the most relevant bullets."""
+        """The whole playbook in creation order if it fits, or else pinned and relevant bullets."""
 
         def choose(index: Index) -> list[Bullet]:
             if index.total_tokens() <= tokens:
-                return index.everything()
-            return fit(index.search(question, 50), tokens)
+                return list(index.bullets(index.positions()).values())
+            matches = self._matches(index, question, _MOST_RELEVANT)
+            best = max((match.relevance for match in matches), default=0)
+            matches = matches[:_MOST_WEAK] if best < _WEAK else matches
+            return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
+
+        return self._using_index(choose)
+
+    def select_few(self, question: str, tokens: int, most: int) -> list[Bullet]:
+        """For a model so small that it follows the first bullet it sees, relevant or not."""
+
+        def choose(index: Index) -> list[Bullet]:
+            matches = self._matches(index, question, most)
+            best = max((match.relevance for match in matches), default=0)
+            return _with_pinned(index, matches, max(0.7 * best, _WEAK / 2), tokens)
 
         return self._using_index(choose)
 
     def search(self, text: str, limit: int) -> list[Bullet]:
         """Matching bullets, best first."""
-        return self._using_index(lambda index: index.search(text, limit))
+        return [bullet for bullet, _ in self.scored(text, limit)]
+
+    def scored(self, text: str, limit: int) -> list[tuple[Bullet, float]]:
+        """Matching bullets, best first, each with its relevance."""
+
+        def find(index: Index) -> list[tuple[Bullet, float]]:
+            relevance = dict(self._matches(index, text, limit))
+            return [(bullet, relevance[p]) for p, bullet in index.bullets(relevance).items()]
+
+        return self._using_index(find)
+
+    def pinned(self) -> list[Bullet]:
+        return self._using_index(
+            lambda index: [*index.bullets(index.pinned(_MOST_PINNED)).values()]
+        )
+
+    def total_tokens(self) -> int:
+        return sum(self._using_index(lambda index: [index.total_tokens()]))
+
+    def source(self, experience: Experience) -> Source:
+        """What a bullet keeps of the question that it was learned from."""
+        return make_source(self._boilerplate.strip(experience.task), experience.id)
+
+    def refresh(self) -> None:
+        """Bring the keyword index up to date now, so that the next question need not."""
+        self._using_index(lambda index: [])
+
+    def embed_all(self, progress: Callable[[int], None]) -> None:
+        """`progress` is told how many bullets remain."""
+
+        def fill(_: Index) -> list[None]:
+            if self._vectors:
+                with suppress(ModelError):  # the embedder has said why
+                    self._vectors.fill(progress)
+            return []
+
+        self._using_index(fill)
+
+    def _matches(self, index: Index, text: str, limit: int) -> list[Match]:
+        text, wanted = self._boilerplate.strip(text), max(limit, _CANDIDATES)
+        vectors = self._vectors
+        nearness = vectors.nearness(clip(text, MAX_SOURCE_CHARS), wanted) if vectors else None
+        candidates = index.candidates(text, wanted, nearness.nearest if nearness else [])
+        return rank(candidates, nearness, self._stored.scoring)[:limit]
 
     def _using_index(self, read: Callable[[Index], list[T]]) -> list[T]:
         head = self._stored.head()
-        if not head.active:
+        if not head.version:
             return []
         path = self._folder / f"{head.uid}.v{FORMAT}.db"
 
         def attempt() -> list[T]:
-            if self._index is None or self._index.path != path:
-                self._close()
-                self._index = Index(path)
-            self._index.catch_up(self._stored, head)
-            return read(self._index)
+            index = self._open(path)
+            index.catch_up(self._stored, head)
+            return read(index) if head.active else []
 
-        with self._lock:
+        try:
             try:
-                try:
-                    return attempt()
-                except sqlite3.DatabaseError as error:
-                    if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                        raise
-                    self._discard(path)
-                    return attempt()
-            except (sqlite3.Error, OSError) as error:
-                raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
+                return attempt()
+            except sqlite3.DatabaseError as error:
+                if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                    raise
+                self._discard(path, self._folder / vector_cache.FILE_NAME)
+                return attempt()
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
 
-    def _close(self) -> None:
-        if self._index:
-            self._index.close()
-        self._index = None
+    def _open(self, path: Path) -> Index:
+        with self._lock:
+            if self._index is None or self._index.path != path:
+                if self._vectors:
+                    self._vectors.stop()
+                index = Index(path)
+                self._vectors = Vectors(index, self._embedder) if self._embedder else None
+                self._index = index
+            return self._index
 
-    def _discard(self, path: Path) -> None:
-        self._close()
-        for suffix in ("", "-wal", "-shm"):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
+    def _discard(self, *paths: Path) -> None:
+        with self._lock:
+            self._index = None
+            for path in paths:
+                for suffix in ("", "-wal", "-shm"):
+                    Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _with_pinned(index: Index, matches: list[Match], least: float, tokens: int) -> list[Bullet]:
+    relevant = [match.position for match in matches if match.relevance >= least]
+    return fit(index.bullets([*index.pinned(_MOST_PINNED), *relevant]).values(), tokens)

@@ -11,6 +11,7 @@ Tag = Literal["helpful", "harmful", "neutral"]
 Evidence = Literal["self-judged", "feedback", "verified"]
 Status = Literal["active", "removed", "retired", "archived"]
 
+COUNTERS = ("helpful", "harmful", "neutral", "doubted")
 STRENGTH: dict[Evidence, int] = {"self-judged": 0, "feedback": 1, "verified": 2}
 
 
@@ -51,6 +52,11 @@ class Bullet(BaseModel):
     revision: PositiveInt = Field(
         default=1, description="Rises when the text or the status changes, and not with a tag."
     )
+
+    @property
+    def texts(self) -> list[str]:
+        """What a question is matched against."""
+        return [self.content, *(source.question for source in self.sources)]
 
 
 class PlaybookDocument(BaseModel):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from ace_agent.schemas.bullet import Evidence
-from ace_agent.schemas.text import Text
+from ace_agent.schemas.text import Text, says
 
 
 class Feedback(BaseModel):
@@ -42,13 +42,26 @@ class Experience(BaseModel):
         return "feedback" if self.feedback else "self-judged"
 
     @property
+    def correct_answer(self) -> str | None:
+        return self.feedback.correct_answer if self.feedback else None
+
+    @property
     def was_right(self) -> bool | None:
         """What the feedback says of the answer, if it says."""
-        if self.feedback and self.feedback.correct_answer is not None:
-            return _words(self.feedback.correct_answer) == _words(self.answer)
         if self.feedback and self.feedback.score is not None:
             return self.feedback.score >= 0.5
-        return None
+        return None if self.correct_answer is None else says(self.answer, self.correct_answer)
+
+    def summary(self) -> dict[str, str]:
+        """Labelled parts, for a person to read."""
+        parts = {
+            "question": self.task,
+            "answer": self.answer,
+            "correct answer": self.correct_answer,
+            "comment": self.feedback and self.feedback.comment,
+            "verdict": {True: "right", False: "wrong", None: None}[self.was_right],
+        }
+        return {label: text for label, text in parts.items() if text}
 
     def with_feedback(self, feedback: Feedback) -> "Experience":
         """A follow-up whose id depends on the feedback, so that a repeat counts once."""
@@ -56,7 +69,3 @@ class Experience(BaseModel):
         return self.model_copy(
             update={"id": f"{self.id}/{digest}", "feedback": feedback, "follows": self.id}
         )
-
-
-def _words(text: str) -> list[str]:
-    return text.casefold().split()

@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    OnErrorOmit,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from ace_agent.schemas.bullet import Tag
 from ace_agent.schemas.text import Text
@@ -53,7 +63,7 @@ class Reflection(Reply):
     root_cause_analysis: Text = ""
     correct_approach: Text = ""
     key_insight: Text
-    bullet_tags: list[BulletTag] = []
+    bullet_tags: list[OnErrorOmit[BulletTag]] = []
 
 
 class DeltaOperation(Reply):
@@ -64,10 +74,20 @@ class DeltaOperation(Reply):
     section: Text = ""
     content: Text | None = None
     bullet_id: BulletId | None = None
+    merged_into: BulletId | None = Field(
+        default=None, description="For REMOVE: the bullet that takes its counters and sources."
+    )
+
+
+def _or_malformed(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return DeltaOperation(type="OPERATION")  # refused alone when the delta is applied
 
 
 class DeltaBatch(Reply):
     """A few changes to a playbook, possibly none."""
 
     reasoning: Text = ""
-    operations: list[DeltaOperation]
+    operations: list[Annotated[DeltaOperation, WrapValidator(_or_malformed)]]

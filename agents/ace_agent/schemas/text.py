@@ -22,6 +22,14 @@ def clip(text: str, limit: int) -> str:
     return text[: limit - len(gap) - tail] + gap + text[len(text) - tail :]
 
 
+def says(text: str, phrase: str) -> bool:
+    """Whether the text holds the phrase as whole words, case, spacing and emphasis aside."""
+    text, phrase = (" ".join(re.sub("[*`]", "", t).casefold().split()) for t in (text, phrase))
+    body = re.escape(phrase.rstrip(".!。") or phrase)
+    # ASCII, because Chinese and Japanese have no spaces. 4 is not in 4.5, 1,004 or -4.
+    return bool(re.search(rf"(?<![\w-])(?<!\d[.,]){body}(?![\w-]|[.,]\d)", text, re.ASCII))
+
+
 def _as_text(value: Any) -> Any:
     if isinstance(value, int | float):
         return str(value)

@@ -5,17 +5,18 @@ import logging
 import socket
 import sys
 import threading
+from contextlib import suppress
 
 import uvicorn
 
 from ace_agent.errors import AceError, InputError
 from ace_agent.models.choice import choose_model, describe_models
+from ace_agent.models.embeddings import Embedder
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.local.server import require_local_extra, start_local_model
 from ace_agent.playbook.markdown import count
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings
-from ace_agent.store.database import Database
 from ace_agent.store.playbooks import StoredPlaybook
 
 logger = logging.getLogger(__name__)
@@ -23,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
     local_models = _local_models(settings)
-    database = Database(settings)
-    head = StoredPlaybook(database, settings.playbook).head()
+    stored = StoredPlaybook.of(settings)
+    head, database = stored.head(), stored.database
     database.close()
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
@@ -69,6 +70,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _load(sources: list[str], settings: Settings) -> None:
+    if (embedder := Embedder.of(settings)) and embedder.choice.is_embedded:
+        with suppress(AceError):  # the embedder has said why
+            embedder.embed_query("Warm up.")
     for source in sources:
         try:
             start_local_model(source, settings.home)

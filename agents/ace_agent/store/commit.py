@@ -7,9 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ace_agent.playbook.changes import Change
+from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
+from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.store import tables
 from ace_agent.store.head import Head
@@ -29,15 +30,12 @@ def write_commit(
     before: dict[str, Bullet],
     edited: Playbook,
     *,
+    scoring: Scoring,
     reason: str,
     experience_id: str | None,
     stage: str | None,
 ) -> Commit:
-    changes = [
-        Change(before.get(bullet.id), bullet)
-        for bullet in edited.bullets(include_inactive=True)
-        if bullet is not before.get(bullet.id)
-    ]
+    changes = changes_between(before, edited.bullets(include_inactive=True))
     if not changes:
         return Commit(head.version)
     version, stamp = head.version + 1, uuid.uuid4().hex
@@ -54,7 +52,7 @@ def write_commit(
         },
     )
     connection.execute(tables.changes.insert(), [key | _log_row(change) for change in changes])
-    _write_bullets(connection, head, version, changes)
+    _write_bullets(connection, head, version, changes, scoring)
     growth = sum(_is_active(change.after) - _is_active(change.before) for change in changes)
     connection.execute(
         tables.playbooks.update().where(tables.playbooks.c.id == head.id),
@@ -69,30 +67,36 @@ def write_commit(
 
 
 def _write_bullets(
-    connection: sa.Connection, head: Head, version: int, changes: list[Change]
+    connection: sa.Connection, head: Head, version: int, changes: list[Change], scoring: Scoring
 ) -> None:
     table = tables.bullets
     ours = table.c.playbook_id == head.id
     if added := [change.after for change in changes if change.before is None]:
         last = connection.scalar(sa.select(sa.func.max(table.c.position)).where(ours)) or 0
         rows = [
-            {"playbook_id": head.id, "id": b.id, "position": position, **_columns(b, version)}
+            {
+                "playbook_id": head.id,
+                "id": b.id,
+                "position": position,
+                **_columns(b, version, scoring),
+            }
             for position, b in enumerate(added, last + 1)
         ]
         connection.execute(table.insert(), rows)
     if edited := [change.after for change in changes if change.before]:
         connection.execute(
             table.update().where(ours, table.c.id == sa.bindparam("bullet_id")),
-            [{"bullet_id": b.id, **_columns(b, version)} for b in edited],
+            [{"bullet_id": b.id, **_columns(b, version, scoring)} for b in edited],
         )
 
 
-def _columns(bullet: Bullet, version: int) -> dict[str, Any]:
+def _columns(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
     return {
         "version": version,
         "status": bullet.status,
         "section": bullet.section,
         "text_key": text_key(bullet.content),
+        "standing": scoring.standing(bullet),
         "data": bullet.model_dump(mode="json"),
     }
 

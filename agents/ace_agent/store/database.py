@@ -1,6 +1,7 @@
 """Connections, transactions and schema upgrades. Everything here blocks: call it in a thread."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -110,7 +111,7 @@ def _sqlite_path(settings: Settings) -> Path:
         url = None
     if not url or url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise SettingsError("ACE_DATABASE_URL must name a file, as in sqlite:////data/ace.db.")
-    return Path(str(url.database)).expanduser().absolute()
+    return Path(os.path.expanduser(str(url.database))).absolute()  # noqa: PTH111 (never raises)
 
 
 def _configure_connection(connection: sqlite3.Connection, _record: Any) -> None:

@@ -73,6 +73,23 @@ class Experiences:
             data = connection.scalar(query)
         return Experience.model_validate(data) if data else None
 
+    def recent_tasks(self, limit: int) -> list[str]:
+        """Oldest first."""
+        query = sa.select(experiences.c.data["task"].as_string()).where(self._ours)
+        with self._database.reading() as connection:
+            newest = connection.scalars(
+                query.order_by(experiences.c.created_at.desc()).limit(limit)
+            )
+            return list(newest)[::-1]
+
+    def seconds_held(self, experience_id: str | None = None) -> list[float]:
+        """The rest of each lease on unfinished work, whose holder may be alive or dead."""
+        query = sa.select(experiences.c.leased_until).where(self._ours, _UNFINISHED, ~_unleased())
+        if experience_id:
+            query = query.where(experiences.c.id == experience_id)
+        with self._database.reading() as connection:
+            return [until - time.time() for until in connection.scalars(query)]
+
     def claim(self, lease_seconds: float, *, skip: Collection[str] = ()) -> Work | None:
         """Lease the oldest unfinished experience that nobody holds."""
         with self._database.writing() as connection:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from ace_agent.store.database import Database
 from ace_agent.store.tables import playbooks
 
 
@@ -24,6 +25,12 @@ class Head:
 def read_head(connection: sa.Connection, name: str) -> Head:
     row = connection.execute(playbooks.select().where(playbooks.c.name == name)).mappings().first()
     return Head(**row) if row else Head(name)
+
+
+def all_heads(database: Database) -> list[Head]:
+    with database.reading() as connection:
+        rows = connection.execute(playbooks.select().order_by(playbooks.c.name))
+        return [Head(**row) for row in rows.mappings()]
 
 
 def ensure_head(connection: sa.Connection, name: str) -> Head:

@@ -8,14 +8,19 @@ import sqlalchemy as sa
 
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
+from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.text import storable
+from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit, write_commit
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, Progress, advance
 from ace_agent.store.head import Head, ensure_head, playbook_id, read_head
-from ace_agent.store.tables import bullets, changes, commits
+from ace_agent.store.history import History
+from ace_agent.store.tables import bullets, commits
 
 _IDS_PER_QUERY = 500
+_BULK = 50
 
 
 @dataclass
@@ -36,10 +41,18 @@ class Updates:
 
 
 class StoredPlaybook:
-    def __init__(self, database: Database, name: str) -> None:
+    OVER_SIZE = "among the weakest, beyond ACE_MAX_BULLETS"
+
+    def __init__(self, database: Database, name: str, scoring: Scoring) -> None:
         self.database = database
         self.name = name
+        self.scoring = scoring
         self.experiences = Experiences(database, name)
+        self.history = History(database, name)
+
+    @staticmethod
+    def of(settings: Settings) -> "StoredPlaybook":
+        return StoredPlaybook(Database(settings), settings.playbook, Scoring.of(settings))
 
     def head(self) -> Head:
         with self.database.reading() as connection:
@@ -52,13 +65,14 @@ class StoredPlaybook:
             found = _read(connection, _of(head).order_by(bullets.c.position))
         return Playbook(found, next_id=head.next_id, version=head.version)
 
-    def get(self, ids: Collection[str]) -> list[Bullet]:
-        """Those of the bullets that are active, in the order asked."""
+    def get(self, ids: Collection[str], *, include_inactive: bool = False) -> list[Bullet]:
+        """Those of the bullets that exist, in the order asked."""
         if not ids:
             return []
         with self.database.reading() as connection:
             found = _lookup(connection, read_head(connection, self.name), bullets.c.id, ids)
-        return [found[i] for i in ids if i in found and found[i].status == "active"]
+        known = (found[i] for i in ids if i in found)
+        return [bullet for bullet in known if include_inactive or bullet.status == "active"]
 
     def newest(self, limit: int, *, skip: int = 0) -> tuple[Head, list[Bullet]]:
         """Active bullets, newest first."""
@@ -79,20 +93,14 @@ class StoredPlaybook:
         with self.database.reading() as connection:
             return {row[0]: row[1] for row in connection.execute(query)}
 
-    def added_by(self, experience_id: str) -> list[str]:
-        """The ids of the bullets that an experience added."""
-        query = sa.select(changes.c.bullet_id).join(
-            commits,
-            (commits.c.playbook_id == changes.c.playbook_id)
-            & (commits.c.version == changes.c.version),
-        )
-        query = query.where(
-            commits.c.playbook_id == playbook_id(self.name),
-            commits.c.experience_id == experience_id,
-            changes.c.kind == "add",
+    def inactive_counts(self) -> dict[str, int]:
+        query = (
+            sa.select(bullets.c.status, sa.func.count())
+            .where(bullets.c.playbook_id == playbook_id(self.name), bullets.c.status != "active")
+            .group_by(bullets.c.status)
         )
         with self.database.reading() as connection:
-            return list(connection.scalars(query))
+            return {row[0]: row[1] for row in connection.execute(query)}
 
     @contextmanager
     def updates_since(self, version: int, stamp: str) -> Iterator[Updates]:
@@ -115,6 +123,7 @@ class StoredPlaybook:
         *,
         ids: Collection[str] = (),
         texts: Iterable[str] = (),
+        all_active: bool = False,
         progress: Progress | None = None,
     ) -> Iterator[Draft]:
         """Edit in one transaction; an exception undoes it all.
@@ -132,18 +141,45 @@ class StoredPlaybook:
                 advance(connection, head, progress)
             before = _lookup(connection, head, bullets.c.id, ids)
             before |= _lookup(connection, head, bullets.c.text_key, keys)
+            if all_active:
+                query = _of(head).where(bullets.c.status == "active").order_by(bullets.c.position)
+                before |= {bullet.id: bullet for bullet in _read(connection, query)}
             playbook = Playbook(before.values(), next_id=head.next_id, version=head.version)
             draft = Draft(playbook, Commit(head.version))
             yield draft
+            self._archive_excess(connection, head, before, playbook)
             draft.commit = write_commit(
                 connection,
                 head,
                 before,
                 playbook,
+                scoring=self.scoring,
                 reason=reason,
                 experience_id=progress.experience_id if progress else None,
                 stage=progress.stage if progress else None,
             )
+
+    def _archive_excess(
+        self, connection: sa.Connection, head: Head, before: dict[str, Bullet], edited: Playbook
+    ) -> None:
+        """Bullets that the edit has in hand go last, so that a new lesson gets its chance."""
+        in_hand = edited.bullets()
+        growth = len(in_hand) - sum(bullet.status == "active" for bullet in before.values())
+        excess = head.active + growth - self.scoring.max_bullets
+        if excess <= 0 or growth <= 0:
+            return
+        query = _of(head).where(bullets.c.standing.is_not(None))
+        query = query.order_by(bullets.c.standing, bullets.c.version, bullets.c.position)
+        weakest = _read(connection, query.limit(excess + len(before)))
+        weakest = [bullet for bullet in weakest if bullet.id not in before]
+        arrivals = [bullet for bullet in in_hand if not bullet.pinned]
+        # In a bulk edit, though, they compete on their record like the rest.
+        if len(in_hand) > _BULK or len(weakest) < excess:
+            weakest = sorted([*weakest, *arrivals], key=lambda b: self.scoring.standing(b) or 0)
+        for bullet in weakest[:excess]:
+            if not edited.get_bullet(bullet.id):
+                before[bullet.id] = edited.put_bullet(bullet)
+            edited.remove_bullet(bullet.id, status="archived", note=self.OVER_SIZE)
 
 
 def _of(head: Head) -> sa.Select[object]:
@@ -157,7 +193,7 @@ def _read(connection: sa.Connection, query: sa.Select[object]) -> list[Bullet]:
 def _lookup(
     connection: sa.Connection, head: Head, column: sa.ColumnElement[str], values: Collection[str]
 ) -> dict[str, Bullet]:
-    wanted, found = list(values), []
+    wanted, found = [storable(value) for value in values], []
     for start in range(0, len(wanted), _IDS_PER_QUERY):
         batch = wanted[start : start + _IDS_PER_QUERY]
         found += _read(connection, _of(head).where(column.in_(batch)))

@@ -41,10 +41,12 @@ bullets = Table(
     Column("status", Text, nullable=False),
     Column("section", Text, nullable=False),
     Column("text_key", Text, nullable=False),
+    Column("standing", Double),  # see Scoring.standing
     Column("data", JSON, nullable=False),  # the whole Bullet; the columns above are for lookups
     Index("ace_bullets_by_position", "playbook_id", "position", unique=True),
     Index("ace_bullets_by_status", "playbook_id", "status", "position"),
     Index("ace_bullets_by_version", "playbook_id", "version"),
+    Index("ace_bullets_by_standing", "playbook_id", "standing", "version", "position"),
     Index("ace_bullets_by_text", "playbook_id", "text_key"),
 )
 
@@ -88,4 +90,5 @@ experiences = Table(
     Column("leased_until", Double, nullable=False),  # Unix time; in the past when nobody holds it
     Column("error", Text),
     Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
+    Index("ace_experiences_by_time", "playbook_id", "created_at"),
 )

@@ -63,3 +63,11 @@ class Curator(RoleAgent):
         ]
         others = [bullet for bullet in related if bullet.id not in must_see]
         return [*playbook.get(must_see), *fit(others, tokens)]
+
+
+class GroupCurator(Curator):
+    """Judges a group of bullets that look alike."""
+
+    async def brief(self, turn: Turn) -> Brief | None:
+        bullets = await asyncio.to_thread(self.resources.playbook.get, turn.must_see)
+        return Brief(bullets, {}, template="refine")

@@ -19,6 +19,8 @@ from ace_agent.sub_agents.turn import Question, Turn
 
 logger = logging.getLogger(__name__)
 
+_FEW = 3
+
 
 class Generator(RoleAgent):
     """Answers the question, using the playbook."""
@@ -81,9 +83,11 @@ class Generator(RoleAgent):
         event.content = types.ModelContent(markdown.plain(problem))
 
     def _select(self, question: Question) -> list[Bullet]:
-        budget = self.resources.settings.token_budget or self.choice.capacity.playbook_tokens
+        retriever, budget = self.resources.retriever, self.resources.token_budget
         try:
-            return self.resources.retriever.select(question.text, budget)
+            if self.choice.is_embedded and not self.resources.settings.token_budget:
+                return retriever.select_few(question.text, budget, _FEW)
+            return retriever.select(question.text, budget)
         except StoreError as error:
             logger.warning("Answering without the playbook. %s", error)
             return []

@@ -36,6 +36,7 @@ class Brief:
     bullets: list[Bullet]
     values: dict[str, Any]
     narrowed: dict[str, Schema] = field(default_factory=dict)
+    template: str | None = None  # if not the role's own
 
 
 class RoleAgent(LlmAgent):
@@ -99,7 +100,9 @@ class RoleAgent(LlmAgent):
                 return
             ctx.session.state[_BRIEF] = (
                 self.resources.prompts.system(self.role, with_examples=self.choice.is_embedded),
-                self.resources.prompts.task(self.role, bullets=brief.bullets, **brief.values),
+                self.resources.prompts.task(
+                    brief.template or self.role, bullets=brief.bullets, **brief.values
+                ),
                 reply_schema(self.reply_type, brief.narrowed),
             )
         except AceError as error:

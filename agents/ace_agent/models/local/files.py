@@ -81,12 +81,12 @@ def _prepare(source: str, folder: Path) -> Path:
     repository, wanted = match.groups()
     names = list_repo_files(repository)
     if ggufs := _choose_gguf(names, wanted):
-        return _download(repository, ggufs)[0]
+        return download(repository, ggufs)[0]
     if wanted:
         raise ModelError(f"{repository} has no GGUF file that matches {wanted}.")
-    check_convertible(_download(repository, ["config.json"])[0].parent)
+    check_convertible(download(repository, ["config.json"])[0].parent)
     needed = [n for n in names if n in _BESIDE_WEIGHTS or re.fullmatch(r"model.*\.safetensors", n)]
-    return _convert(_download(repository, needed)[0].parent, folder)
+    return _convert(download(repository, needed)[0].parent, folder)
 
 
 def _choose_gguf(names: list[str], wanted: str | None) -> list[str]:
@@ -102,7 +102,7 @@ def _unsharded(name: str) -> str:
     return re.sub(r"-\d{5}-of-\d{5}", "", name)
 
 
-def _download(repository: str, names: list[str]) -> list[Path]:
+def download(repository: str, names: list[str]) -> list[Path]:
     """Into Hugging Face's own cache, which shows progress and publishes only whole files."""
     from huggingface_hub import hf_hub_download
 

@@ -52,7 +52,7 @@ def _start(path: Path) -> LocalServer:
     params.n_ctx = CONTEXT_TOKENS
     params.n_parallel = 1
     params.cache_ram_mib = 1024  # keeps each role's prompt prefix between its calls
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = thread_count()
     params.ui = False
     params.endpoint_slots = False
     params.verbosity = 0
@@ -63,7 +63,7 @@ def _start(path: Path) -> LocalServer:
     return LocalServer(f"{server.listening_address}/v1", api_key, server)
 
 
-def _threads() -> int:
+def thread_count() -> int:
     # llama.cpp counts the host's cores, even in a container that may use two.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 8)

@@ -31,7 +31,9 @@ def upgrade() -> None:
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("section", sa.Text, nullable=False),
         sa.Column("text_key", sa.Text, nullable=False),
+        sa.Column("standing", sa.Double),
         sa.Column("data", sa.JSON, nullable=False),
+        sa.Index("ace_bullets_by_standing", "playbook_id", "standing", "version", "position"),
         sa.Index("ace_bullets_by_position", "playbook_id", "position", unique=True),
         sa.Index("ace_bullets_by_status", "playbook_id", "status", "position"),
         sa.Index("ace_bullets_by_version", "playbook_id", "version"),
@@ -72,4 +74,5 @@ def upgrade() -> None:
         sa.Column("leased_until", sa.Double, nullable=False),
         sa.Column("error", sa.Text),
         sa.Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
+        sa.Index("ace_experiences_by_time", "playbook_id", "created_at"),
     )

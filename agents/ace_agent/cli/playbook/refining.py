@@ -1,0 +1,73 @@
+"""`ace playbook refine`."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.playbook.shared import changes_json
+from ace_agent.cli.terminal import note, progress_bar, say, say_json
+from ace_agent.errors import ModelError
+from ace_agent.playbook import render
+from ace_agent.playbook.markdown import count
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from ace_agent.learning.commits import Outcome
+
+app = typer.Typer()
+_FAILURES_IN_A_ROW = 3
+
+
+@app.command()
+def refine(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show, and change nothing.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="The most groups to look at.")] = 1000,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Have the Curator merge repeats and settle contradictions: one call per similar group."""
+    outcomes = asyncio.run(_refine(load_settings(playbook=playbook), dry_run, limit))
+    changes = [change for outcome in outcomes for change in outcome.changes]
+    if as_json:
+        say_json({"groups": len(outcomes), "dry_run": dry_run, "changes": changes_json(changes)})
+    elif changes:
+        say(render.diff(changes))
+    for refusal in (refusal for outcome in outcomes for refusal in outcome.refused):
+        note(str(refusal))
+    merged = count(sum(change.kind == "remove" for change in changes), "bullet")
+    verb = "would merge" if dry_run else "merged"
+    note(f"{count(len(outcomes), 'similar group')}; {verb} {merged}.")
+    if len(outcomes) == limit:
+        note("There may be more: raise --limit.")
+    if failures := [outcome.failure for outcome in outcomes if outcome.failure]:
+        raise ModelError(f"{count(len(failures), 'group')} failed. {failures[-1]}")
+
+
+async def _refine(settings: Settings, dry_run: bool, limit: int) -> "list[Outcome]":
+    from ace_agent.learning.refine import refine
+    from ace_agent.sub_agents.resources import Resources
+
+    resources, outcomes = Resources(settings), []
+    with progress_bar() as bar:
+
+        def track(bullets: list[Bullet]) -> Iterable[Bullet]:
+            task, total = bar.add_task("Refining", total=len(bullets)), len(bullets)
+            resources.retriever.embed_all(
+                lambda left: bar.update(task, description="Embedding", completed=total - left)
+            )
+            for done, bullet in enumerate(bullets, 1):
+                bar.update(task, description="Refining", completed=done)
+                yield bullet
+
+        async with aclosing(refine(resources, dry_run=dry_run, track=track)) as results:
+            async for outcome in results:
+                outcomes.append(outcome)
+                failed = sum(bool(last.failure) for last in outcomes[-_FAILURES_IN_A_ROW:])
+                if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW:
+                    break
+    return outcomes

@@ -1,0 +1,79 @@
+"""What the playbook commands have in common."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.errors import InputError
+from ace_agent.models.choice import token_budget
+from ace_agent.playbook import render
+from ace_agent.playbook.budget import bullet_tokens, over_budget
+from ace_agent.playbook.changes import Change
+from ace_agent.retrieval.retriever import Retriever
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.settings import load_settings
+from ace_agent.store.commit import Commit
+from ace_agent.store.playbooks import StoredPlaybook
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A bullet's id.")]
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="The bullets' ids.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
+_DIFF_SHOWN = 20
+
+
+class Opened:
+    def __init__(self, playbook: str | None) -> None:
+        self.settings = load_settings(playbook=playbook)
+        self.stored = StoredPlaybook.of(self.settings)
+        self.retriever = Retriever(self.stored, self.settings)
+
+    def bullet(self, bullet_id: str) -> Bullet:
+        found = self.stored.get([bullet_id], include_inactive=True)
+        if not found:
+            raise InputError(f"The playbook {self.stored.name} has no bullet {bullet_id[:60]}.")
+        return found[0]
+
+    def report(self, commit: Commit, as_json: bool) -> None:
+        if as_json:
+            say_json({"version": commit.version, "changes": changes_json(commit.changes)})
+        elif not commit.changes:
+            say("Nothing changed.")
+        else:
+            say(render.diff(commit.changes[:_DIFF_SHOWN]))
+            if more := len(commit.changes[_DIFF_SHOWN:]):
+                say(f"… and {more:,} more: `ace playbook diff` shows them all.")
+        self.finish(commit)
+
+    def finish(self, commit: Commit) -> None:
+        if not commit.changes:
+            return
+        note(f"Now version {commit.version}. Undo: ace playbook rollback {commit.version - 1}")
+        budget = token_budget(self.settings)
+        for warning in over_budget(commit.changes, budget):
+            note(warning)
+        if any(change.after.pinned for change in commit.changes):
+            pinned = sum(map(bullet_tokens, self.retriever.pinned()))
+            if pinned > budget:
+                note(f"Pinned bullets take {pinned:,} tokens, and only {budget:,} are served.")
+        self.retriever.refresh()
+
+
+def changes_json(changes: Iterable[Change]) -> list[dict[str, Any]]:
+    return [
+        {
+            "kind": change.kind,
+            "before": change.before and change.before.model_dump(mode="json"),
+            "after": change.after.model_dump(mode="json"),
+        }
+        for change in changes
+    ]
+
+
+def say_bullets(bullets: Sequence[Bullet], as_json: bool) -> None:
+    if as_json:
+        say_json([bullet.model_dump(mode="json") for bullet in bullets])
+        return
+    for bullet in bullets:
+        say(f"{render.bullet_line(bullet)}\n    {bullet.section}: {render.record(bullet)}")

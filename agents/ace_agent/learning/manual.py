@@ -1,0 +1,90 @@
+"""What a person may do to a playbook. Each action is one commit, and blocks."""
+
+from collections.abc import Sequence
+
+from ace_agent.errors import InputError
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.formats import PlaybookFile
+from ace_agent.playbook.importing import Imported, import_bullets, with_safe_sources
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.store.commit import Commit
+from ace_agent.store.playbooks import StoredPlaybook
+
+_CONTENT = set(Bullet.model_fields) - {"id", "revision", "updated_at"}
+
+
+def add(stored: StoredPlaybook, content: str, section: str, *, pinned: bool) -> Commit:
+    with stored.editing("add", texts=[content]) as draft:
+        bullet = draft.playbook.add_bullet(section, content, evidence="feedback")
+        draft.playbook.amend_bullet(bullet, pinned=pinned or bullet.pinned)
+    return draft.commit
+
+
+def edit(
+    stored: StoredPlaybook, bullet_id: str, content: str | None, section: str | None
+) -> Commit:
+    with stored.editing("edit", ids=[bullet_id], texts=[content or ""]) as draft:
+        bullet = draft.playbook.require_bullet(bullet_id)
+        content = bullet.content if content is None else content
+        evidence = bullet.evidence if content == bullet.content else "feedback"
+        draft.playbook.update_bullet(bullet_id, content, section=section, evidence=evidence)
+    return draft.commit
+
+
+def remove(stored: StoredPlaybook, ids: Sequence[str]) -> Commit:
+    with stored.editing("remove", ids=ids) as draft:
+        for bullet_id in dict.fromkeys(ids):
+            draft.playbook.remove_bullet(bullet_id, note="removed by a person")
+    return draft.commit
+
+
+def restore(stored: StoredPlaybook, ids: Sequence[str]) -> Commit:
+    texts = [bullet.content for bullet in stored.get(ids, include_inactive=True)]
+    with stored.editing("restore", ids=ids, texts=texts) as draft:
+        for bullet_id in dict.fromkeys(ids):
+            draft.playbook.restore_bullet(bullet_id)
+    return draft.commit
+
+
+def pin(stored: StoredPlaybook, ids: Sequence[str], *, pinned: bool) -> Commit:
+    with stored.editing("pin" if pinned else "unpin", ids=ids) as draft:
+        for bullet_id in ids:
+            draft.playbook.amend_bullet(draft.playbook.require_bullet(bullet_id), pinned=pinned)
+    return draft.commit
+
+
+def clear(stored: StoredPlaybook) -> Commit:
+    with stored.editing("clear", all_active=True) as draft:
+        for bullet in draft.playbook.bullets():
+            draft.playbook.remove_bullet(bullet.id, status="archived", note="cleared")
+    return draft.commit
+
+
+def rollback(stored: StoredPlaybook, version: int) -> Commit:
+    """Make the playbook what it was at `version`, by a new commit."""
+    for _ in range(10):
+        latest = stored.head().version
+        since = stored.history.between(version, latest)
+        ids = [change.after.id for change in since]
+        with stored.editing(f"rollback to {version}", ids=ids) as draft:
+            is_current = draft.playbook.version == latest
+            for change in since if is_current else []:
+                draft.playbook.amend_bullet(change.after, **_undone(change))
+        if is_current:
+            return draft.commit
+    raise InputError("The playbook keeps changing. Stop what is learning, then roll back.")
+
+
+def import_file(stored: StoredPlaybook, file: PlaybookFile) -> tuple[Imported, Commit]:
+    ids, texts = [b.id for b in file.bullets], [b.content for b in file.bullets]
+    bullets = [with_safe_sources(bullet) for bullet in file.bullets]
+    with stored.editing("import", ids=ids, texts=texts) as draft:
+        imported = import_bullets(draft.playbook, bullets, file.next_id)
+    return imported, draft.commit
+
+
+def _undone(change: Change) -> dict[str, object]:
+    if change.before:
+        return {name: getattr(change.before, name) for name in _CONTENT}
+    # A bullet that was retired since was not retired then, and may be learned again.
+    return {"status": "removed", "note": "rolled back"}

@@ -1,0 +1,76 @@
+"""Taking secrets and personal details out of text. Patterns catch common forms, not all."""
+
+import re
+from collections.abc import Callable
+
+_PREFIXED_KEY = r"""(?<![\w-])(?:
+      (?:sk|pk|rk)[-_](?=[\w-]*[0-9A-Z])[\w-]{16,}
+    | (?:gh[pousr]|github_pat|hf|npm|whsec|gsk)_[A-Za-z0-9_]{20,}
+    | (?:glpat|xox[abeprs]|xapp|tvly|pypi|GOCSPX)-[\w-]{10,}
+    | (?:AKIA|ASIA)[0-9A-Z]{16}\b
+    | AIza[\w-]{20,}
+    | ya29\.[\w.-]{20,}
+    | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*
+)"""
+_NAMED_SECRET = r"""(?ix)
+    ( (?:(?:api|access|secret|private|account)[_\ -]?key|secret|token|password|passwd|pwd)
+      (?:\\?["'])?[\ \t]{0,3}(?:[:=]|\bis\b)[\ \t]{0,3}(?:\\?["'])? )
+    ( [^\s"'\\,;&]{6,} )"""
+_PHONE = r"""(?x)(?<![\w.,$€£/+-])(?:
+      \+[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}
+    | (?:1[ .-])?(?:\(\d{3}\)[ ]?\d{3}[ .-]|\d{3}([ .-])\d{3}\1|\d{3}[ ]\d{3}-)\d{4}
+    | \(?0\d{1,4}\)?(?:[ -]\d{2,8}){1,4}
+    | 0[1-9]\d{8,9}
+    | 1[3-9]\d([ -])\d{4}\2\d{4}
+)(?![\w]|[.,-]\d)"""
+_NAMED_PHONE = (
+    r"(?i)(\b(?:phone|mobile|tel|call|text)\b[a-z :.]{0,16}|电话\D{0,3}|手机\D{0,3})\d{10,13}\b"
+)
+_CARD = r"""(?ax)(?<![\w.])[2-6]\d{3}
+    (?: \d{9,15} | ([ -])\d{4}\1\d{4}\1\d{4} | ([ -])\d{6}\2\d{4,5} )(?!\w|\.\d)"""
+
+
+def _named_secret(match: re.Match[str]) -> str:
+    name, value = match.groups()
+    # "password: required", "token=os.environ[…]" and "token: $TOKEN" hold no secret.
+    is_code = re.match(r"[$<{\[%]|[A-Za-z_.]+[(\[]", value)
+    is_assigned = name.endswith(("=", '"', "'")) and not re.fullmatch(
+        r"[a-z]+[_.][a-z_.]+\)?", value
+    )
+    looks_random = re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]", value)
+    return f"{name}[secret]" if not is_code and (is_assigned or looks_random) else match[0]
+
+
+def _card(match: re.Match[str]) -> str:
+    digits = [int(digit) for digit in reversed(match[0]) if digit.isdigit()]
+    checksum = sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    is_card = checksum % 10 == 0 or not match[0].isdigit()
+    return "[card]" if is_card else match[0]
+
+
+def _phone(match: re.Match[str]) -> str:
+    is_long_enough = sum(character.isdigit() for character in match[0]) >= 9
+    is_date = re.match(r"\d\d-\d\d-\d{4}\b", match[0])
+    return "[phone]" if is_long_enough and not is_date else match[0]
+
+
+_RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
+    (re.compile(r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]+-----|\Z)"), "[key]"),
+    (re.compile(r"(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)"), "[secret]"),
+    (re.compile(_PREFIXED_KEY, re.VERBOSE | re.ASCII), "[key]"),
+    (re.compile(r"\b(Bearer|Basic) (?=[\w.~+/-]*[\d=])[\w.~+/-]{12,}=*"), r"\1 [key]"),
+    (re.compile(_NAMED_SECRET), _named_secret),
+    (
+        re.compile(r"(?a)(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}"),
+        "[email]",
+    ),
+    (re.compile(_CARD), _card),
+    (re.compile(_PHONE, re.ASCII), _phone),
+    (re.compile(_NAMED_PHONE, re.ASCII), r"\1[phone]"),
+]
+
+
+def redact(text: str) -> str:
+    for pattern, replacement in _RULES:
+        text = pattern.sub(replacement, text)
+    return text

@@ -1,0 +1,65 @@
+"""Finding what sets a long question apart from the others."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable
+from itertools import groupby
+
+from ace_agent.retrieval.terms import UNSPACED
+from ace_agent.schemas.text import clip
+
+_LONG = 400  # characters
+_COMPARED_CHARS = 30_000
+_RUN = 6  # words in a row that count as a shared passage
+REMEMBERED = 12
+_WORD = re.compile(f"\\W*(?:[{UNSPACED}]|[^\\W{UNSPACED}]+|$)")
+
+
+class Boilerplate:
+    """Passages that recent long questions share, wherever in them they stand."""
+
+    def __init__(self, earlier_questions: Callable[[], Iterable[str]]) -> None:
+        self._earlier_questions = earlier_questions
+        self._recent: dict[int, set[int]] = {}
+        self._lock = threading.Lock()
+
+    def strip(self, question: str) -> str:
+        if len(question) < _LONG:
+            return question
+        words = _words(question)
+        runs = _runs(words)
+        with self._lock:
+            if not self._recent:
+                for earlier in self._earlier_questions():
+                    if len(earlier) >= _LONG:
+                        self._remember(_runs(_words(earlier)))
+            others = self._remember(runs)
+        # One other question may simply be a similar one; two make it a template.
+        enough = min(2, len(others)) or 1
+        is_shared = [False] * len(words)
+        for start, run in enumerate(runs):
+            if sum(run in other for other in others) >= enough:
+                is_shared[start : start + _RUN] = [True] * _RUN
+        passages = groupby(zip(is_shared, words, strict=True), key=lambda pair: pair[0])
+        own = ["".join(word for _, word in group) for shared, group in passages if not shared]
+        text = " ".join(passage.strip() for passage in own)
+        return text if re.search(r"\w", text) else "".join(words)
+
+    def _remember(self, runs: list[int]) -> list[set[int]]:
+        """Returns the other questions."""
+        key = hash(tuple(runs))
+        self._recent.pop(key, None)
+        others = list(self._recent.values())
+        self._recent[key] = set(runs)
+        if len(self._recent) > REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+        return others
+
+
+def _words(text: str) -> list[str]:
+    """Each with the punctuation before it, so that joining them gives the text."""
+    return [word for word in _WORD.findall(clip(text, _COMPARED_CHARS)) if word]
+
+
+def _runs(words: list[str]) -> list[int]:
+    return [hash(tuple(words[start : start + _RUN])) for start in range(len(words) - _RUN + 1)]

@@ -1,0 +1,114 @@
+"""Reading the change log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from ace_agent.errors import InputError
+from ace_agent.playbook.changes import Change, ChangeKind
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.store.database import Database
+from ace_agent.store.head import playbook_id, read_head
+from ace_agent.store.tables import bullets, changes, commits
+
+
+@dataclass(frozen=True)
+class CommitSummary:
+    version: int
+    created_at: str
+    reason: str
+    experience_id: str | None
+    changes: dict[str, int]  # by kind
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """What one commit did to one bullet. `before` and `after` hold the fields that changed."""
+
+    version: int
+    created_at: str
+    reason: str
+    experience_id: str | None
+    bullet_id: str
+    kind: ChangeKind
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+_COMMIT = (commits.c.version, commits.c.created_at, commits.c.reason, commits.c.experience_id)
+
+
+class History:
+    def __init__(self, database: Database, playbook: str) -> None:
+        self._database = database
+        self._playbook = playbook
+
+    def commits(self, limit: int) -> list[CommitSummary]:
+        """Newest first."""
+        ours = playbook_id(self._playbook)
+        query = sa.select(*_COMMIT).where(commits.c.playbook_id == ours)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(commits.c.version.desc()).limit(limit))
+            found = {row.version: CommitSummary(**row._asdict(), changes={}) for row in rows}
+            counts = (
+                sa.select(changes.c.version, changes.c.kind, sa.func.count())
+                .where(changes.c.playbook_id == ours, changes.c.version >= min(found, default=0))
+                .group_by(changes.c.version, changes.c.kind)
+            )
+            for version, kind, number in connection.execute(counts):
+                found[version].changes[kind] = number
+        return list(found.values())
+
+    def of_bullet(self, bullet_id: str) -> list[LogEntry]:
+        """Oldest first."""
+        return self._entries(changes.c.bullet_id == bullet_id)
+
+    def of_experience(self, experience_id: str) -> list[LogEntry]:
+        return self._entries(commits.c.experience_id == experience_id)
+
+    def between(self, start: int, end: int | None = None) -> list[Change]:
+        """How each bullet differs between two versions; `end` defaults to the latest."""
+        with self._database.reading() as connection:
+            head = read_head(connection, self._playbook)
+            end = head.version if end is None else end
+            for version in (start, end):
+                if not 0 <= version <= head.version:
+                    raise InputError(
+                        f"There is no version {version}: the latest is {head.version}."
+                    )
+            if start > end:
+                raise InputError(f"Name the earlier version first: {end}, then {start}.")
+            current = sa.select(bullets.c.id, bullets.c.data).where(
+                bullets.c.playbook_id == head.id, bullets.c.version > start
+            )
+            state = {row[0]: row[1] for row in connection.execute(current.order_by("position"))}
+
+            def rewind(latest: int, earliest: int) -> None:
+                log = sa.select(changes.c.bullet_id, changes.c.kind, changes.c.before).where(
+                    changes.c.playbook_id == head.id,
+                    changes.c.version.between(earliest + 1, latest),
+                )
+                for row in connection.execute(log.order_by(changes.c.version.desc())):
+                    state[row[0]] = None if row[1] == "add" else state[row[0]] | row[2]
+
+            rewind(head.version, end)
+            at_end = dict(state)
+            rewind(end, start)
+        return [
+            Change(Bullet(**state[i]) if state[i] else None, Bullet(**after))
+            for i, after in at_end.items()
+            if after != state[i]
+        ]
+
+    def _entries(self, which: sa.ColumnElement[bool]) -> list[LogEntry]:
+        details = (changes.c.bullet_id, changes.c.kind, changes.c.before, changes.c.after)
+        query = sa.select(*_COMMIT, *details).where(
+            commits.c.playbook_id == playbook_id(self._playbook),
+            changes.c.playbook_id == commits.c.playbook_id,
+            changes.c.version == commits.c.version,
+            which,
+        )
+        with self._database.reading() as connection:
+            entries = [LogEntry(**row) for row in connection.execute(query).mappings()]
+        return sorted(entries, key=lambda entry: entry.version)
