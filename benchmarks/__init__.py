@@ -1,0 +1,1 @@
+"""Measurements, run as `uv run python -m benchmarks.NAME`."""

@@ -1,0 +1,60 @@
+"""How often the right topic's bullet is among the first three that the Generator is served."""
+
+import argparse
+import csv
+import json
+from pathlib import Path
+
+from ace_agent.retrieval.retriever import Retriever
+from ace_agent.settings import load_settings
+from ace_agent.store.playbooks import StoredPlaybook
+from benchmarks.support import fresh_home, import_playbook, print_row
+
+BUDGET = 500  # tokens: less than the playbook, so that it is searched
+
+
+def read(folder: Path, split: str) -> list[tuple[str, str]]:
+    """Questions, each with its topic."""
+    if (path := folder / f"{split}.csv").is_file():
+        with path.open(encoding="utf-8", newline="") as file:
+            return [(row["text"], row["category"]) for row in csv.DictReader(file)]
+    lines = (folder / f"{split}.jsonl").read_text(encoding="utf-8").splitlines()
+    return [(row["question"], row["topic"]) for row in map(json.loads, lines)]
+
+
+def top_three(folder: Path, split: str, embeddings: str) -> str:
+    sources: dict[str, list[dict[str, str]]] = {}
+    for question, topic in read(folder, "train"):
+        sources.setdefault(topic, []).append({"question": question})
+    ids = {topic: f"topic-{number}" for number, topic in enumerate(sources)}
+    bullets = [
+        {"id": ids[t], "section": "general", "content": t.replace("_", " "), "sources": sources[t]}
+        for t in sources
+    ]
+    with fresh_home(ACE_EMBEDDINGS=embeddings) as home:
+        (home / "topics.jsonl").write_text("\n".join(map(json.dumps, bullets)))
+        import_playbook(home / "topics.jsonl")
+        settings = load_settings()
+        retriever = Retriever(StoredPlaybook.of(settings), settings)
+        budget = min(BUDGET, retriever.total_tokens() - 1)
+        hits = [
+            ids.get(topic) in [bullet.id for bullet in retriever.select(question, budget)[:3]]
+            for question, topic in read(folder, split)
+        ]
+    return f"{sum(hits) / len(hits):.1%} ({sum(hits)} of {len(hits)})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+", help="each with train and test files")
+    parser.add_argument("--split", default="test")
+    arguments = parser.parse_args()
+    print_row(["Data", "Keywords and embeddings", "Keywords only"])
+    for folder in arguments.folders:
+        print_row(
+            [folder.name, *(top_three(folder, arguments.split, e) for e in ("local", "none"))]
+        )
+
+
+if __name__ == "__main__":
+    main()
