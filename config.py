@@ -26,6 +26,10 @@ BASE_URL = None
 # the bullets relevant to the question are served. The default suits the model.
 TOKEN_BUDGET = None
 
+# How questions are matched to bullets by meaning, besides keywords: "local" (a 24 MB English
+# model; the default in a checkout), "gemini-embedding-001", "openai/NAME", "ollama/NAME" or "none".
+EMBEDDINGS = None
+
 # The folder for playbooks, chat sessions, local models and logs. Default: "~/.ace".
 HOME = None
 

@@ -6,11 +6,30 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
+
+from ace_agent.models.embeddings import Embedder
+from ace_agent.retrieval.vector_cache import VectorCache
+from ace_agent.settings import load_settings
 from benchmarks.support import fresh_home, import_playbook, prose, write_playbook
 from tests.support.chat import Chat
 from tests.support.model_server import ModelServer
 from tests.support.processes import serving
+
+
+def seed_cache(home: Path, size: int) -> None:
+    """Random vectors take the same room as real ones, and save half an hour."""
+    real, chance = Embedder.of(load_settings()), np.random.default_rng(0)
+    assert real
+    dimensions = real.embed(["probe"]).size
+    stand_in = SimpleNamespace(
+        identity=real.identity,
+        embed=lambda texts: chance.normal(0, dimensions**-0.5, (len(texts), dimensions)),
+    )
+    texts = [prose(f"general-{number:05d}", 200) for number in range(1, size + 1)]
+    VectorCache(home / "index", stand_in).fill(texts)
 
 
 def embedded(home: Path) -> int:
@@ -21,12 +40,15 @@ def embedded(home: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=100_000)
-    size = parser.parse_args().size
+    parser.add_argument("--uncached", type=int, default=2_000, help="bullets left to embed")
+    arguments = parser.parse_args()
+    size = arguments.size
     with (
         ModelServer() as model,
         fresh_home(ACE_MODEL="openai/x", ACE_BASE_URL=model.url, ACE_EMBEDDINGS="local") as home,
     ):
         import_playbook(write_playbook(home / "seed.json", size))
+        seed_cache(home, size - arguments.uncached)
         with serving() as client:
             started = time.monotonic()
             Chat(client).say(prose("first", 100))

@@ -9,7 +9,7 @@ from ace_agent.retrieval.terms import terms
 
 _MAX_TERMS = 300
 # FTS5 scores every bullet that holds any term, so it is given only the rarest terms.
-_MAX_POSTINGS = 2_000
+_MAX_POSTINGS = 1_200
 _COMMON_CANDIDATES = 40
 _K1, _B = 1.2, 0.75
 

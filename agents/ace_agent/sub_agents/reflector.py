@@ -67,8 +67,13 @@ class Reflector(RoleAgent):
     def _bullets(self, experience: Experience) -> list[Bullet]:
         """Those cited, then the most relevant of the others that were served."""
         uncited = [i for i in experience.served if i not in experience.cited]
-        if len(uncited) > _UNCITED_SHOWN:
-            matches = self.resources.retriever.search(experience.task, 4 * _UNCITED_SHOWN)
-            uncited = [bullet.id for bullet in matches if bullet.id in uncited][:_UNCITED_SHOWN]
-        bullets = self.resources.playbook.get([*experience.cited, *uncited])
+        retriever = self.resources.retriever
+        # Beyond the budget they were served by relevance already.
+        if (
+            len(uncited) > _UNCITED_SHOWN
+            and retriever.total_tokens() <= self.resources.token_budget
+        ):
+            matches = retriever.search(experience.task, 4 * _UNCITED_SHOWN)
+            uncited = [bullet.id for bullet in matches if bullet.id in uncited]
+        bullets = self.resources.playbook.get([*experience.cited, *uncited[:_UNCITED_SHOWN]])
         return fit(bullets, self.choice.capacity.context_tokens)
