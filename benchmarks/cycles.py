@@ -27,12 +27,11 @@ def stored_bytes(home: Path) -> int:
     return total
 
 
-async def main(module: str, home: Path, questions: list[str], seed: Path | None) -> None:
+async def main(module: str, home: Path, questions: list[str], seed: object) -> None:
     sessions = SqliteSessionService(str(home / "sessions.db"))
     runner = Runner(agent=import_module(module).root_agent, app_name="b", session_service=sessions)
     if seed:
-        state = {"app:playbook": json.loads(seed.read_text())}
-        await sessions.create_session(app_name="b", user_id="u", state=state)
+        await sessions.create_session(app_name="b", user_id="u", state={"app:playbook": seed})
     seconds = []
     for number, question in enumerate(questions):
         if number == WARM_UP:
@@ -51,5 +50,5 @@ async def main(module: str, home: Path, questions: list[str], seed: Path | None)
 
 
 if __name__ == "__main__":
-    seed = Path(sys.argv[3]) if len(sys.argv) > 3 else None
+    seed = json.loads(Path(sys.argv[3]).read_text()) if len(sys.argv) > 3 else None
     asyncio.run(main(sys.argv[1], Path(sys.argv[2]), json.load(sys.stdin), seed))

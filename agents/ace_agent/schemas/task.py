@@ -1,0 +1,34 @@
+"""What a playbook is for, and the cases that it is trained and measured on."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ace_agent.schemas.text import Text
+
+
+class Task(BaseModel):
+    """Saved with a playbook by training, so that the chat does the same job."""
+
+    model_config = ConfigDict(frozen=True)
+
+    instruction: Text = Field(default="", description="What to do with each question.")
+    choices: tuple[Text, ...] = Field(default=(), description="If any, the only answers allowed.")
+    metric: str = Field(default="", description="The built-in metric that judges an answer.")
+
+
+class Case(BaseModel):
+    """A question, and its right answer if that is known."""
+
+    model_config = ConfigDict(frozen=True)
+
+    question: Text
+    answer: Text | None = None
+    origin: str = Field(default="", description="For messages, such as 'train.csv, line 7'.")
+
+
+class CurvePoint(BaseModel):
+    """Where training stood after so many cases."""
+
+    cases: int
+    bullets: int
+    train_accuracy: float | None = Field(default=None, description="Since the point before.")
+    val_accuracy: float | None = None

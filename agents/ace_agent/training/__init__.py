@@ -1,0 +1,1 @@
+"""Training a playbook from cases, and measuring what it gains."""
