@@ -1,0 +1,177 @@
+"""How right an answer is, from 0 to 1. A reply is only ever matched as text, never run."""
+
+import importlib
+import math
+import re
+import runpy
+import sys
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ace_agent.errors import InputError, one_line
+from ace_agent.schemas.task import Case
+from ace_agent.schemas.text import says
+
+Metric = Callable[[str, str], float]  # (answer, expected)
+
+_CHOICES = (
+    "exact, numeric, numeric:TOLERANCE, list, contains, judge, MODULE:FUNCTION or FILE.py:FUNCTION"
+)
+_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6}
+_SCALES |= {"b": 1e9, "bn": 1e9, "billion": 1e9, "trillion": 1e12}
+_NUMBER = re.compile(
+    r"""(?<![\w.]) (?P<minus>-)?
+    (?P<digits> (?:\d{1,3}(?:,\d{3})+(?!\d) | \d+ | (?=\.\d)) (?:\.\d+)? (?:[eE][-+]?\d{1,3})? )
+    (?P<unit> \ ?% | \ ?(?i:percent|thousand|[mb]illion|trillion|bn)\b | [kMB]\b )?""",
+    re.VERBOSE | re.ASCII,
+)
+_DECORATION = str.maketrans("\N{MINUS SIGN}\N{EN DASH}*`", "--  ", "$€£¥₹")
+_CONCLUSION = re.compile(r"[=≈]|: |\b(?:is|are|was|equals)\b", re.IGNORECASE)
+
+
+class _Number(NamedTuple):
+    written: float
+    scale: float  # of its unit, such as 0.01 for %
+    decimals: int
+
+    @property
+    def value(self) -> float:
+        return self.written * self.scale
+
+
+def load_metric(spec: str) -> Metric:
+    if spec in _BUILT_IN:
+        return _BUILT_IN[spec]
+    source, _, name = spec.rpartition(":")
+    if source == "numeric":
+        tolerance = _only_number(name)
+        if tolerance is None or tolerance.value < 0:
+            raise InputError(f"The tolerance in {spec!r} must be 0 or more, as in numeric:0.01.")
+        return partial(_numeric, tolerance=tolerance.value)
+    if not source or source in _BUILT_IN or not name.isidentifier():
+        raise InputError(f"There is no metric {spec!r}. Choose {_CHOICES}.")
+    return guarded(_users_function(source, name))
+
+
+def is_built_in(spec: str) -> bool:
+    """Whether the metric needs neither a model nor the user's code."""
+    return spec in _BUILT_IN or spec.rpartition(":")[0] == "numeric"
+
+
+def guarded(function: Callable[[str, str], Any]) -> Metric:
+    """The user's function, whose mistakes become one line and never a wrong score."""
+    name = getattr(function, "__name__", type(function).__name__)
+
+    def metric(answer: str, expected: str) -> float:
+        try:
+            result = function(answer, expected)
+            score = float(result) if hasattr(result, "__float__") else math.nan
+        except (Exception, SystemExit) as error:
+            raise InputError(f"The metric {name} failed: {_described(error)}") from error
+        if not 0 <= score <= 1:
+            got = one_line(repr(result), 60)
+            raise InputError(f"The metric {name} returned {got}, not a bool or a number in 0..1.")
+        return score
+
+    return metric
+
+
+def check_expected(spec: str, cases: Iterable[Case]) -> None:
+    """Refuses a label that no answer could match, before any model is paid to try."""
+    kind = spec.partition(":")[0] if is_built_in(spec) else ""
+    if kind not in _NEEDS:
+        return
+    needs, read = _NEEDS[kind]
+    for case in cases:
+        if case.answer is not None and not read(case.answer):
+            where, label = case.origin or "A case", one_line(repr(case.answer), 60)
+            raise InputError(f"{where}: the {kind} metric needs {needs}, but the label is {label}.")
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _exact(answer: str, expected: str) -> float:
+    return float(_plain(answer) == _plain(expected))
+
+
+def _contains(answer: str, expected: str) -> float:
+    return float(says(answer, expected))
+
+
+def _list(answer: str, expected: str) -> float:
+    got, wanted = _items(answer), _items(expected)
+    right = sum(a == b for a, b in zip(got, wanted, strict=False))
+    return right / max(len(got), len(wanted), 1)
+
+
+def _items(text: str) -> list[str]:
+    """An empty item in the middle stays, so that those after it keep their places."""
+    text = _plain(text).lstrip("[").rstrip("]., ")
+    return [item.strip("\"'` ") for item in text.split(",")] if text else []
+
+
+def _numeric(answer: str, expected: str, tolerance: float | None = None) -> float:
+    # Only one of a reply's numbers is ever compared, so listing many gains nothing.
+    got = _only_number(_CONCLUSION.split(" ".join(answer.split()))[-1]) or _only_number(answer)
+    wanted = _only_number(expected)
+    if got is None or wanted is None:
+        return 0.0
+    readings = [got.value / wanted.scale]
+    if {got.scale, wanted.scale} == {1, _SCALES["%"]}:  # Data sets write 25% as 0.25 and as 25.
+        readings.append(got.written)
+    size = abs(wanted.written)
+    # "2.0" is how a program prints 2.00, so a label is never coarser than two decimals.
+    margin = 0.5 * 10.0 ** -max(wanted.decimals, 2) if tolerance is None else tolerance * size
+    return float(any(abs(r - wanted.written) <= margin + size * 1e-14 for r in readings))
+
+
+def _only_number(text: str) -> _Number | None:
+    """The number in the text, unless there are none or several that differ."""
+    text = " ".join(text.translate(_DECORATION).split()).rstrip(".")
+    # Brackets are an accountant's minus only around the whole text: elsewhere they are an aside.
+    if text[:1] + text[-1:] == "()" and _NUMBER.fullmatch(inner := text[1:-1].strip()):
+        text = "-" + inner.removeprefix("-")
+    numbers = []
+    for minus, digits, unit in _NUMBER.findall(text):
+        written = Decimal(minus + digits.replace(",", ""))
+        scale = _SCALES.get(unit.strip().lower(), 1)
+        numbers.append(_Number(float(written), scale, -int(written.as_tuple().exponent)))
+    agree = all(math.isclose(n.value, numbers[0].value, rel_tol=1e-14) for n in numbers)
+    return numbers[0] if numbers and agree and math.isfinite(numbers[0].value) else None
+
+
+def _users_function(source: str, name: str) -> Callable[[str, str], Any]:
+    path = Path(source).expanduser().resolve() if source.endswith(".py") else None
+    # As under `python`, the user's neighbouring modules import; last, so that none shadows ours.
+    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        names = runpy.run_path(str(path)) if path else vars(importlib.import_module(source))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot load a metric from {source}: {_described(error)}") from error
+    function: Callable[[str, str], Any] | None = names.get(name)
+    if not callable(function):
+        raise InputError(f"{source} has no function {name}(answer, expected).")
+    return function
+
+
+def _described(error: BaseException) -> str:
+    return one_line(f"{type(error).__name__}: {error}")
+
+
+_BUILT_IN: dict[str, Metric] = {
+    "exact": _exact,
+    "numeric": _numeric,
+    "list": _list,
+    "contains": _contains,
+}
+_NEEDS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "numeric": ("one number", _only_number),
+    "list": ("at least one item", _items),
+    "contains": ("some text", _plain),
+}
