@@ -1,0 +1,59 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from ace_agent.training.data.columns import Columns
+from ace_agent.training.data.headers import SEARCHED_ROWS, Fit, find_header, table_below
+from ace_agent.training.data.tables import MAX_FILE_BYTES, DataError, Row, Table, bounded
+
+_QUOTED_TSV_CELL = re.compile(r'(?:^|\t) *"(?:[^"]|"")*+"(?:\t|$)', re.MULTILINE)
+
+
+def read(text: str, columns: Columns, *, tabs_first: bool) -> Table:
+    # The limit belongs to the whole process, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+
+    def fit(delimiter: str) -> Fit:
+        top = islice(_rows(text, delimiter, strict=False), SEARCHED_ROWS)
+        return find_header([row for row, _ in top], columns)[0]
+
+    delimiter = max("\t,;|" if tabs_first else ",;\t|", key=fit)
+    measured = bounded(_rows(text, delimiter, strict=True))
+    if not measured:
+        raise DataError("line 1", "the file is empty")
+    rows = [row for row, _ in measured]
+    _, position = find_header(rows, columns)
+    (header, width), *body = measured[position:]
+    # Spare empty cells are harmless if every row has them. In one row, they mean a shift.
+    width = max(width, min((count for _, count in body), default=0))
+    for row, count in body:
+        if count > width or max(row.cells) > max(header.cells):
+            problem = f"more cells than the header on {header.place} names"
+            raise DataError(row.place, f"{problem}; put quotes around text with {delimiter!r}")
+    return table_below(rows, position)
+
+
+def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[Row, int]]:
+    """Each row that is not empty, and how many cells it has, empty ones included."""
+    # Many programs write TSV with no quoting, so a quote there is just a character.
+    plain = strict and delimiter == "\t" and not _QUOTED_TSV_CELL.search(text)
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if filled := {n: cell for n, cell in enumerate(map(str.strip, cells)) if cell}:
+                yield Row(f"line {line}", filled), len(cells)
+            line = reader.line_num + 1
+    except csv.Error:
+        problem = 'a quote does not close at the end of its cell; inside quotes, write " as ""'
+        raise DataError(f"line {line}", problem) from None

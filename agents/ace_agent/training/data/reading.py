@@ -1,0 +1,88 @@
+"""From a path to cases: telling the formats apart, and the checks that every row passes."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ace_agent.errors import InputError, one_line
+from ace_agent.schemas.task import Case
+from ace_agent.training.data import delimited, json_files, workbooks
+from ace_agent.training.data.columns import Columns
+from ace_agent.training.data.decoding import decoded, with_plain_newlines
+from ace_agent.training.data.json_values import as_text
+from ace_agent.training.data.tables import MAX_CHARS, MAX_FILE_BYTES, DataError, Table, Unreadable
+
+logger = logging.getLogger(__name__)
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+
+def read_cases(
+    path: str | Path,
+    *,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    context_column: str | None = None,
+    sheet: str | None = None,
+    need_answers: bool = True,
+) -> list[Case]:
+    """Every case in a CSV, TSV, JSON, JSONL or xlsx file or an ADK eval set, or an `InputError`."""
+    path = Path(path)
+    columns = Columns(question_column, answer_column, context_column)
+    try:
+        table = _table(path, columns, sheet)
+        cases = list(_cases(table, columns, path.name, need_answers))
+    except OSError as error:
+        problem = f": {error.strerror or one_line(error)}"
+    except DataError as error:
+        problem = one_line(error, 500)
+    else:
+        if table.doubtful:
+            logger.warning("%s, %s: skipped, as it is above the header", path, table.doubtful)
+        return cases
+    raise InputError(" ".join(f"{path}{problem}".splitlines()))
+
+
+def _table(path: Path, columns: Columns, sheet: str | None) -> Table:
+    data = _contents(path)
+    if data.startswith(b"PK\3\4"):
+        return workbooks.read(data, columns, sheet)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError("", "an .xls or password-protected workbook; save it as plain .xlsx")
+    text, suffix = decoded(data), path.suffix.lower()
+    one_a_line = suffix in (".jsonl", ".ndjson")
+    if one_a_line or suffix == ".json" or _JSON_START.match(text):
+        return json_files.read(text, columns, one_a_line=one_a_line)
+    return delimited.read(text, columns, tabs_first=suffix == ".tsv")
+
+
+def _contents(path: Path) -> bytes:
+    if path.stat().st_size <= MAX_FILE_BYTES:
+        with path.open("rb") as file:
+            # A pipe has no size to ask for.
+            if len(data := file.read(MAX_FILE_BYTES + 1)) <= MAX_FILE_BYTES:
+                return data
+    raise DataError("", f"over {MAX_FILE_BYTES:,} bytes; split the file")
+
+
+def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Iterator[Case]:
+    numbers = columns.locate(table, need_answers)
+    if not table.rows:
+        raise DataError(table.place, "there are no cases below the header")
+    for place, cells in table.rows:
+        texts = {}
+        for role, number in numbers.items():
+            if isinstance(value := cells.get(number), Unreadable):
+                raise DataError(place, f"the {role} is {value}")
+            texts[role] = with_plain_newlines(as_text(value)).strip()
+            if not texts[role] and (role == "question" or (role == "answer" and need_answers)):
+                problem = f"no {role} in {table.names[number]!r}"
+                raise DataError(place, f"{problem}; fill it in, or name another --{role}-column")
+        if context := texts.pop("context", ""):
+            texts["question"] = f"{context}\n\n{texts['question']}"
+        for role, text in texts.items():
+            if len(text) > MAX_CHARS:
+                raise DataError(place, f"the {role} is over {MAX_CHARS:,} characters; shorten it")
+        answer = texts.get("answer") or None
+        yield Case(question=texts["question"], answer=answer, origin=f"{file}, {place}")
