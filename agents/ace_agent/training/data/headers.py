@@ -25,7 +25,9 @@ def find_header(rows: list[Row], columns: Columns) -> tuple[Fit, int]:
         fits.append(Fit(0 if likeness == 1 and widest > 1 else likeness, len(row.cells)))
         widest = max(widest, len(row.cells))
     best = max(fits, default=Fit(0, 0))
-    return best, next((n for n, fit in enumerate(fits) if fit.likeness == best.likeness), 0)
+    # With no known name, the first row of several cells is the one to report.
+    enough = Fit(best.likeness, 1 if best.likeness else 2)
+    return best, next((n for n, fit in enumerate(fits) if fit >= enough), 0)
 
 
 def table_below(rows: list[Row], position: int) -> Table:
