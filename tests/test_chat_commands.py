@@ -56,7 +56,7 @@ def test_a_long_playbook_is_shown_in_pages(teach, chat):
     ("command", "told"),
     [
         ("/correct two\nlines", "<correct_answer>two\nlines</correct_answer>"),
-        ("/good", "rated the attempt good"),
+        ("/good", "was rated good"),
         ("/bad too vague", "<feedback>too vague</feedback>"),
     ],
 )

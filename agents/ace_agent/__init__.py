@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ace_agent.playbook.playbook import Playbook
     from ace_agent.schemas.bullet import Bullet
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
+    from ace_agent.training.evaluate import evaluate
+    from ace_agent.training.train import train
 
 __all__ = [
     "AceError",
@@ -18,7 +20,9 @@ __all__ = [
     "GeneratorOutput",
     "Playbook",
     "Reflection",
+    "evaluate",
     "root_agent",
+    "train",
 ]
 
 # Imported on first use: ADK takes a second to load, and most commands never need it.
@@ -30,7 +34,9 @@ _HOMES = {
     "GeneratorOutput": "schemas.replies",
     "Playbook": "playbook.playbook",
     "Reflection": "schemas.replies",
+    "evaluate": "training.evaluate",
     "root_agent": "agent",
+    "train": "training.train",
 }
 
 

@@ -106,6 +106,8 @@ class Settings(BaseModel):
     max_bullets: int = Field(default=100_000, ge=1)
 
     learn: Literal["inline", "off"] = "inline"
+    check_rounds: int = Field(default=3, ge=0, le=10)
+    worked_examples: bool = True
     lease_seconds: float = Field(default=600, gt=0)
     prompts_dir: DirectoryPath | None = None
     log_model_calls: bool = False

@@ -98,6 +98,7 @@ async def _try_model(settings: Settings, choice: ModelChoice) -> None:
 
     from ace_agent.models.endpoint import Endpoint
     from ace_agent.models.reliable import ReliableLlm
+    from ace_agent.models.usage import Usage
     from ace_agent.schemas.replies import GeneratorOutput
     from ace_agent.sub_agents.reply_schema import list_of, reply_schema, text
 
@@ -110,6 +111,6 @@ async def _try_model(settings: Settings, choice: ModelChoice) -> None:
     )
     question = types.UserContent('Reply in JSON, with "OK" as the final_answer.')
     model = ReliableLlm(
-        model=choice.name, endpoint=Endpoint(choice, settings), reply_type=GeneratorOutput
+        model=choice.name, endpoint=Endpoint(choice, settings, Usage()), reply_type=GeneratorOutput
     )
     await model.ask_until_valid(LlmRequest(contents=[question], config=config))

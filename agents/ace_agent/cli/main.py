@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ace_agent.cli import data, playbook
+from ace_agent.cli import data, playbook, training
 from ace_agent.cli.ask import ask
 from ace_agent.cli.config import config
 from ace_agent.cli.doctor import doctor
@@ -26,6 +26,8 @@ app = typer.Typer(
 )
 for command in (serve, ask, retry, config, doctor):
     app.command()(command)
+app.command()(training.train)
+app.command("eval")(training.evaluate)
 app.add_typer(playbook.app, name="playbook")
 app.add_typer(data.app, name="data")
 

@@ -11,3 +11,5 @@ PlaybookOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Instruction = Annotated[str | None, typer.Option(help="What to do with each question.")]
+Choices = Annotated[str | None, typer.Option(metavar="A,B,C", help="The only answers allowed.")]

@@ -1,10 +1,14 @@
 """Printing: results on stdout, everything else on stderr, and no escape code from anyone's text."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
+
+from ace_agent.errors import InputError, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -68,3 +72,20 @@ def progress_bar() -> "Progress":
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def write_file(path: Path, text: str) -> None:
+    """Whole or not at all: the file may be someone's only backup."""
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(text.encode())  # a device or a pipe; a folder fails
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(text.encode())
+        partial.replace(path)
+    except OSError as error:
+        if partial.is_file():
+            partial.unlink()
+        raise InputError(f"Cannot write {path}: {one_line(error.strerror)}.") from None
+    note(f"Wrote {path}.")

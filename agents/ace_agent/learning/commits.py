@@ -4,24 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ace_agent.errors import RuleError
+from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.playbook.budget import over_budget
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.delta import Refusal, apply_delta
+from ace_agent.playbook.delta import Refusal
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.replies import DeltaBatch, Reflection
+from ace_agent.schemas.replies import Reflection
 from ace_agent.store.experiences import AlreadyLearned, Progress
 from ace_agent.store.history import LogEntry
 from ace_agent.sub_agents.resources import Resources
-
-
-class StaleDelta(Exception):
-    """The delta changes bullets that the Curator did not see as they are now."""
-
-    def __init__(self, ids: list[str]) -> None:
-        self.ids = ids
 
 
 @dataclass
@@ -52,7 +46,7 @@ def commit_tags(
             for bullet in draft.playbook.bullets():
                 if tag := tags.get(bullet.id):
                     _tag(draft.playbook, bullet, tag, experience, stored.scoring)
-                if tag == "helpful" and bullet.id in experience.cited:
+                if tag == "helpful" and draft.playbook.get_bullet(bullet.id):
                     draft.playbook.add_sources(bullet.id, sources)
             for entry in disproved:
                 with suppress(RuleError):  # the bullet has moved on since
@@ -62,26 +56,19 @@ def commit_tags(
     return list(draft.commit.changes)
 
 
-def commit_delta(
-    resources: Resources, experience: Experience, delta: DeltaBatch, seen: dict[str, int]
-) -> Outcome:
+def commit_delta(resources: Resources, experience: Experience, proposal: Proposal) -> Outcome:
     """Apply the delta and mark the experience done, or raise `StaleDelta` and do neither."""
-    operations = delta.operations
-    sources = [resources.retriever.source(experience)] if operations else []
+    source = resources.retriever.source(experience) if proposal.operations else None
+    done = Progress(experience.id, "done")
     try:
-        with resources.playbook.editing(
-            "curation",
-            ids=[i for op in operations for i in (op.bullet_id, op.merged_into) if i],
-            texts=[op.content for op in operations if op.content],
-            progress=Progress(experience.id, "done"),
-        ) as draft:
-            result = apply_delta(draft.playbook, delta, experience.evidence, seen, sources=sources)
+        with resources.playbook.editing("curation", **proposal.scope, progress=done) as draft:
+            result = proposal.apply(draft.playbook, source)
             if result.stale:
                 raise StaleDelta(result.stale)
     except AlreadyLearned:
         return Outcome()
-    changes = list(draft.commit.changes)
-    return Outcome(changes, result.refused, warnings=over_budget(changes, resources.token_budget))
+    changes, refused = list(draft.commit.changes), [*proposal.refused, *result.refused]
+    return Outcome(changes, refused, warnings=over_budget(changes, resources.token_budget))
 
 
 def _tag(

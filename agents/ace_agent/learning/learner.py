@@ -1,17 +1,22 @@
-"""Taking an experience through reflection and curation to a commit."""
+"""Taking an experience through reflection, curation and checking to a commit."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from weakref import WeakKeyDictionary
 
-from ace_agent.errors import StoreError
-from ace_agent.learning.commits import Outcome, StaleDelta, commit_delta, commit_tags
+from ace_agent.errors import AceError, ModelError, StoreError
+from ace_agent.learning.check import Checker
+from ace_agent.learning.commits import Outcome, commit_delta, commit_tags
+from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.metrics import Metric
+from ace_agent.playbook import examples
 from ace_agent.playbook.changes import Change
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.experiences import Work
-from ace_agent.sub_agents.alone import run_alone
 from ace_agent.sub_agents.curator import Curator
+from ace_agent.sub_agents.judge import Judge
 from ace_agent.sub_agents.reflector import Reflector
 from ace_agent.sub_agents.resources import Resources
 from ace_agent.sub_agents.turn import Turn
@@ -19,27 +24,44 @@ from ace_agent.sub_agents.turn import Turn
 logger = logging.getLogger(__name__)
 
 _RECURATIONS = 5
+Gate = Callable[[], Awaitable[object]]
 
 
 class Learner:
     """The chat runs the Reflector and the Curator itself, and calls `tag` and `settle`."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, metric: Metric | str | None = None) -> None:
         self.resources = resources
+        self.judge = Judge(resources, metric)
+        self.checker = Checker(resources, self.judge)
         self._playbook = resources.playbook
+        self._reflector = Reflector(resources=resources)
+        self._curator = Curator(resources=resources)
         self._queues: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = (
             WeakKeyDictionary()
         )
 
-    async def learn(self, work: Work) -> Outcome:
-        """Learn from a leased experience, going on from where an earlier attempt stopped."""
+    async def learn(self, work: Work, gate: Gate | None = None) -> Outcome:
+        """Learn from a leased experience, going on from where an earlier attempt stopped.
+
+        With a `gate`, nothing is committed until it has been awaited.
+        """
         turn = Turn(experience=work.experience, reflection=work.reflection)
-        tagged = []
-        if turn.reflection is None:
-            await run_alone(Reflector(resources=self.resources), turn)
-            tagged = await self.tag(turn)
-        await run_alone(Curator(resources=self.resources), turn)
-        outcome = await self.settle(turn)
+        if work.reflection is None:
+            await self._reflector.play(turn)
+        first = Turn(experience=turn.experience, reflection=turn.reflection, failure=turn.failure)
+        tagged = [] if gate or work.reflection else await self.tag(first)
+        turn.failure = first.failure
+
+        async def tag_in_order() -> None:
+            if gate:
+                await gate()
+                tagged.extend([] if work.reflection else await self.tag(first))
+            if first.failure:
+                raise StoreError(first.failure)
+
+        await self._curator.play(turn)
+        outcome = await self.settle(turn, tag_in_order)
         outcome.changes[:0] = tagged
         return outcome
 
@@ -64,45 +86,78 @@ class Learner:
             turn.failure = str(error)
             return []
 
-    async def settle(self, turn: Turn) -> Outcome:
-        """Commit the Curator's delta, or else release the experience for a retry."""
+    async def settle(self, turn: Turn, before_commit: Gate | None = None) -> Outcome:
+        """Check and commit the Curator's delta, or else release the experience for a retry."""
         try:
-            if outcome := await self._commit(turn):
-                return outcome
-            await self._release(turn)
-        except StoreError as error:
-            # The lease runs out by itself.
-            turn.failure = turn.failure or str(error)
+            return await self._commit(turn, before_commit)
+        except AceError as error:
+            turn.failure = str(error)
+        except BaseException:
+            self._curator.abandon(turn)
+            raise
+        try:
+            if turn.experience:
+                release = self._playbook.experiences.release
+                await asyncio.to_thread(release, turn.experience.id, turn.failure)
+        except StoreError:
+            pass  # the lease runs out by itself
         logger.warning("Learning failed. %s", turn.failure)
         return Outcome(failure=turn.failure)
 
-    async def _commit(self, turn: Turn) -> Outcome | None:
-        outcome = await self._try_commit(turn)
-        if outcome or turn.failure:
+    async def _commit(self, turn: Turn, before_commit: Gate | None) -> Outcome:
+        proposal = await self._checked(turn)
+        if before_commit:
+            await before_commit()
+        if outcome := await self._try_commit(turn, proposal):
             return outcome
         # One at a time: rivals for a bullet that all read it again would all collide again.
         async with self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             for _ in range(_RECURATIONS):
-                await run_alone(Curator(resources=self.resources), turn)
-                outcome = await self._try_commit(turn)
-                if outcome or turn.failure:
+                await self._curator.play(turn)
+                if outcome := await self._try_commit(turn, await self._checked(turn)):
                     return outcome
-        turn.failure = "The Curator kept changing bullets that it had not seen as they now are."
-        return None
+        raise ModelError("The Curator kept changing bullets that it had not seen as they now are.")
 
-    async def _try_commit(self, turn: Turn) -> Outcome | None:
-        if turn.experience is None or turn.delta is None or turn.failure:
-            turn.failure = turn.failure or "The Curator gave no reply."
+    async def _try_commit(self, turn: Turn, proposal: Proposal | None) -> Outcome | None:
+        """None if the delta is stale."""
+        if proposal is None or turn.experience is None:
             return None
         try:
-            return await asyncio.to_thread(
-                commit_delta, self.resources, turn.experience, turn.delta, turn.seen
-            )
+            return await asyncio.to_thread(commit_delta, self.resources, turn.experience, proposal)
         except StaleDelta as stale:
             turn.must_see = list(dict.fromkeys([*turn.must_see, *stale.ids]))
             return None
 
-    async def _release(self, turn: Turn) -> None:
-        if turn.experience:
-            release = self._playbook.experiences.release
-            await asyncio.to_thread(release, turn.experience.id, turn.failure or "")
+    async def _checked(self, turn: Turn) -> Proposal | None:
+        """What survives replay, after as many rounds as it takes. None if the delta is stale."""
+        refused, experience = [], turn.experience
+        for rounds_left in reversed(range(self.resources.settings.check_rounds or 1)):
+            if experience is None or turn.delta is None or turn.failure:
+                raise ModelError(turn.failure or "The Curator gave no reply.")
+            proposal = Proposal(turn.delta.operations, turn.seen, experience.evidence)
+            try:
+                checked = await self.checker.check(proposal, experience)
+            except StaleDelta as stale:
+                turn.must_see = list(dict.fromkeys([*turn.must_see, *stale.ids]))
+                return None
+            refused += checked.passed.refused
+            checked.passed.refused = list(refused)
+            turn.failed += checked.failed
+            if checked.has_lesson or not turn.failed or experience.correct_answer is None:
+                return checked.passed
+            if rounds_left:
+                await self._reflector.play(turn)
+                await self._curator.play(turn)
+        assert experience
+        fallback = checked.passed.emptied([])
+        fallback.operations += await asyncio.to_thread(self._worked_example, experience)
+        return fallback
+
+    def _worked_example(self, experience: Experience) -> list[DeltaOperation]:
+        if not self.resources.settings.worked_examples:
+            return []
+        source = self.resources.retriever.source(experience)
+        room = self.resources.token_budget * 2  # characters: about half of the budget
+        content = examples.worked_example(source, experience.correct_answer or "", room)
+        example = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
+        return [example] if content else []

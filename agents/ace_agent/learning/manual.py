@@ -7,6 +7,7 @@ from ace_agent.playbook.changes import Change
 from ace_agent.playbook.formats import PlaybookFile
 from ace_agent.playbook.importing import Imported, import_bullets, with_safe_sources
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.task import Task
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
 
@@ -80,6 +81,8 @@ def import_file(stored: StoredPlaybook, file: PlaybookFile) -> tuple[Imported, C
     bullets = [with_safe_sources(bullet) for bullet in file.bullets]
     with stored.editing("import", ids=ids, texts=texts) as draft:
         imported = import_bullets(draft.playbook, bullets, file.next_id)
+    if file.task and stored.head().task == Task():
+        stored.save_task(file.task)
     return imported, draft.commit
 
 

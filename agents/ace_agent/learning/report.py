@@ -5,6 +5,7 @@ import math
 from ace_agent.learning.commits import Outcome
 from ace_agent.playbook import markdown, render
 from ace_agent.playbook.changes import Change
+from ace_agent.playbook.examples import is_example
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -13,6 +14,7 @@ def describe_outcome(outcome: Outcome) -> str:
     parts = []
     if outcome.changes:
         parts += ["**Playbook updated**", markdown.fenced(render.diff(outcome.changes), "diff")]
+        parts += dict.fromkeys(filter(None, map(_evidence, outcome.changes)))
     elif outcome.refused:
         parts.append("**Playbook unchanged**")
     else:
@@ -21,6 +23,16 @@ def describe_outcome(outcome: Outcome) -> str:
     remarks = dict.fromkeys([*map(str, outcome.refused), *outcome.warnings])
     parts += map(markdown.plain, remarks)
     return "\n\n".join(parts)
+
+
+def _evidence(change: Change) -> str | None:
+    if change.kind not in ("add", "update"):
+        return None
+    if is_example(change.after):
+        return "No lesson passed its replay, so the case is kept as a worked example."
+    if change.after.evidence == "verified":
+        return f"`{change.after.id}` is verified: replayed with it, the answer turned right."
+    return None
 
 
 def describe_tags(changes: list[Change]) -> str:

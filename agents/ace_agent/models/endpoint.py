@@ -21,6 +21,7 @@ from ace_agent.models import faults
 from ace_agent.models.call_log import log_call
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.providers import connect
+from ace_agent.models.usage import Throttle, Usage
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -29,8 +30,9 @@ _EMBEDDED_OUTPUT_TOKENS = 1024
 
 
 class Endpoint:
-    def __init__(self, choice: ModelChoice, settings: Settings) -> None:
+    def __init__(self, choice: ModelChoice, settings: Settings, usage: Usage) -> None:
         self.choice = choice
+        self._usage, self._throttle = usage, Throttle()
         self._settings = settings
         self._takes_schema = True
         # A client's connections belong to one event loop, and `Runner.run` makes one per call.
@@ -54,14 +56,14 @@ class Endpoint:
             reraise=True,
         )
         try:
-            return await retrying(self._call_with_best_format, await self._client(), request)
+            return await retrying(self._call_with_best_format, await self.connect(), request)
         except AceError:
             raise
         except Exception as error:
             logger.debug("%s failed", self.choice.name, exc_info=True)
             raise ModelError(faults.explain(error, self.choice)) from error
 
-    async def _client(self) -> BaseLlm:
+    async def connect(self) -> BaseLlm:
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             self._clients = {k: v for k, v in self._clients.items() if not k.is_closed()}
@@ -96,11 +98,13 @@ class Endpoint:
         return LlmRequest(model=self.choice.model, contents=list(request.contents), config=config)
 
     async def _call_once(self, client: BaseLlm, request: LlmRequest) -> LlmResponse:
+        self._usage.count_call()
         started = time.monotonic()
         # Calls to the embedded model queue behind each other; a retry would only join the queue.
         limit = None if self.choice.is_embedded else self._settings.timeout_seconds
         try:
             async with (
+                self._throttle.slot(),
                 asyncio.timeout(limit),
                 aclosing(client.generate_content_async(request)) as responses,
             ):
@@ -108,6 +112,8 @@ class Endpoint:
         except Exception as error:
             await self._log(request, started, error=faults.explain(error, self.choice))
             raise
+        if counts := response.usage_metadata:
+            self._usage.tokens += counts.total_token_count or 0
         await self._log(request, started, reply=reply_text(response))
         return response
 

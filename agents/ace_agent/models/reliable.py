@@ -39,6 +39,7 @@ class ReliableLlm(BaseLlm):
         yield response
 
     async def ask_until_valid(self, request: LlmRequest) -> LlmResponse:
+        """Raises `AceError` instead of returning an error."""
         attempt, problem = request, ""
         for _ in range(ASKS):
             response = await self.endpoint.call(attempt)

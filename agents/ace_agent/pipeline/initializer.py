@@ -39,7 +39,13 @@ class StateInitializer(Step):
                 state["user_query"] = turn.experience.task if turn.experience else None
             else:
                 history = [(e.question, e.answer) for e in answered(ctx.session)]
-                turn.question = Question(text, history, _label(ctx.session.state))
+                turn.question = Question(
+                    text,
+                    history,
+                    _label(ctx.session.state),
+                    id=ctx.invocation_id,
+                    session=ctx.session,
+                )
                 state["user_query"] = text
         except AceError as error:
             problem, message = str(error), plain(str(error))

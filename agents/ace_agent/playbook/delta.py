@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ace_agent.errors import RuleError
-from ace_agent.playbook.rules import overlap, valid_content
+from ace_agent.playbook.rules import overlap, text_key, valid_content
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence, Source
 from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
 
@@ -33,6 +33,7 @@ class Refusal:
 @dataclass
 class DeltaResult:
     applied: list[DeltaOperation] = field(default_factory=list)
+    targets: list[str | None] = field(default_factory=list)  # the bullet that each one wrote to
     refused: list[Refusal] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)  # bullet ids
 
@@ -45,17 +46,23 @@ def apply_delta(
     *,
     sources: Sequence[Source] = (),
     heirs: Sequence[str] | None = None,
+    verified: Collection[str] = (),
 ) -> DeltaResult:
-    """With `heirs`, every removal must be a merge: into one of them, or into a new bullet."""
+    """With `heirs`, every removal must be a merge: into one of them, or into a new bullet.
+
+    `verified` holds the keys of texts that have that evidence, whatever the rest have.
+    """
     result = DeltaResult()
     allowed = _within_limits(playbook, delta, result.refused)
     if seen is not None and (stale := _stale_ids(playbook, allowed, seen)):
         return DeltaResult(stale=stale)
-    editor = _Editor(playbook, evidence, sources, heirs, allowed)
+    editor = _Editor(playbook, sources, heirs, allowed)
     # Removals come last, so that they can see what takes the bullet's place.
     for operation in sorted(allowed, key=lambda operation: operation.type == "REMOVE"):
+        is_verified = text_key(operation.content or "") in verified
+        is_backed = is_verified or (operation.type == "REMOVE" and verified)
         try:
-            editor.apply(operation)
+            result.targets.append(editor.apply(operation, "verified" if is_backed else evidence))
         except RuleError as error:
             result.refused.append(Refusal(operation, str(error)))
         else:
@@ -106,47 +113,46 @@ class _Editor:
     def __init__(
         self,
         playbook: Playbook,
-        evidence: Evidence,
         sources: Sequence[Source],
         heirs: Sequence[str] | None,
         operations: list[DeltaOperation],
     ) -> None:
-        self._playbook, self._evidence, self._sources = playbook, evidence, sources
+        self._playbook, self._sources = playbook, sources
         self._must_merge = heirs is not None
         self._leaving = {op.bullet_id for op in operations if op.type == "REMOVE"}
         self._heirs = [i for i in heirs or [] if i not in self._leaving]
         self._written: list[str] = []
         self._unwritten = {op.bullet_id for op in operations if op.type == "UPDATE"}
 
-    def apply(self, operation: DeltaOperation) -> None:
+    def apply(self, operation: DeltaOperation, evidence: Evidence) -> str | None:
         if operation.type not in OPERATIONS:
             raise RuleError(f"it is not a well-formed {', '.join(OPERATIONS[:-1])} or REMOVE")
         if operation.type == "REMOVE":
-            self._remove(self._target(operation), operation.merged_into)
-            return
-        bullet = self._add(operation) if operation.type == "ADD" else self._update(operation)
+            return self._remove(self._target(operation, evidence), operation.merged_into)
+        bullet = (self._add if operation.type == "ADD" else self._update)(operation, evidence)
         self._written.append(bullet.id)
         self._unwritten.discard(operation.bullet_id)
         # An unchecked question would draw a checked bullet towards cases that it does not fit.
-        if self._evidence != "self-judged" or bullet.evidence == "self-judged":
+        if evidence != "self-judged" or bullet.evidence == "self-judged":
             self._playbook.add_sources(bullet.id, self._sources)
+        return bullet.id
 
-    def _add(self, operation: DeltaOperation) -> Bullet:
+    def _add(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
         if self._playbook.get_bullet(operation.bullet_id or "", include_inactive=True):
             raise RuleError(f"the id {operation.bullet_id} already exists")
         content = operation.content or ""
-        return self._playbook.add_bullet(operation.section, content, evidence=self._evidence)
+        return self._playbook.add_bullet(operation.section, content, evidence=evidence)
 
-    def _update(self, operation: DeltaOperation) -> Bullet:
-        bullet, content = self._target(operation), valid_content(operation.content)
+    def _update(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
+        bullet, content = self._target(operation, evidence), valid_content(operation.content)
         twin = self._playbook.find_bullet(content)
         if twin and twin.id != bullet.id:
             return self._playbook.merge_bullet(bullet.id, into=twin.id)
         return self._playbook.update_bullet(
-            bullet.id, content, section=operation.section, evidence=self._evidence
+            bullet.id, content, section=operation.section, evidence=evidence
         )
 
-    def _remove(self, bullet: Bullet, named_heir: str | None) -> None:
+    def _remove(self, bullet: Bullet, named_heir: str | None) -> str | None:
         if bullet.id in self._written:
             raise RuleError(f"the same delta writes {bullet.id}")
         if heir := self._heir(bullet, named_heir):
@@ -154,11 +160,11 @@ class _Editor:
                 raise RuleError(f"{heir.id}, which was to replace {bullet.id}, was not updated")
             if STRENGTH[heir.evidence] < STRENGTH[bullet.evidence]:
                 raise RuleError(f"{bullet.id} has stronger evidence than {heir.id}")
-            self._playbook.merge_bullet(bullet.id, into=heir.id)
-        elif self._must_merge:
+            return self._playbook.merge_bullet(bullet.id, into=heir.id).id
+        if self._must_merge:
             raise RuleError(f"nothing would take the place of {bullet.id}")
-        else:
-            self._playbook.remove_bullet(bullet.id, note="removed by the Curator")
+        self._playbook.remove_bullet(bullet.id, note="removed by the Curator")
+        return None
 
     def _heir(self, bullet: Bullet, named: str | None) -> Bullet | None:
         if named and named not in self._leaving and (heir := self._playbook.get_bullet(named)):
@@ -169,14 +175,14 @@ class _Editor:
             return best
         return None
 
-    def _target(self, operation: DeltaOperation) -> Bullet:
+    def _target(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
         if not operation.bullet_id:
             raise RuleError("it names no bullet id")
         bullet = self._playbook.require_bullet(operation.bullet_id)
         if bullet.pinned:
             raise RuleError(f"{bullet.id} is pinned")
-        if STRENGTH[self._evidence] < STRENGTH[bullet.evidence]:
+        if STRENGTH[evidence] < STRENGTH[bullet.evidence]:
             raise RuleError(
-                f"{bullet.id} has stronger evidence ({bullet.evidence}, not {self._evidence})"
+                f"{bullet.id} has stronger evidence ({bullet.evidence}, not {evidence})"
             )
         return bullet

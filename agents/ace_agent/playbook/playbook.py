@@ -19,6 +19,7 @@ from ace_agent.schemas.bullet import (
     now,
 )
 from ace_agent.schemas.replies import DeltaBatch
+from ace_agent.schemas.task import Task
 
 TAGS = ("helpful", "harmful", "neutral")
 
@@ -29,7 +30,15 @@ class Playbook:
     A change that breaks a rule raises `ValueError` and leaves the playbook as it was.
     """
 
-    def __init__(self, bullets: Iterable[Bullet] = (), *, next_id: int = 0, version: int = 0):
+    def __init__(
+        self,
+        bullets: Iterable[Bullet] = (),
+        *,
+        next_id: int = 0,
+        version: int = 0,
+        task: Task | None = None,
+    ):
+        self.task = task or Task()
         self.version = version
         self.next_id = next_id
         self._bullets: dict[str, Bullet] = {}
@@ -172,13 +181,14 @@ class Playbook:
             bullets={b.id: b for b in self.bullets()},
             sections={name: [b.id for b in group] for name, group in self._sections().items()},
             inactive={b.id: b for b in self._bullets.values() if b.status != "active"},
+            task=None if self.task == Task() else self.task,
         ).model_dump(mode="json")
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         document = PlaybookDocument.model_validate(data)
         bullets = [*document.bullets.values(), *document.inactive.values()]
-        return cls(bullets, next_id=document.next_id, version=document.version)
+        return cls(bullets, next_id=document.next_id, version=document.version, task=document.task)
 
     def dumps(self) -> str:
         return json.dumps(self.to_dict(), ensure_ascii=False, indent=2)

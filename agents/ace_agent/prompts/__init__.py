@@ -14,6 +14,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from ace_agent.errors import SettingsError, one_line
 from ace_agent.playbook.render import bullet_line, record
+from ace_agent.schemas.task import Task
 from ace_agent.settings import Role
 
 _BUILT_IN = Path(__file__).parent
@@ -32,9 +33,16 @@ class Prompts:
             name: self._compile(environment, name) for name in _NAMES if name.endswith("_task.md")
         }
 
-    def system(self, role: Role, *, with_examples: bool) -> str:
-        examples = self._texts.get(f"{role}_examples.md") if with_examples else None
-        return "\n\n".join(filter(None, [self._texts[f"{role}.md"], examples]))
+    def system(self, role: Role, kind: str, task: Task, *, is_small: bool) -> str:
+        parts = [self._texts.get(f"{kind}.md", self._texts[f"{role}.md"])]
+        if is_small and not task.choices:
+            parts.append(self._texts.get(f"{kind}_examples.md", ""))
+        if task.instruction:
+            whose = "Your" if role == "generator" else "The assistant's"
+            parts.append(f"{whose} task: {task.instruction}")
+        if task.choices and (role == "generator" or not is_small):
+            parts.append(f"The final answer is exactly one of: {', '.join(task.choices)}")
+        return "\n\n".join(filter(None, parts))
 
     def task(self, kind: str, /, **values: Any) -> str:
         name = f"{kind}_task.md"

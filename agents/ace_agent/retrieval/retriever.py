@@ -32,9 +32,12 @@ _WEAK, _MOST_WEAK = 0.1, 10
 
 
 class Retriever:
-    def __init__(self, stored: StoredPlaybook, settings: Settings) -> None:
+    def __init__(
+        self, stored: StoredPlaybook, settings: Settings, folder: Path | None = None
+    ) -> None:
         self._stored = stored
-        self._folder = settings.home / "index"
+        self._cache_folder = settings.home / "index"
+        self._folder = folder or self._cache_folder
         self._embedder = Embedder.of(settings)
         self._boilerplate = Boilerplate(lambda: stored.experiences.recent_tasks(4 * REMEMBERED))
         self._index: Index | None = None
@@ -93,6 +96,12 @@ class Retriever:
         """Bring the keyword index up to date now, so that the next question need not."""
         self._using_index(lambda index: [])
 
+    def prepare(self, questions: list[str]) -> None:
+        """Before a run over these questions, so that its first is served as well as its last."""
+        for question in questions[:REMEMBERED]:
+            self._boilerplate.strip(question)
+        self.embed_all(lambda remaining: None)
+
     def embed_all(self, progress: Callable[[int], None]) -> None:
         """`progress` is told how many bullets remain."""
 
@@ -128,7 +137,7 @@ class Retriever:
             except sqlite3.DatabaseError as error:
                 if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                     raise
-                self._discard(path, self._folder / vector_cache.FILE_NAME)
+                self._discard(path, self._cache_folder / vector_cache.FILE_NAME)
                 return attempt()
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
@@ -139,7 +148,8 @@ class Retriever:
                 if self._vectors:
                     self._vectors.stop()
                 index = Index(path)
-                self._vectors = Vectors(index, self._embedder) if self._embedder else None
+                if self._embedder:
+                    self._vectors = Vectors(index, self._embedder, self._cache_folder)
                 self._index = index
             return self._index
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -44,9 +45,9 @@ class Nearness:
 class Vectors:
     """Memory holds the mean of each bullet's text and sources; the cache holds each by itself."""
 
-    def __init__(self, index: Index, embedder: Embedder) -> None:
+    def __init__(self, index: Index, embedder: Embedder, cache_folder: Path) -> None:
         self._index, self._embedder = index, embedder
-        self._cache = VectorCache(index.path.parent, embedder)
+        self._cache = VectorCache(cache_folder, embedder)
         self._matrix = Matrix()
         self._turn = 0
         self._pending: dict[int, int] = {}  # position: turn, oldest first

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import Text
 
 Tag = Literal["helpful", "harmful", "neutral"]
@@ -68,3 +69,4 @@ class PlaybookDocument(BaseModel):
     bullets: dict[str, Bullet] = Field(description="Active bullets by id, oldest first.")
     sections: dict[str, list[str]] = Field(default={}, description="Active ids by section.")
     inactive: dict[str, Bullet] = Field(default={}, description="Bullets no longer served.")
+    task: Task | None = None

@@ -49,7 +49,8 @@ class Experience(BaseModel):
     def was_right(self) -> bool | None:
         """What the feedback says of the answer, if it says."""
         if self.feedback and self.feedback.score is not None:
-            return self.feedback.score >= 0.5
+            # Against a label, partial credit is still wrong.
+            return self.feedback.score >= (0.5 if self.correct_answer is None else 1)
         return None if self.correct_answer is None else says(self.answer, self.correct_answer)
 
     def summary(self) -> dict[str, str]:

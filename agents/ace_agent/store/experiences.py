@@ -43,6 +43,7 @@ class Experiences:
         self._database = database
         self._playbook = playbook
         self._ours = experiences.c.playbook_id == playbook_id(playbook)
+        self.inherited: Experiences | None = None  # a fork reads its original's too
 
     def record(self, experience: Experience, lease_seconds: float) -> Work | None:
         """Store an experience and lease it. None if it is learned, or being learned, already."""
@@ -51,27 +52,31 @@ class Experiences:
             same = experiences.c.id == experience.id
             if connection.scalar(sa.select(experiences.c.id).where(self._ours, same)):
                 return self._claim(connection, same, lease_seconds)
-            connection.execute(
-                experiences.insert(),
-                {
-                    "playbook_id": head.id,
-                    "id": experience.id,
-                    "created_at": now(),
-                    "session_id": experience.session_id,
-                    "user_id": experience.user_id,
-                    "data": experience.model_dump(mode="json", exclude_defaults=True),
-                    "stage": "recorded",
-                    "attempts": 1,
-                    "leased_until": time.time() + lease_seconds,
-                },
-            )
+            row = _row(head, experience, "recorded", time.time() + lease_seconds)
+            connection.execute(experiences.insert(), row)
         return Work(experience)
 
     def get(self, experience_id: str) -> Experience | None:
         query = sa.select(experiences.c.data).where(self._ours, experiences.c.id == experience_id)
         with self._database.reading() as connection:
             data = connection.scalar(query)
-        return Experience.model_validate(data) if data else None
+        if data is None:
+            return self.inherited.get(experience_id) if self.inherited else None
+        return Experience.model_validate(data)
+
+    def learned(self) -> list[Experience]:
+        query = sa.select(experiences.c.data).where(self._ours, experiences.c.stage == "done")
+        with self._database.reading() as connection:
+            return [Experience.model_validate(data) for data in connection.scalars(query)]
+
+    def adopt(self, learned: list[Experience]) -> None:
+        """Keep experiences that a fork has learned from, unless they are here already."""
+        with self._database.writing() as connection:
+            head = ensure_head(connection, self._playbook)
+            for experience in learned:
+                same = sa.select(experiences.c.id).filter_by(playbook_id=head.id, id=experience.id)
+                if not connection.scalar(same):
+                    connection.execute(experiences.insert(), _row(head, experience, "done", 0))
 
     def recent_tasks(self, limit: int) -> list[str]:
         """Oldest first."""
@@ -138,6 +143,20 @@ def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
         update = update.values(reflection=progress.reflection.model_dump(mode="json"))
     if connection.execute(update).rowcount != 1:
         raise AlreadyLearned(progress.experience_id)
+
+
+def _row(head: Head, experience: Experience, stage: Stage, until: float) -> dict[str, object]:
+    return {
+        "playbook_id": head.id,
+        "id": experience.id,
+        "created_at": now(),
+        "session_id": experience.session_id,
+        "user_id": experience.user_id,
+        "data": experience.model_dump(mode="json", exclude_defaults=True),
+        "stage": stage,
+        "attempts": 1,
+        "leased_until": until,
+    }
 
 
 def _unleased() -> sa.ColumnElement[bool]:

@@ -1,10 +1,12 @@
 """A playbook's own row: its latest state in a few numbers."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
+from ace_agent.schemas.task import Task
 from ace_agent.store.database import Database
 from ace_agent.store.tables import playbooks
 
@@ -20,17 +22,27 @@ class Head:
     stamp: str = ""
     next_id: int = 0
     active: int = 0
+    task: Task = field(default_factory=Task)
+
+
+_HEADS = sa.select(*(column for column in playbooks.c if column.name != "curve"))
+_NAMED = _HEADS.where(playbooks.c.name == sa.bindparam("name"))
+
+
+def _head(row: sa.RowMapping) -> Head:
+    fields: dict[str, Any] = {**row, "task": Task.model_validate(row["task"] or {})}
+    return Head(**fields)
 
 
 def read_head(connection: sa.Connection, name: str) -> Head:
-    row = connection.execute(playbooks.select().where(playbooks.c.name == name)).mappings().first()
-    return Head(**row) if row else Head(name)
+    row = connection.execute(_NAMED, {"name": name}).mappings().first()
+    return _head(row) if row else Head(name)
 
 
 def all_heads(database: Database) -> list[Head]:
     with database.reading() as connection:
-        rows = connection.execute(playbooks.select().order_by(playbooks.c.name))
-        return [Head(**row) for row in rows.mappings()]
+        rows = connection.execute(_HEADS.order_by(playbooks.c.name))
+        return [_head(row) for row in rows.mappings()]
 
 
 def ensure_head(connection: sa.Connection, name: str) -> Head:

@@ -1,6 +1,6 @@
 """One named playbook in the database."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
 from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.task import CurvePoint, Task
 from ace_agent.schemas.text import storable
 from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit, write_commit
@@ -17,7 +18,7 @@ from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, Progress, advance
 from ace_agent.store.head import Head, ensure_head, playbook_id, read_head
 from ace_agent.store.history import History
-from ace_agent.store.tables import bullets, commits
+from ace_agent.store.tables import bullets, commits, playbooks
 
 _IDS_PER_QUERY = 500
 _BULK = 50
@@ -63,7 +64,36 @@ class StoredPlaybook:
         with self.database.reading() as connection:
             head = read_head(connection, self.name)
             found = _read(connection, _of(head).order_by(bullets.c.position))
-        return Playbook(found, next_id=head.next_id, version=head.version)
+        return Playbook(found, next_id=head.next_id, version=head.version, task=head.task)
+
+    def at_version(self, version: int) -> Playbook:
+        playbook = self.load()
+        bullets_then = {bullet.id: bullet for bullet in playbook.bullets(include_inactive=True)}
+        for change in self.history.between(version, max(version, playbook.version)):
+            if change.before:
+                bullets_then[change.before.id] = change.before
+            else:
+                del bullets_then[change.after.id]
+        return Playbook(bullets_then.values(), next_id=playbook.next_id, version=version)
+
+    def excerpt(self, *, ids: Collection[str], texts: Iterable[str]) -> Playbook:
+        """What `editing` would put in the draft, for a trial that commits nothing."""
+        with self.database.reading() as connection:
+            head = read_head(connection, self.name)
+            return Playbook(_named(connection, head, ids, texts).values(), next_id=head.next_id)
+
+    def save_task(self, task: Task, curve: Sequence[CurvePoint] | None = None) -> None:
+        values: dict[str, object] = {"task": task.model_dump(mode="json")}
+        if curve is not None:
+            values["curve"] = [point.model_dump() for point in curve]
+        with self.database.writing() as connection:
+            head = ensure_head(connection, self.name)
+            connection.execute(playbooks.update().where(playbooks.c.id == head.id), values)
+
+    def curve(self) -> list[CurvePoint]:
+        query = sa.select(playbooks.c.curve).where(playbooks.c.name == self.name)
+        with self.database.reading() as connection:
+            return [CurvePoint.model_validate(point) for point in connection.scalar(query) or []]
 
     def get(self, ids: Collection[str], *, include_inactive: bool = False) -> list[Bullet]:
         """Those of the bullets that exist, in the order asked."""
@@ -125,6 +155,7 @@ class StoredPlaybook:
         texts: Iterable[str] = (),
         all_active: bool = False,
         progress: Progress | None = None,
+        key: str | None = None,
     ) -> Iterator[Draft]:
         """Edit in one transaction; an exception undoes it all.
 
@@ -132,15 +163,13 @@ class StoredPlaybook:
         any size. Name every text that the edit may write, or a repeat goes unnoticed.
 
         `progress` moves an experience on in the same transaction. `AlreadyLearned` is raised if
-        it has passed that stage.
+        it has passed that stage. Without it, `key` names the commit for `History.of_experience`.
         """
-        keys = [text_key(text) for text in texts]
         with self.database.writing() as connection:
             head = ensure_head(connection, self.name)
             if progress:
                 advance(connection, head, progress)
-            before = _lookup(connection, head, bullets.c.id, ids)
-            before |= _lookup(connection, head, bullets.c.text_key, keys)
+            before = _named(connection, head, ids, texts)
             if all_active:
                 query = _of(head).where(bullets.c.status == "active").order_by(bullets.c.position)
                 before |= {bullet.id: bullet for bullet in _read(connection, query)}
@@ -155,7 +184,7 @@ class StoredPlaybook:
                 playbook,
                 scoring=self.scoring,
                 reason=reason,
-                experience_id=progress.experience_id if progress else None,
+                experience_id=progress.experience_id if progress else key,
                 stage=progress.stage if progress else None,
             )
 
@@ -188,6 +217,13 @@ def _of(head: Head) -> sa.Select[object]:
 
 def _read(connection: sa.Connection, query: sa.Select[object]) -> list[Bullet]:
     return [Bullet.model_validate(data) for data in connection.scalars(query)]
+
+
+def _named(
+    connection: sa.Connection, head: Head, ids: Collection[str], texts: Iterable[str]
+) -> dict[str, Bullet]:
+    by_text = _lookup(connection, head, bullets.c.text_key, [text_key(text) for text in texts])
+    return _lookup(connection, head, bullets.c.id, ids) | by_text
 
 
 def _lookup(

@@ -29,6 +29,8 @@ playbooks = Table(
     Column("stamp", Text, nullable=False),  # of the latest commit
     Column("next_id", Integer, nullable=False),
     Column("active", Integer, nullable=False),  # counted on commit: COUNT(*) grows with size
+    Column("task", JSON(none_as_null=True)),
+    Column("curve", JSON(none_as_null=True)),  # of the last training
 )
 
 bullets = Table(

@@ -2,14 +2,12 @@
 
 import asyncio
 
-from google.adk.agents import InvocationContext
-
 from ace_agent.playbook.budget import fit
-from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
-from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.schemas.text import clip
+from ace_agent.sub_agents import small_model as small
 from ace_agent.sub_agents.role import Brief, RoleAgent
 from ace_agent.sub_agents.turn import Turn
 
@@ -27,25 +25,15 @@ class Curator(RoleAgent):
         if experience is None or reflection is None or turn.failure:
             return None
         bullets = await asyncio.to_thread(self._bullets, experience, reflection, turn.must_see)
-        brief = Brief(bullets, {**self.quote(experience), "reflection": reflection})
+        failed = [clip(text, self.choice.capacity.quote_chars) for text, _ in turn.failed[-3:]]
+        brief = Brief(
+            bullets, {**self.quote(experience), "reflection": reflection, "failed": failed}
+        )
         if self.choice.is_embedded:
-            # A small model that may rewrite bullets overwrites good ones with unrelated lessons.
-            add = schema.record(
-                type=schema.one_of(["ADD"]),
-                section=schema.one_of([DEFAULT_SECTION]),
-                content=schema.lesson(brief.values["correct_answer"]),
-            )
-            # With no feedback and no error to point to, it only restates the answer.
-            has_cause = experience.feedback or reflection.error_identification.strip()
-            least = int(experience.was_right is False)
-            brief.narrowed = {
-                "reasoning": schema.text(100),
-                "operations": schema.list_of(add, 1 if has_cause else 0, least),
-            }
+            small.fit_curation(brief, experience, reflection)
         return brief
 
-    async def accept(self, ctx: InvocationContext, brief: Brief, reply: DeltaBatch) -> None:
-        turn = Turn.of(ctx.session)
+    async def accept(self, turn: Turn, brief: Brief, reply: DeltaBatch) -> None:
         turn.delta = reply
         turn.seen = {bullet.id: bullet.revision for bullet in brief.bullets}
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from google.adk.agents import InvocationContext
 from google.adk.events import Event
 from google.genai import types
 
@@ -41,8 +40,10 @@ class Generator(RoleAgent):
             (clip(asked, capacity.history_chars), clip(answered, capacity.history_chars))
             for asked, answered in question.history[-capacity.history_turns :]
         ]
-        bullets = await asyncio.to_thread(self._select, question)
-        brief = Brief(bullets, {"question": question.text, "history": history})
+        bullets, task = await asyncio.to_thread(
+            lambda: (question.bullets or self._select(question), self.resources.task())
+        )
+        brief = Brief(bullets, {"question": question.text, "history": history}, task=task)
         if self.choice.is_embedded:
             ids = [bullet.id for bullet in bullets]
             brief.narrowed = {
@@ -50,14 +51,16 @@ class Generator(RoleAgent):
                 "bullet_ids": schema.list_of(schema.one_of(ids), min(len(ids), 2)),
                 "final_answer": schema.text(600, 1),
             }
+        if task.choices:
+            brief.narrowed["final_answer"] = schema.one_of(list(task.choices))
         return brief
 
-    async def accept(self, ctx: InvocationContext, brief: Brief, reply: GeneratorOutput) -> str:
-        turn, settings = Turn.of(ctx.session), self.resources.settings
+    async def accept(self, turn: Turn, brief: Brief, reply: GeneratorOutput) -> str:
         assert turn.question
+        settings, session = self.resources.settings, turn.question.session
         used = [bullet for bullet in brief.bullets if bullet.id in reply.bullet_ids]
-        experience = Experience(
-            id=ctx.invocation_id,
+        turn.attempt = experience = Experience(
+            id=turn.question.id,
             task=turn.question.text,
             history=brief.values["history"][-1:],
             steps=reply.reasoning,
@@ -65,10 +68,10 @@ class Generator(RoleAgent):
             served=[bullet.id for bullet in brief.bullets],
             cited=[bullet.id for bullet in used],
             feedback=turn.question.label,
-            session_id=ctx.session.id,
-            user_id=ctx.session.user_id,
+            session_id=session.id if session else None,
+            user_id=session.user_id if session else None,
         )
-        if settings.learn != "off":
+        if session and settings.learn != "off":
             # Stored before it is shown, so that every answer a user saw can be learned from.
             record = self.resources.playbook.experiences.record
             try:

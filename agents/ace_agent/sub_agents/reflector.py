@@ -2,15 +2,13 @@
 
 import asyncio
 
-from google.adk.agents import InvocationContext
-
 from ace_agent.playbook.budget import fit
 from ace_agent.playbook.markdown import plain
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import clip
-from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.sub_agents import small_model as small
 from ace_agent.sub_agents.role import Brief, RoleAgent
 from ace_agent.sub_agents.turn import Turn
 
@@ -29,33 +27,24 @@ class Reflector(RoleAgent):
         if experience is None or turn.failure:
             return None
         bullets = await asyncio.to_thread(self._bullets, experience)
-        score = experience.feedback.score if experience.feedback else None
+        is_rated = experience.feedback is not None and experience.feedback.score is not None
+        limit = self.choice.capacity.quote_chars
         values = {
             **self.quote(experience),
             "history": experience.history,
             "cited": experience.cited,
-            "rating": "" if score is None else "good" if score >= 0.5 else "bad",
+            "rating": "" if not is_rated else "good" if experience.was_right else "bad",
+            "failed": [(clip(lesson, limit), problem) for lesson, problem in turn.failed[-3:]],
         }
         brief = Brief(bullets, values)
         if self.choice.is_embedded:
-            ids = [bullet.id for bullet in bullets if bullet.id in experience.cited]
-            tag = schema.record(
-                id=schema.one_of(ids), tag=schema.one_of(["helpful", "harmful", "neutral"])
-            )
-            brief.narrowed = {
-                "reasoning": schema.text(120),
-                "error_identification": schema.text(120),
-                "root_cause_analysis": schema.text(120),
-                "correct_approach": schema.text(120),
-                "key_insight": schema.lesson(values["correct_answer"])
-                if experience.was_right is False
-                else schema.text(240),
-                "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
-            }
+            small.fit_reflection(brief, experience)
         return brief
 
-    async def accept(self, ctx: InvocationContext, brief: Brief, reply: Reflection) -> str:
-        Turn.of(ctx.session).reflection = reply
+    async def accept(self, turn: Turn, brief: Brief, reply: Reflection) -> str:
+        if self.choice.is_embedded and turn.experience and turn.experience.correct_answer:
+            reply.bullet_tags = small.tags_from_label(brief.bullets, turn.experience)
+        turn.reflection = reply
         found = {"What went wrong": reply.error_identification, "Insight": reply.key_insight}
         lines = [
             f"- {label}: {plain(clip(text, _SUMMARY_CHARS))}"

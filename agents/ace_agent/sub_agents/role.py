@@ -11,15 +11,18 @@ from google.adk.agents import InvocationContext, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel, Field
 
 from ace_agent.errors import AceError
 from ace_agent.models.choice import ModelChoice
+from ace_agent.models.endpoint import reply_text
 from ace_agent.models.parsing import BadReply, parse_reply
 from ace_agent.models.reliable import ReliableLlm
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import clip
 from ace_agent.settings import Role
 from ace_agent.sub_agents.reply_schema import Schema, reply_schema
@@ -37,6 +40,8 @@ class Brief:
     values: dict[str, Any]
     narrowed: dict[str, Schema] = field(default_factory=dict)
     template: str | None = None  # if not the role's own
+    task: Task | None = None  # if the role has read it already
+    reply: BaseModel | None = None  # known already, so that no model is called
 
 
 class RoleAgent(LlmAgent):
@@ -73,7 +78,7 @@ class RoleAgent(LlmAgent):
         """None if this turn does not need the role."""
 
     @abstractmethod
-    async def accept(self, ctx: InvocationContext, brief: Brief, reply: Any) -> str | None:
+    async def accept(self, turn: Turn, brief: Brief, reply: Any) -> str | None:
         """Pass the reply on to the next step, and return the chat message for it."""
 
     def fail(self, turn: Turn, event: Event, problem: str) -> None:
@@ -92,19 +97,42 @@ class RoleAgent(LlmAgent):
             "comment": clip(feedback.comment or "", limit) if feedback else "",
         }
 
+    async def play(self, turn: Turn) -> None:
+        """Do the role's part outside a chat. The result, or the failure, is left on `turn`."""
+        try:
+            brief = await self.brief(turn)
+            if brief is None:
+                return
+            reply = brief.reply
+            if reply is None:
+                assert isinstance(self.model, ReliableLlm)
+                response = await self.model.ask_until_valid(await self._request(brief))
+                reply = self.reply_type.model_validate_json(reply_text(response))
+            await self.accept(turn, brief, reply)
+        except AceError as error:
+            turn.failure = str(error)
+
+    async def _request(self, brief: Brief) -> LlmRequest:
+        # Not through `instruction`, where ADK would take a bullet's braces for placeholders.
+        prompts, kind = self.resources.prompts, brief.template or self.role
+        task = brief.task or (await asyncio.to_thread(self.resources.task))
+        config = types.GenerateContentConfig(
+            system_instruction=prompts.system(
+                self.role, kind, task, is_small=self.choice.is_embedded
+            ),
+            response_mime_type="application/json",
+        )
+        config.response_schema = reply_schema(self.reply_type, brief.narrowed)
+        text = prompts.task(kind, bullets=brief.bullets, **brief.values)
+        return LlmRequest(contents=[types.UserContent(text)], config=config)
+
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         turn = Turn.of(ctx.session)
         try:
             brief = await self.brief(turn)
             if brief is None:
                 return
-            ctx.session.state[_BRIEF] = (
-                self.resources.prompts.system(self.role, with_examples=self.choice.is_embedded),
-                self.resources.prompts.task(
-                    brief.template or self.role, bullets=brief.bullets, **brief.values
-                ),
-                reply_schema(self.reply_type, brief.narrowed),
-            )
+            ctx.session.state[_BRIEF] = brief.reply or await self._request(brief)
         except AceError as error:
             event = Event(invocation_id=ctx.invocation_id, author=self.name, branch=ctx.branch)
             self.fail(turn, event, str(error))
@@ -117,10 +145,10 @@ class RoleAgent(LlmAgent):
                         await self._present(ctx, brief, event)
                     yield event
         except BaseException:
-            self._abandon(turn)
+            self.abandon(turn)
             raise
 
-    def _abandon(self, turn: Turn) -> None:
+    def abandon(self, turn: Turn) -> None:
         """ADK cancels a turn whose client hangs up. A retry need not wait out its lease."""
         if turn.experience:
             release = self.resources.playbook.experiences.release
@@ -137,14 +165,17 @@ class RoleAgent(LlmAgent):
             self.fail(Turn.of(ctx.session), event, problem)
             return
         event.actions.state_delta[f"{self.role}_output"] = reply.model_dump(mode="json")
-        message = await self.accept(ctx, brief, reply)
+        message = await self.accept(Turn.of(ctx.session), brief, reply)
         event.content = types.ModelContent(message) if message else None
 
 
-def _write_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-    # Not through `instruction`, where ADK would take a bullet's braces for placeholders.
-    system, task, schema = callback_context.state[_BRIEF]
-    llm_request.config.system_instruction = system
-    llm_request.config.response_schema = schema
-    llm_request.config.response_mime_type = "application/json"
-    llm_request.contents = [types.UserContent(task)]
+def _write_request(
+    callback_context: CallbackContext, llm_request: LlmRequest
+) -> LlmResponse | None:
+    prepared = callback_context.state[_BRIEF]
+    if not isinstance(prepared, LlmRequest):
+        return LlmResponse(content=types.ModelContent(prepared.model_dump_json()))
+    llm_request.contents = prepared.contents
+    for name in ("system_instruction", "response_schema", "response_mime_type"):
+        setattr(llm_request.config, name, getattr(prepared.config, name))
+    return None

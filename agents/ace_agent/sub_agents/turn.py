@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from google.adk.sessions import Session
 
+from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import DeltaBatch, Reflection
 
@@ -15,6 +16,9 @@ class Question:
     text: str
     history: list[tuple[str, str]] = field(default_factory=list)
     label: Feedback | None = None  # for the Reflector; never shown to the Generator
+    bullets: list[Bullet] | None = None  # in place of the selection
+    id: str = ""  # for its experience
+    session: Session | None = None  # if it was asked in a chat
 
 
 @dataclass
@@ -25,11 +29,14 @@ class Turn:
     """
 
     question: Question | None = None
-    experience: Experience | None = None
+    attempt: Experience | None = None
+    experience: Experience | None = None  # once it is stored, to be learned from
     reflection: Reflection | None = None
     delta: DeltaBatch | None = None
     seen: dict[str, int] = field(default_factory=dict)  # the revisions that the Curator read
     must_see: list[str] = field(default_factory=list)  # ids to show the Curator
+    failed: list[tuple[str, str]] = field(default_factory=list)  # lessons, and how they failed
+    verdict: bool | None = None  # of the model judge
     failure: str | None = None  # why learning stopped
 
     def attach(self, session: Session) -> None:

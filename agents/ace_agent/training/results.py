@@ -1,5 +1,6 @@
-"""What evaluation finds."""
+"""What training and evaluation report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ace_agent.schemas.task import Case, CurvePoint
@@ -41,3 +42,37 @@ class Evaluation:
     worked_examples: int  # of those bullets
     overlap: int = 0  # cases whose question was also trained on
     curve: list[CurvePoint] = field(default_factory=list)  # of the playbook's last training
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a training run did. The counts of bullets describe the playbook after it."""
+
+    playbook: str
+    version: int
+    cases: int  # learned from, over all epochs
+    failures: list[str]  # one line for each case that failed
+    accuracy: float | None  # in the last epoch, each case scored before it was learned from
+    val_accuracies: list[float]  # at the start, then after each epoch
+    promoted_epoch: int  # 0 if the start was the best
+    bullets: int
+    verified: int
+    worked_examples: int
+    calls: int
+    tokens: int
+    is_capped: bool  # it stopped at `max_calls`, and can be resumed
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far a stage has come."""
+
+    stage: str
+    done: int
+    total: int
+    accuracy: float | None
+    bullets: int
+    tokens: int
+
+
+Listener = Callable[[Status | str], None]

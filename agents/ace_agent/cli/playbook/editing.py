@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.options import Choices, Instruction, JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Id, Ids, Opened
+from ace_agent.cli.terminal import say_fields, say_json
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.playbook.markdown import count
 from ace_agent.playbook.rules import DEFAULT_SECTION
+from ace_agent.schemas.task import Task
+from ace_agent.training.setup import make_task
 
 app = typer.Typer()
 
@@ -69,6 +72,27 @@ def unpin(ids: Ids, playbook: PlaybookOption = None, as_json: JsonOption = False
     """Treat pinned bullets like any other again."""
     opened = Opened(playbook)
     opened.report(manual.pin(opened.stored, ids, pinned=False), as_json)
+
+
+@app.command()
+def task(
+    instruction: Instruction = None,
+    choices: Choices = None,
+    drop: Annotated[bool, typer.Option("--clear", help="Answer any question again.")] = False,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show or change the instruction and choices that the playbook answers under."""
+    stored = Opened(playbook).stored
+    saved = stored.head().task
+    base = Task() if drop else saved
+    wanted = make_task(base, instruction, choices, base.metric)
+    if wanted != saved:
+        stored.save_task(wanted)
+    if as_json:
+        say_json(wanted.model_dump())
+    else:
+        say_fields({**dict(wanted), "choices": ", ".join(wanted.choices)})
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """Import and export."""
 
-import os
+import gc
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +9,8 @@ import typer
 
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Opened
-from ace_agent.cli.terminal import note, say, say_json, say_verbatim
-from ace_agent.errors import InputError, one_line
+from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
+from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.playbook.formats import ExportFormat, read_playbook, skill_name, write_playbook
 from ace_agent.playbook.markdown import count
@@ -25,6 +25,14 @@ def import_file(
     as_json: JsonOption = False,
 ) -> None:
     """Add a file's bullets to the playbook. A bad file changes nothing."""
+    gc.disable()  # it would scan a large file's bullets again and again, and free nothing
+    try:
+        _import(file, playbook, as_json)
+    finally:
+        gc.enable()
+
+
+def _import(file: Path, playbook: str | None, as_json: bool) -> None:
     opened, found = Opened(playbook), read_playbook(file)
     imported, commit = manual.import_file(opened.stored, found)
     if skipped := found.skipped_lines:
@@ -65,25 +73,8 @@ def export(
     elif file_format == "skill":
         # A skill's name must be that of its folder.
         name = output.resolve().name
-        _write(output / "SKILL.md", write_playbook(loaded, "skill", name))
+        write_file(output / "SKILL.md", write_playbook(loaded, "skill", name))
         if skill_name(name) != name:
             note(f"ADK loads it only from a folder named {skill_name(name)}.")
     else:
-        _write(output, write_playbook(loaded, file_format, stored.name))
-
-
-def _write(path: Path, text: str) -> None:
-    """Whole or not at all: the file may be someone's only backup."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(text.encode())  # a device or a pipe; a folder fails
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(text.encode())
-        partial.replace(path)
-    except OSError as error:
-        if partial.is_file():
-            partial.unlink()
-        raise InputError(f"Cannot write {path}: {one_line(error.strerror)}.") from None
-    note(f"Wrote {path}.")
+        write_file(output, write_playbook(loaded, file_format, stored.name))

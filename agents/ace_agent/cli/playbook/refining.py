@@ -1,8 +1,6 @@
 """`ace playbook refine`."""
 
 import asyncio
-from collections.abc import Iterable
-from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,10 +8,9 @@ import typer
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import changes_json
 from ace_agent.cli.terminal import note, progress_bar, say, say_json
-from ace_agent.errors import ModelError
+from ace_agent.errors import InputError, ModelError
 from ace_agent.playbook import render
 from ace_agent.playbook.markdown import count
-from ace_agent.schemas.bullet import Bullet
 from ace_agent.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -49,25 +46,24 @@ def refine(
 
 
 async def _refine(settings: Settings, dry_run: bool, limit: int) -> "list[Outcome]":
-    from ace_agent.learning.refine import refine
+    from ace_agent.learning.learner import Learner
+    from ace_agent.learning.refine import can_refine, refine_group, similar_groups
     from ace_agent.sub_agents.resources import Resources
 
-    resources, outcomes = Resources(settings), []
+    learner, outcomes = Learner(Resources(settings)), []
+    if not can_refine(learner):
+        raise InputError(
+            "The local model is not trusted to tell a repeat from an opposite. "
+            "Set ACE_CURATOR_MODEL to a stronger model."
+        )
+    retriever, bullets = learner.resources.retriever, learner.resources.playbook.load().bullets()
     with progress_bar() as bar:
-
-        def track(bullets: list[Bullet]) -> Iterable[Bullet]:
-            task, total = bar.add_task("Refining", total=len(bullets)), len(bullets)
-            resources.retriever.embed_all(
-                lambda left: bar.update(task, description="Embedding", completed=total - left)
-            )
-            for done, bullet in enumerate(bullets, 1):
-                bar.update(task, description="Refining", completed=done)
-                yield bullet
-
-        async with aclosing(refine(resources, dry_run=dry_run, track=track)) as results:
-            async for outcome in results:
-                outcomes.append(outcome)
-                failed = sum(bool(last.failure) for last in outcomes[-_FAILURES_IN_A_ROW:])
-                if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW:
-                    break
+        task = bar.add_task("Embedding", total=len(bullets))
+        retriever.embed_all(lambda left: bar.update(task, completed=len(bullets) - left))
+        bar.remove_task(task)
+        for group in similar_groups(retriever, bar.track(bullets, description="Refining")):
+            outcomes.append(await refine_group(learner, group, dry_run=dry_run))
+            failed = sum(bool(last.failure) for last in outcomes[-_FAILURES_IN_A_ROW:])
+            if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW:
+                break
     return outcomes

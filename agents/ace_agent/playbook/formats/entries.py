@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from ace_agent.playbook import rules
 from ace_agent.schemas.bullet import Bullet, now
+from ace_agent.schemas.task import Task
 
 MAX_COUNT = 2**31 - 1
 # Ids go unescaped into prompts, Markdown and command lines.
@@ -26,6 +27,7 @@ class PlaybookFile:
     next_id: int = 0
     # Text that belongs to no bullet. It may be a lesson, so the user must be told.
     skipped_lines: list[int] = field(default_factory=list)
+    task: Task | None = None
 
 
 class LineError(Exception):

@@ -10,6 +10,7 @@ from ace_agent.playbook.formats import other_tools
 from ace_agent.playbook.formats.entries import MAX_COUNT, LineError, PlaybookFile, checked_bullet
 from ace_agent.playbook.formats.other_tools import Entry
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.task import Task
 
 START = re.compile(r'\s*(?:\{|\[\s*[{"\]])')
 _A_BULLET = re.compile(r'"(?:id|content)"\s*:')
@@ -72,7 +73,18 @@ def _read_document(text: str) -> PlaybookFile:
             if isinstance(entry, str):
                 entry = {"content": entry}
             bullets.append(_bullet(entry, convert, line, key))
-    return PlaybookFile(name, bullets, next_id)
+    return PlaybookFile(name, bullets, next_id, task=_task(top.get("task")))
+
+
+def _task(member: _Member | None) -> Task | None:
+    try:
+        task = Task.model_validate(member.value) if member and member.value else None
+    except ValueError:
+        raise LineError(member.line if member else 1, "task is not a valid task") from None
+    # A metric may name a function to run, and a file is not trusted to choose one.
+    if task and not re.fullmatch(r"exact|contains|list|judge|numeric(:[0-9.e-]+)?", task.metric):
+        return task.model_copy(update={"metric": ""})
+    return task
 
 
 def _parse(text: str, line: int) -> Any:

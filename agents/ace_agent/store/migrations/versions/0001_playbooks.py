@@ -21,6 +21,8 @@ def upgrade() -> None:
         sa.Column("stamp", sa.Text, nullable=False),
         sa.Column("next_id", sa.Integer, nullable=False),
         sa.Column("active", sa.Integer, nullable=False),
+        sa.Column("task", sa.JSON),
+        sa.Column("curve", sa.JSON),
     )
     op.create_table(
         "ace_bullets",

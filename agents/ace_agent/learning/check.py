@@ -1,0 +1,141 @@
+"""Trying a delta on real cases before it is trusted."""
+
+import asyncio
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from ace_agent.errors import ModelError
+from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.playbook.budget import fit
+from ace_agent.playbook.delta import Refusal
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.rules import text_key
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import DeltaOperation
+from ace_agent.schemas.text import clip
+from ace_agent.sub_agents.generator import Generator
+from ace_agent.sub_agents.judge import Judge
+from ace_agent.sub_agents.resources import Resources
+from ace_agent.sub_agents.turn import Question, Turn
+
+_EARLIER_CASES = 3  # per rewritten bullet; a merge replays at least one from each side
+_COMPANY = 5  # served bullets shown beside the one on trial
+
+
+@dataclass
+class Checked:
+    passed: Proposal
+    failed: list[tuple[str, str]] = field(default_factory=list)  # lesson, and what went wrong
+    has_lesson: bool = False  # a bullet passed on the source case
+
+
+class Checker:
+    def __init__(self, resources: Resources, judge: Judge) -> None:
+        self._resources, self._judge = resources, judge
+        self._generator = Generator(resources=resources)
+
+    async def check(self, proposal: Proposal, experience: Experience | None) -> Checked:
+        """Each bullet stands or falls by itself. Raises `StaleDelta` or `ModelError`."""
+        labelled = experience if experience and experience.correct_answer is not None else None
+        only_adds = all(operation.type == "ADD" for operation in proposal.operations)
+        if not (self._resources.settings.check_rounds and proposal.operations) or (
+            only_adds and not labelled
+        ):
+            return Checked(proposal)
+        trial = await asyncio.to_thread(proposal.excerpt, self._resources.playbook)
+        before = Playbook(trial.bullets())
+        result = proposal.apply(trial, hopefully=bool(labelled))
+        if result.stale:
+            raise StaleDelta(result.stale)
+
+        by_bullet: dict[str | None, list[DeltaOperation]] = {}
+        for operation, target in zip(result.applied, result.targets, strict=True):
+            by_bullet.setdefault(target, []).append(operation)
+        removals = by_bullet.pop(None, [])
+        checked = Checked(proposal.emptied(result.refused))
+        for bullet_id, operations in by_bullet.items():
+            if bullet := trial.get_bullet(bullet_id or ""):
+                await self._try_bullet(bullet, operations, before, labelled, checked)
+        for operation in removals:
+            if checked.failed:
+                reason = "the lesson that came with it failed"
+                checked.passed.refused.append(Refusal(operation, reason))
+            else:
+                checked.passed.operations.append(operation)
+        return checked
+
+    async def _try_bullet(
+        self,
+        bullet: Bullet,
+        operations: list[DeltaOperation],
+        before: Playbook,
+        case: Experience | None,
+        checked: Checked,
+    ) -> None:
+        named = (before.get_bullet(op.bullet_id or "") for op in operations if op.type != "ADD")
+        replaced = [old for old in named if old and old.content != bullet.content]
+        is_lesson = case is not None and any(op.type != "REMOVE" for op in operations)
+        problem, is_fix = None, False
+        if case and is_lesson:
+            problem, is_fix = await self._try_on_source(bullet, replaced, case)
+        problem = problem or await self._try_on_earlier(bullet, replaced, case)
+        if problem:
+            checked.failed.append((bullet.content, problem))
+            checked.passed.refused += [Refusal(operation, problem) for operation in operations]
+            return
+        checked.passed.operations += operations
+        checked.has_lesson |= is_lesson
+        if is_fix:
+            checked.passed.verified.add(text_key(bullet.content))
+
+    async def _try_on_source(
+        self, bullet: Bullet, replaced: list[Bullet], case: Experience
+    ) -> tuple[str | None, bool]:
+        """What went wrong, if anything, and whether the bullet turned the answer right."""
+        gone = {bullet.id, *(old.id for old in replaced)}
+        # In the company that the first attempt had, or the gain could be from losing that company.
+        ids = [i for i in dict.fromkeys([*case.cited, *case.served]) if i not in gone]
+        company = await asyncio.to_thread(self._resources.playbook.get, ids[:_COMPANY])
+        answer, after = await self._replay(case, bullet, company)
+        before = case.feedback.score if case.feedback else None
+        if before is None:
+            before = await self._judge.score(case.task, case.answer, case.correct_answer or "")
+        if after >= 1 or after > before:
+            return None, before < 1 <= after
+        return f"replayed with this lesson, the answer was wrong ({clip(answer, 120)})", False
+
+    async def _try_on_earlier(
+        self, bullet: Bullet, replaced: list[Bullet], case: Experience | None
+    ) -> str | None:
+        if not replaced:
+            return None
+        for earlier in await asyncio.to_thread(self._earlier_cases, replaced, case):
+            _, score = await self._replay(earlier, bullet, [])
+            first_try = earlier.feedback.score if earlier.feedback else None
+            if score < 1 and score <= (first_try or 0):
+                return "the new text fails a case that the old one got right"
+        return None
+
+    def _earlier_cases(self, replaced: list[Bullet], case: Experience | None) -> list[Experience]:
+        def labelled(bullet: Bullet) -> list[Experience]:
+            ids = [source.experience_id for source in bullet.sources if source.experience_id]
+            # The case that it came from, then the latest.
+            found = map(self._resources.playbook.experiences.get, [*ids[:1], *ids[:0:-1]])
+            return [e for e in found if e and e.correct_answer is not None]
+
+        mixed = filter(None, chain.from_iterable(zip_longest(*map(labelled, replaced))))
+        # A new label for the same question overrules the old one.
+        cases = [e for e in mixed if not case or text_key(e.task) != text_key(case.task)]
+        return cases[: max(_EARLIER_CASES, len(replaced))]
+
+    async def _replay(
+        self, case: Experience, bullet: Bullet, company: list[Bullet]
+    ) -> tuple[str, float]:
+        served = [bullet, *fit(company, self._generator.choice.capacity.context_tokens)]
+        turn = Turn(question=Question(case.task, case.history, bullets=served))
+        await self._generator.play(turn)
+        if turn.attempt is None:
+            raise ModelError(turn.failure)
+        answer = turn.attempt.answer
+        return answer, await self._judge.score(case.task, answer, case.correct_answer or "")

@@ -1,0 +1,19 @@
+"""Worked examples: cases kept as they are, where no lesson could be drawn from them."""
+
+from ace_agent.playbook.redact import redact
+from ace_agent.schemas.bullet import Bullet, Source
+from ace_agent.schemas.text import clip
+
+SECTION = "worked examples"
+_MAX_ANSWER_CHARS = 2_500
+
+
+def worked_example(source: Source, answer: str, question_chars: int) -> str | None:
+    """None if the answer cannot be kept whole: a cut or redacted one would be false."""
+    if len(answer) > _MAX_ANSWER_CHARS or redact(answer) != answer:
+        return None
+    return f'For "{clip(source.question, question_chars)}", answer {answer}'
+
+
+def is_example(bullet: Bullet) -> bool:
+    return bullet.section == SECTION

@@ -1,0 +1,73 @@
+"""What the embedded model is asked for: little, and nothing that code can tell by itself."""
+
+from ace_agent.playbook.rules import DEFAULT_SECTION, text_key
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
+from ace_agent.schemas.text import says
+from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.sub_agents.role import Brief
+
+
+def fit_reflection(brief: Brief, experience: Experience) -> None:
+    if experience.correct_answer:
+        _fit_labelled_reflection(brief, experience)
+        return
+    ids = [bullet.id for bullet in brief.bullets if bullet.id in experience.cited]
+    tag = schema.record(id=schema.one_of(ids), tag=schema.one_of(["helpful", "harmful", "neutral"]))
+    fields = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
+    brief.narrowed = {
+        **dict.fromkeys(fields, schema.text(120)),
+        "key_insight": schema.lesson(None) if experience.was_right is False else schema.text(240),
+        "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
+    }
+
+
+def _fit_labelled_reflection(brief: Brief, experience: Experience) -> None:
+    """The label is the diagnosis. What is left to write is when it applies."""
+    if any(tag.tag == "helpful" for tag in tags_from_label(brief.bullets, experience)):
+        brief.reply = Reflection(key_insight="")
+        return
+    fields = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
+    brief.narrowed = {
+        **dict.fromkeys(fields, schema.text(0)),
+        "key_insight": schema.lesson(brief.values["correct_answer"]),
+        "bullet_tags": schema.list_of(schema.text(0), 0),
+    }
+    brief.template = "lesson"
+
+
+def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[BulletTag]:
+    """Its own tags and citations go to whichever bullet comes first."""
+    naming = [bullet for bullet in bullets if says(bullet.content, experience.answer)]
+    if experience.was_right:
+        agreeing = (b for b in bullets if says(b.content, experience.correct_answer or ""))
+        return [BulletTag(id=bullet.id, tag="helpful") for bullet in agreeing][:1]
+    # A true lesson served for the wrong question is the search's fault, and not the lesson's.
+    question = text_key(experience.task)
+    return [
+        BulletTag(id=bullet.id, tag="harmful")
+        for bullet in naming
+        if any(text_key(source.question) == question for source in bullet.sources)
+    ]
+
+
+def fit_curation(brief: Brief, experience: Experience, reflection: Reflection) -> None:
+    """It may only add: allowed to rewrite, it overwrites good bullets with unrelated lessons."""
+    if experience.correct_answer:
+        # Asked, it copies the insight or spoils it.
+        lesson = DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=reflection.key_insight)
+        brief.reply = DeltaBatch(operations=[lesson] if reflection.key_insight else [])
+    elif not (experience.feedback or reflection.error_identification.strip()):
+        # With no feedback and no error to point to, it only restates the answer.
+        brief.reply = DeltaBatch(operations=[])
+    else:
+        add = schema.record(
+            type=schema.one_of(["ADD"]),
+            section=schema.one_of([DEFAULT_SECTION]),
+            content=schema.lesson(None),
+        )
+        brief.narrowed = {
+            "reasoning": schema.text(100),
+            "operations": schema.list_of(add, 1, int(experience.was_right is False)),
+        }

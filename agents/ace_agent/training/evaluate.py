@@ -1,0 +1,150 @@
+"""`evaluate`: how well a playbook answers, beside the alternatives."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ace_agent.errors import ModelError
+from ace_agent.learning.learner import Learner
+from ace_agent.models.choice import choose_model, describe_models, token_budget
+from ace_agent.playbook import examples as worked
+from ace_agent.playbook.rules import make_id, make_source, text_key
+from ace_agent.retrieval.boilerplate import REMEMBERED, Boilerplate
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.task import Case
+from ace_agent.settings import load_settings
+from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
+from ace_agent.training.fork import fill_fork, open_fork
+from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
+from ace_agent.training.setup import Data, Setup, run_to_end
+
+
+def evaluate(
+    data: Data,
+    *,
+    playbook: str | None = None,
+    version: int | None = None,
+    compare: bool = False,
+    examples: Data | None = None,
+    ablate: bool = False,
+    instruction: str | None = None,
+    choices: Sequence[str] | None = None,
+    metric: str | Callable[[str, str], float] | None = None,
+    concurrency: int | None = None,
+    limit: int | None = None,
+    progress: Listener = lambda news: None,
+) -> Evaluation:
+    """Answer the cases with one version of a playbook, and learn nothing. See `ace eval --help`."""
+    settings = load_settings(playbook=playbook)
+    stored = StoredPlaybook.of(settings)
+    head = stored.head()
+    setup = Setup.of(
+        settings,
+        head.task,
+        instruction=instruction,
+        choices=choices,
+        metric=metric,
+        concurrency=concurrency,
+    )
+    cases = setup.cases(data, limit)
+    labelled = [] if examples is None else setup.cases(examples)
+    version = head.version if version is None else version
+    bullets = stored.at_version(version).bullets()
+    lessons = [bullet for bullet in bullets if not worked.is_example(bullet)]
+    contents: dict[str, list[Bullet]] = {"none": []} if compare or labelled or ablate else {}
+    if labelled:
+        contents["examples"] = _as_bullets(labelled, token_budget(settings))
+    contents["playbook"] = bullets
+    if ablate and len(lessons) < len(bullets):
+        contents["lessons"] = lessons
+    for line in describe_models(settings):
+        progress(line)
+    arms = {name: _Trial(name, setup, cases, progress).run(held) for name, held in contents.items()}
+    if ablate:
+        arms.setdefault("lessons", arms["playbook"])
+    return Evaluation(
+        playbook=stored.name,
+        version=version,
+        model=choose_model(settings, "generator").name,
+        metric=setup.metric_name,
+        cases=cases,
+        arms=arms,
+        bullets=len(bullets),
+        worked_examples=len(bullets) - len(lessons),
+        overlap=_overlap(cases, stored, bullets, labelled),
+        curve=stored.curve(),
+    )
+
+
+@dataclass
+class _Trial:
+    """Each arm is a throwaway playbook, so that arms differ in nothing but their bullets."""
+
+    name: str
+    setup: Setup
+    cases: list[Case]
+    progress: Listener
+
+    def run(self, bullets: list[Bullet]) -> Arm:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            resources = open_fork(self.setup.settings, Path(folder))
+            fill_fork(resources.playbook, bullets, self.setup.task, next_id=0)
+            resources.retriever.prepare([case.question for case in self.cases])
+            try:
+                return run_to_end(self._answer(Learner(resources, self.setup.metric), len(bullets)))
+            finally:
+                resources.playbook.database.close()
+
+    async def _answer(self, learner: Learner, bullets: int) -> Arm:
+        answerer, fuse, usage = Answerer(learner), Fuse(), learner.resources.usage
+        attempts: dict[int, Attempt] = {}
+        await learner.resources.endpoints["generator"].connect()  # not part of the arm's time
+        started, total = time.monotonic(), 0.0
+
+        async def attempt(number: int) -> None:
+            nonlocal total
+            try:
+                experience = await answerer.answer(self.cases[number], "")
+                attempts[number] = Attempt(experience.answer, score_of(experience) or 0)
+            except ModelError as error:
+                attempts[number] = Attempt("", 0, str(error))
+            fuse.note(attempts[number].error)
+            total, done = total + attempts[number].score, len(attempts)
+            self.progress(
+                Status(self.name, done, len(self.cases), total / done, bullets, usage.tokens)
+            )
+
+        await for_each(range(len(self.cases)), attempt, self.setup.concurrency)
+        if all(attempt.error for attempt in attempts.values()):
+            raise ModelError(f"Every case failed. {attempts[0].error}")
+        return Arm(
+            [attempts[n] for n in sorted(attempts)], usage.tokens, time.monotonic() - started
+        )
+
+
+def _as_bullets(cases: list[Case], budget: int) -> list[Bullet]:
+    boilerplate = Boilerplate(lambda: [case.question for case in cases[:REMEMBERED]])
+    bullets = []
+    for number, case in enumerate(cases, 1):
+        source = make_source(boilerplate.strip(case.question), None)
+        if content := worked.worked_example(source, case.answer or "", 2 * budget):
+            bullet_id = make_id(worked.SECTION, number)
+            bullets.append(
+                Bullet(id=bullet_id, section=worked.SECTION, content=content, sources=(source,))
+            )
+    return bullets
+
+
+def _overlap(
+    cases: list[Case], stored: StoredPlaybook, bullets: list[Bullet], labelled: list[Case]
+) -> int:
+    questions = [
+        *stored.experiences.recent_tasks(1_000_000),
+        *(source.question for bullet in bullets for source in bullet.sources),
+        *(case.question for case in labelled),
+    ]
+    known = set(map(text_key, questions))
+    return sum(text_key(case.question) in known for case in cases)

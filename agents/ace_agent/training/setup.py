@@ -1,0 +1,121 @@
+"""Turning what a user gives into cases, a task and a metric, before any model is called."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ace_agent import metrics
+from ace_agent.errors import InputError, one_line
+from ace_agent.models.choice import choose_model
+from ace_agent.playbook.rules import text_key
+from ace_agent.schemas.task import Case, Task
+from ace_agent.settings import Settings
+from ace_agent.training.data import read_cases
+
+T = TypeVar("T")
+Data = str | Path | Iterable[Case | Mapping[str, Any] | tuple[str, Any]]
+
+MAX_INSTRUCTION_CHARS = 20_000
+MAX_CHOICES = 1_000
+MAX_CONCURRENCY = 256
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    task: Task
+    metric: metrics.Metric | str  # a string for the model judge only
+    metric_name: str
+    concurrency: int
+
+    @staticmethod
+    def of(
+        settings: Settings,
+        saved: Task,
+        *,
+        instruction: str | None,
+        choices: Sequence[str] | None,
+        metric: str | Callable[[str, str], float] | None,
+        concurrency: int | None,
+    ) -> "Setup":
+        """What is not given is taken from the task that was saved with the playbook."""
+        metric = metric or saved.metric
+        name = metric if isinstance(metric, str) else getattr(metric, "__name__", "function")
+        # A user's function is never saved: the store must not name code for the chat to run.
+        is_saved = isinstance(metric, str) and (metric == "judge" or metrics.is_built_in(metric))
+        task = make_task(saved, instruction, choices, name if is_saved else "")
+        if not isinstance(metric, str):
+            metric = metrics.guarded(metric)
+        elif metric != "judge":
+            metric = metrics.load_metric(metric or "exact")
+        if concurrency is None:
+            concurrency = 1 if choose_model(settings, "generator").is_embedded else 8
+        if not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
+        return Setup(settings, task, metric, name or "exact", concurrency)
+
+    def cases(self, data: Data, limit: int | None = None, *, labelled: bool = True) -> list[Case]:
+        if isinstance(data, str | Path):
+            cases = read_cases(data, need_answers=labelled)
+        else:
+            cases = [_case(item, f"case {number}") for number, item in enumerate(data, 1)]
+        cases = cases[:limit]
+        if not cases:
+            raise InputError("There are no cases.")
+        allowed = set(map(text_key, self.task.choices))
+        longest = choose_model(self.settings, "generator").capacity.question_chars
+        for case in cases:
+            if not 0 < len(case.question.strip()) <= longest:
+                raise InputError(f"{case.origin}: a question has 1 to {longest:,} characters.")
+            if case.answer is None and labelled:
+                raise InputError(f"{case.origin} has no answer.")
+            if allowed and case.answer is not None and text_key(case.answer) not in allowed:
+                label = one_line(case.answer, 60)
+                raise InputError(f"{case.origin}: the answer {label} is not one of the choices.")
+        if self.task.metric not in ("", "judge"):
+            metrics.check_expected(self.task.metric, [c for c in cases if c.answer is not None])
+        return cases
+
+
+def make_task(
+    saved: Task, instruction: str | None, choices: Sequence[str] | None, metric: str
+) -> Task:
+    if isinstance(choices, str):
+        choices = choices.split(",")
+    choices = saved.choices if choices is None else [choice.strip() for choice in choices]
+    instruction = saved.instruction if instruction is None else instruction.strip()
+    if len(instruction) > MAX_INSTRUCTION_CHARS or len(choices) > MAX_CHOICES:
+        raise InputError(
+            f"A task has at most {MAX_INSTRUCTION_CHARS:,} characters of instruction "
+            f"and {MAX_CHOICES:,} choices."
+        )
+    unique = tuple(dict.fromkeys(filter(None, choices)))
+    return Task(instruction=instruction, choices=unique, metric=metric)
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """Also from a notebook, whose own event loop is running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
+
+
+def _case(item: Case | Mapping[str, Any] | tuple[str, Any], origin: str) -> Case:
+    if isinstance(item, Case):
+        return item if item.origin else item.model_copy(update={"origin": origin})
+    try:
+        fields = item if isinstance(item, Mapping) else dict(zip(_PAIR, item, strict=True))
+        return Case(question=fields["question"], answer=fields.get("answer"), origin=origin)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{origin} is not a pair, or a dict, of question and answer.") from None
+
+
+_PAIR = ("question", "answer")

@@ -1,0 +1,162 @@
+"""`train`: from cases to a better playbook."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from statistics import fmean
+
+from ace_agent.errors import InputError
+from ace_agent.learning.learner import Learner
+from ace_agent.playbook.examples import is_example
+from ace_agent.settings import load_settings
+from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.training.estimate import describe_plan
+from ace_agent.training.fork import fill_fork, open_fork, promote
+from ace_agent.training.results import Listener, Training
+from ace_agent.training.run_state import Checkpoint, RunFolder, RunState, run_folder
+from ace_agent.training.setup import Data, Setup, run_to_end
+from ace_agent.training.trainer import Capped, Plan, Trainer
+
+
+def train(
+    data: Data,
+    *,
+    val: Data | None = None,
+    playbook: str | None = None,
+    instruction: str | None = None,
+    choices: Sequence[str] | None = None,
+    metric: str | Callable[[str, str], float] | None = None,
+    epochs: int = 1,
+    concurrency: int | None = None,
+    online: bool = False,
+    use_labels: bool = True,
+    limit: int | None = None,
+    max_calls: int | None = None,
+    resume: bool = False,
+    restart: bool = False,
+    progress: Listener = lambda news: None,
+) -> Training:
+    """Learn from the cases on a fork, then promote the result. See `ace train --help`.
+
+    `data` and `val` are files, or iterables of (question, answer). A function given as `metric`
+    takes (answer, expected) and returns 0 to 1. `progress` gets remarks, and `Status` updates.
+    """
+    if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):
+        raise InputError("Train for one epoch or more; online, for one, and one case at a time.")
+    settings = load_settings(playbook=playbook)
+    target = StoredPlaybook.of(settings)
+    setup = Setup.of(
+        settings,
+        target.head().task,
+        instruction=instruction,
+        choices=choices,
+        metric=metric,
+        concurrency=1 if online else concurrency,
+    )
+    cases = setup.cases(data, limit, labelled=use_labels)
+    plan = Plan(
+        cases, [] if val is None else setup.cases(val), epochs, use_labels, setup.concurrency
+    )
+    texts = [[(case.question, case.answer) for case in group] for group in (cases, plan.val)]
+    job = repr((texts, setup.task.model_dump(), setup.metric_name, epochs, online, use_labels))
+    with run_folder(settings.home, f"{target.database} {target.name}", job) as folder:
+        state = _starting_state(folder, resume=resume, restart=restart)
+        if state.result and not folder.fork.exists():
+            progress("This training has finished already.")
+            return Training(**state.result)
+        for line in describe_plan(plan, settings, max_calls):
+            progress(line)
+        return _run(plan, setup, target, state, folder, max_calls, progress)
+
+
+def _starting_state(folder: RunFolder, *, resume: bool, restart: bool) -> RunState:
+    state = folder.load()
+    if state and resume and not restart:
+        return state
+    if state and not state.result and state.curve and not restart:
+        raise InputError("This training was interrupted. Add --resume, or --restart to discard it.")
+    if resume and not state and not restart and folder.has_unfinished_sibling():
+        raise InputError("The interrupted training had other data or options. Repeat those.")
+    folder.drop()
+    return RunState()
+
+
+def _run(
+    plan: Plan,
+    setup: Setup,
+    target: StoredPlaybook,
+    state: RunState,
+    folder: RunFolder,
+    max_calls: int | None,
+    progress: Listener,
+) -> Training:
+    resources = open_fork(setup.settings, folder.fork)
+    resources.usage.max_calls = max_calls
+    fork = resources.playbook
+    fork.experiences.inherited = target.experiences
+    if state.base is None:
+        start = target.load()
+        state.base = fill_fork(
+            fork, start.bullets(include_inactive=True), setup.task, start.next_id
+        )
+        folder.save(state)
+    _finish_promotion(fork, target, state, folder)
+    resources.retriever.prepare([case.question for case in plan.cases])
+    trainer = Trainer(plan, Learner(resources, setup.metric), state, folder, progress)
+    is_capped = False
+    try:
+        run_to_end(trainer.run())
+    except Capped:
+        is_capped = True
+    except BaseException:
+        if fork.head().version == state.base and not fork.experiences.recent_tasks(1):
+            folder.drop()  # nothing was paid for, so nothing stands in the way of another try
+        raise
+
+    best = _best(state, fork.head().version, has_val=bool(plan.val))
+    target.experiences.adopt(fork.experiences.learned())
+    if best and best.version > state.base:
+        state.promoting = best.version
+        folder.save(state)
+        _finish_promotion(fork, target, state, folder)
+    target.save_task(setup.task, state.curve)
+    bullets = target.load().bullets()
+    result = Training(
+        playbook=target.name,
+        version=target.head().version,
+        cases=trainer.learned,
+        failures=trainer.failures,
+        accuracy=fmean(trainer.scores) if trainer.scores else None,
+        val_accuracies=[c.val_accuracy for c in state.checkpoints if c.val_accuracy is not None],
+        promoted_epoch=best.epoch if best else 0,
+        bullets=len(bullets),
+        verified=sum(bullet.evidence == "verified" for bullet in bullets),
+        worked_examples=sum(map(is_example, bullets)),
+        calls=resources.usage.calls,
+        tokens=resources.usage.tokens,
+        is_capped=is_capped,
+    )
+    if not is_capped:
+        state.result = asdict(result)
+        folder.save(state)
+    fork.database.close()
+    if not (is_capped or trainer.failures):
+        folder.drop_fork()
+    return result
+
+
+def _best(state: RunState, latest: int, *, has_val: bool) -> Checkpoint | None:
+    """Of equals the latest, which has learned the most."""
+    if not has_val:
+        last = state.checkpoints[-1]
+        return last if last.version == latest else Checkpoint(epoch=last.epoch + 1, version=latest)
+    return max(reversed(state.checkpoints), key=lambda c: c.val_accuracy or 0, default=None)
+
+
+def _finish_promotion(
+    fork: StoredPlaybook, target: StoredPlaybook, state: RunState, folder: RunFolder
+) -> None:
+    if state.promoting is not None and state.base is not None:
+        changes = fork.history.between(state.base, state.promoting)
+        promote(changes, target, f"train-{state.id}@{state.promoting}")
+        state.base, state.promoting = state.promoting, None
+        folder.save(state)
