@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model_server import Http, add, delta, reflection, remove, update
+from tests.support.model_server import Http, add, answer, delta, reflection, remove, update
 
 OPPOSITES = [
     *("Always round fees up.", "Never round fees up."),
@@ -150,3 +150,16 @@ def test_past_the_size_limit_the_weakest_are_archived(load, env, ace, contents, 
     assert inactive()["b-3"]["status"] == "archived"
     load(*(f"Bulk {number}." for number in range(10)), {"content": "Proven.", "helpful": 3})
     assert contents() == ["Pinned.", "Strong.", "Proven."]
+
+
+def test_superseded_advice_stays_away_and_its_heir_starts_clean(load, model, ace, tag, contents):
+    load({"content": "The refund limit is $50.", "harmful": 1}, "Wait a week.")
+    ace("playbook", "remove", "b-2")
+    model.next("generator", answer("$50"), answer("$500"))
+    model.next("reflector", reflection("The refund limit changed."))
+    model.next("curator", delta(remove("b-1"), add("The refund limit is $500.")))
+    ace("ask", "What is the limit?", "--ground-truth", "$500")
+    model.next("curator", delta(add("The refund limit is $50."), add("Wait a week.")))
+    ace("ask", "Anything?")
+    tag("general-00003", "harmful", "--ground-truth", "Something else")
+    assert contents() == ["The refund limit is $500."]

@@ -152,3 +152,13 @@ sys.exit("google.adk" in sys.modules)
 """
     result = run(sys.executable, "-c", script)
     assert (result.returncode, "Two" in result.stdout) == (0, True)
+
+
+def test_importing_again_respects_a_removal_and_undoes_a_clear(playbook, stored, tmp_path):
+    (path := tmp_path / "list.md").write_text("- One.\n- Two.\n")
+    playbook("import", path)
+    playbook("remove", "general-00002")
+    assert "Left out 1 bullet" in playbook("import", path).err
+    playbook("clear")
+    playbook("import", path)
+    assert list(stored()) == ["general-00001"]

@@ -179,3 +179,26 @@ def test_the_local_embedder_matches_by_meaning(load, served, env):
     env(ACE_EMBEDDINGS=None)
     assert served("How long until I get my money back?")[0].startswith("Reimbursements")
     assert served("退款") == ["退款通常需要五个工作日。"]
+
+
+def test_a_long_question_asked_again_is_not_taken_for_boilerplate(load, served):
+    load(*filler(50), "Check the IBAN when a transfer bounces.")
+    story = "My transfer bounced. " + " ".join(f"Detail {n}x." for n in range(60))
+    for ending in ("", " What now?", " Any ideas?", " Help!", " Hello?"):
+        assert "Check the IBAN when a transfer bounces." in served(story + ending)
+
+
+def test_the_curator_sees_the_neighbours_of_a_long_recurring_lesson(load, model, ace):
+    lesson = "Check the IBAN. " + " ".join(f"Step {n}x." for n in range(60))
+    (bullet,) = load(lesson)
+    for ending in ("Once.", "Twice.", "Thrice.", "Again."):
+        model.next("reflector", reflection(f"{lesson} {ending}"))
+        model.next("curator", delta())
+        ace("ask", "Hello")
+        assert bullet in model.calls[-1].bullets
+
+
+def test_an_old_exact_match_is_found_among_many_partial_ones(load, ace):
+    load("Card refund", *(f"Card refund for order {n}" for n in range(1500)))
+    found = ace("playbook", "search", "card refund", "--limit", 100, "--json").json
+    assert (found[0]["id"], len(found)) == ("b-1", 100)

@@ -13,6 +13,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ace_agent.store import tables
+from ace_agent.store.commit import replayed
 from tests.support.chat import Chat
 from tests.support.model_server import add, delta, lesson, reflection, update
 from tests.support.processes import serving, wait_until
@@ -92,7 +93,7 @@ def test_the_change_log_rebuilds_the_playbook(model, teach, ace, stored, home):
     with closing(sqlite3.connect(home / "ace.db")) as database:
         log = database.execute("SELECT bullet_id, after FROM ace_changes ORDER BY version")
         for bullet_id, after in log:
-            rebuilt.setdefault(bullet_id, {}).update(json.loads(after))
+            rebuilt[bullet_id] = replayed(rebuilt.get(bullet_id, {}), json.loads(after))
     assert rebuilt == stored()
     assert rebuilt[first]["content"] == "First lesson, improved."
 

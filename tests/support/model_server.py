@@ -11,7 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.wire import format_at
 
-_ROLE_BY_FIELD = {"final_answer": "generator", "key_insight": "reflector", "operations": "curator"}
+_ROLE_BY_FIELD = {
+    "final_answer": "generator",
+    "key_insight": "reflector",
+    "operations": "curator",
+    "correct": "judge",
+}
 
 
 @dataclass

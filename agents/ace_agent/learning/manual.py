@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.formats import PlaybookFile
-from ace_agent.playbook.importing import Imported, import_bullets, with_safe_sources
+from ace_agent.playbook.importing import (
+    CLEARED,
+    ROLLED_BACK,
+    Imported,
+    import_bullets,
+    with_safe_sources,
+)
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Task
 from ace_agent.store.commit import Commit
@@ -35,7 +41,8 @@ def edit(
 def remove(stored: StoredPlaybook, ids: Sequence[str]) -> Commit:
     with stored.editing("remove", ids=ids) as draft:
         for bullet_id in dict.fromkeys(ids):
-            draft.playbook.remove_bullet(bullet_id, note="removed by a person")
+            removed = draft.playbook.remove_bullet(bullet_id, note="removed by a person")
+            draft.playbook.amend_bullet(removed, barred=True)
     return draft.commit
 
 
@@ -57,7 +64,7 @@ def pin(stored: StoredPlaybook, ids: Sequence[str], *, pinned: bool) -> Commit:
 def clear(stored: StoredPlaybook) -> Commit:
     with stored.editing("clear", all_active=True) as draft:
         for bullet in draft.playbook.bullets():
-            draft.playbook.remove_bullet(bullet.id, status="archived", note="cleared")
+            draft.playbook.remove_bullet(bullet.id, status="archived", note=CLEARED)
     return draft.commit
 
 
@@ -90,4 +97,4 @@ def _undone(change: Change) -> dict[str, object]:
     if change.before:
         return {name: getattr(change.before, name) for name in _CONTENT}
     # A bullet that was retired since was not retired then, and may be learned again.
-    return {"status": "removed", "note": "rolled back"}
+    return {"status": "archived", "note": ROLLED_BACK, "barred": False}

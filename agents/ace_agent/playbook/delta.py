@@ -128,7 +128,13 @@ class _Editor:
         if operation.type not in OPERATIONS:
             raise RuleError(f"it is not a well-formed {', '.join(OPERATIONS[:-1])} or REMOVE")
         if operation.type == "REMOVE":
-            return self._remove(self._target(operation, evidence), operation.merged_into)
+            bullet = self._target(operation, evidence)
+            heir = self._remove(bullet, operation.merged_into)
+            removed = self._playbook.get_bullet(bullet.id, include_inactive=True) or bullet
+            self._playbook.amend_bullet(removed, barred=evidence != "self-judged")
+            return heir
+        if evidence == "self-judged":
+            self._check_not_barred(operation.content or "")
         bullet = (self._add if operation.type == "ADD" else self._update)(operation, evidence)
         self._written.append(bullet.id)
         self._unwritten.discard(operation.bullet_id)
@@ -136,6 +142,11 @@ class _Editor:
         if evidence != "self-judged" or bullet.evidence == "self-judged":
             self._playbook.add_sources(bullet.id, self._sources)
         return bullet.id
+
+    def _check_not_barred(self, content: str) -> None:
+        barred = [twin for twin in self._playbook.twins(content) if twin.barred]
+        if barred and not self._playbook.find_bullet(content):
+            raise RuleError(f"the same text was {barred[0].status} as {barred[0].id}")
 
     def _add(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
         if self._playbook.get_bullet(operation.bullet_id or "", include_inactive=True):
@@ -148,9 +159,12 @@ class _Editor:
         twin = self._playbook.find_bullet(content)
         if twin and twin.id != bullet.id:
             return self._playbook.merge_bullet(bullet.id, into=twin.id)
-        return self._playbook.update_bullet(
+        updated = self._playbook.update_bullet(
             bullet.id, content, section=operation.section, evidence=evidence
         )
+        if evidence != "self-judged" and content != bullet.content:
+            return self._playbook.amend_bullet(updated, doubted=updated.harmful)
+        return updated
 
     def _remove(self, bullet: Bullet, named_heir: str | None) -> str | None:
         if bullet.id in self._written:

@@ -8,35 +8,49 @@ from ace_agent.playbook import rules
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import COUNTERS, Bullet
 
-# A longer number could be one that the playbook hands out later without knowing.
-_KEEPABLE_ID = re.compile(r"(?!.*-\d{10,}$)\w[\w.-]{0,79}")
+CLEARED, ROLLED_BACK = "cleared", "rolled back"
+# Such a number could be one that the playbook hands out later without knowing.
+_LONG_NUMBER = re.compile(r"-\d{10,}$")
 
 
 @dataclass
 class Imported:
     added: int = 0
-    folded: int = 0  # repeats of a bullet in the file or in the playbook
     inactive: int = 0  # of those added
+    folded: int = 0  # repeats of a bullet in the file or in the playbook
+    left_out: int = 0  # because the playbook has removed, retired or archived that text
 
 
 def import_bullets(playbook: Playbook, bullets: Sequence[Bullet], next_id: int) -> Imported:
     """Importing the same bullets twice changes nothing the second time."""
     numbers = (rules.id_number(bullet.id) for bullet in bullets)
     playbook.next_id = max(playbook.next_id, next_id, *numbers)
-    known = {_identity(bullet): bullet for bullet in playbook.bullets(include_inactive=True)}
-    result = Imported()
+    before, result = Playbook(playbook.bullets(include_inactive=True)), Imported()
     for bullet in _without_repeats(bullets):
-        if twin := known.get(_identity(bullet)):
-            _join(playbook, twin, bullet)
+        twins = before.twins(bullet.content)
+        undone = [twin for twin in twins if twin.note in (CLEARED, ROLLED_BACK)]
+        if not twins:
+            _add(playbook, bullet)
+            result.added += 1
+            result.inactive += bullet.status != "active"
+        elif bullet.status != "active":
             continue
-        is_taken = playbook.get_bullet(bullet.id, include_inactive=True)
-        if is_taken or not _KEEPABLE_ID.fullmatch(bullet.id):
-            bullet = bullet.model_copy(update={"id": playbook.new_id(bullet.section)})
-        playbook.put_bullet(bullet)
-        result.added += 1
-        result.inactive += bullet.status != "active"
-    result.folded = len(bullets) - result.added
+        elif twin := before.find_bullet(bullet.content):
+            _join(playbook, twin, bullet)
+        elif undone:
+            _join(playbook, playbook.restore_bullet(undone[-1].id), bullet)
+            result.added += 1
+        else:
+            result.left_out += 1
+    result.folded = len(bullets) - result.added - result.left_out
     return result
+
+
+def _add(playbook: Playbook, bullet: Bullet) -> None:
+    is_taken = playbook.get_bullet(bullet.id, include_inactive=True)
+    if is_taken or not bullet.id or _LONG_NUMBER.search(bullet.id):
+        bullet = bullet.model_copy(update={"id": playbook.new_id(bullet.section)})
+    playbook.put_bullet(bullet)
 
 
 def with_safe_sources(bullet: Bullet) -> Bullet:
@@ -47,15 +61,12 @@ def with_safe_sources(bullet: Bullet) -> Bullet:
     return bullet.model_copy(update={"sources": rules.joined_sources(sources)})
 
 
-def _identity(bullet: Bullet) -> tuple[str, str]:
-    """Only active bullets are one by their text: the others are history."""
-    return rules.text_key(bullet.content), "" if bullet.status == "active" else bullet.created_at
-
-
 def _without_repeats(bullets: Sequence[Bullet]) -> list[Bullet]:
-    unique: dict[tuple[str, str], Bullet] = {}
-    for bullet in bullets:
-        first = unique.setdefault(key := _identity(bullet), bullet)
+    """Only active bullets are one by their text: the others are history."""
+    unique: dict[str | int, Bullet] = {}
+    for number, bullet in enumerate(bullets):
+        key = rules.text_key(bullet.content) if bullet.status == "active" else number
+        first = unique.setdefault(key, bullet)
         if first is not bullet:
             has_record = bullet.helpful or bullet.harmful or bullet.neutral
             vote = bullet if has_record else bullet.model_copy(update={"helpful": 1})

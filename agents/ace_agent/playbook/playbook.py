@@ -61,10 +61,13 @@ class Playbook:
             raise RuleError(f"{bullet_id} is already {bullet.status}")
         return bullet
 
-    def find_bullet(self, content: str, status: Status = "active") -> Bullet | None:
-        """The bullet with this text, case and spacing aside."""
-        twins = (self._bullets[i] for i in self._ids_by_text.get(rules.text_key(content), ()))
-        return next((twin for twin in twins if twin.status == status), None)
+    def find_bullet(self, content: str) -> Bullet | None:
+        """The active bullet with this text, case and spacing aside."""
+        return next((twin for twin in self.twins(content) if twin.status == "active"), None)
+
+    def twins(self, content: str) -> list[Bullet]:
+        """Every bullet with this text, inactive ones included."""
+        return [self._bullets[i] for i in self._ids_by_text.get(rules.text_key(content), ())]
 
     def add_bullet(
         self, section: str, content: str, *, evidence: Evidence = "self-judged"
@@ -74,8 +77,6 @@ class Playbook:
         if twin := self.find_bullet(content):
             strongest = max(twin.evidence, evidence, key=STRENGTH.__getitem__)
             return self.amend_bullet(twin, helpful=twin.helpful + 1, evidence=strongest)
-        if evidence == "self-judged" and (retired := self.find_bullet(content, "retired")):
-            raise RuleError(f"the same text was retired as {retired.id}")
         bullet_id = self.new_id(section)
         return self.put_bullet(
             Bullet(id=bullet_id, section=section, content=content, evidence=evidence)
@@ -107,7 +108,7 @@ class Playbook:
     ) -> Bullet:
         """Stop serving a bullet. It is kept, and its id is never used again."""
         bullet = self.require_bullet(bullet_id)
-        return self.amend_bullet(bullet, status=status, note=note)
+        return self.amend_bullet(bullet, status=status, note=note, barred=status == "retired")
 
     def update_bullet_tag(self, bullet_id: str, tag: Tag, increment: int = 1) -> Bullet:
         """Count a verdict on a bullet."""
@@ -122,7 +123,7 @@ class Playbook:
         twin = self.find_bullet(bullet.content)
         if twin and twin.id != bullet_id:
             raise RuleError(f"{twin.id} already says what {bullet_id} says")
-        return self.amend_bullet(bullet, status="active", note="")
+        return self.amend_bullet(bullet, status="active", note="", barred=False)
 
     def merge_bullet(self, bullet_id: str, *, into: str) -> Bullet:
         """Remove a bullet, giving its counters and sources to another, which is returned."""
@@ -130,7 +131,9 @@ class Playbook:
         if bullet is heir:
             raise RuleError(f"{into} cannot be merged into itself")
         self.remove_bullet(bullet_id, note=f"merged into {into}")
-        return self.amend_bullet(heir, **rules.combined_record(heir, bullet))
+        # The heir's rank bears the other's harmful tags, but it does not retire for them.
+        record = rules.combined_record(heir, bullet) | {"doubted": heir.doubted + bullet.harmful}
+        return self.amend_bullet(heir, **record)
 
     def add_sources(self, bullet_id: str, sources: Iterable[Source]) -> Bullet:
         bullet = self.require_bullet(bullet_id)

@@ -11,6 +11,7 @@ from ace_agent.schemas.text import clip
 _LONG = 400  # characters
 _COMPARED_CHARS = 30_000
 _RUN = 6  # words in a row that count as a shared passage
+_TEMPLATE = 2  # other questions that must share it; one may simply be similar
 REMEMBERED = 12
 _WORD = re.compile(f"\\W*(?:[{UNSPACED}]|[^\\W{UNSPACED}]+|$)")
 
@@ -34,11 +35,12 @@ class Boilerplate:
                     if len(earlier) >= _LONG:
                         self._remember(_runs(_words(earlier)))
             others = self._remember(runs)
-        # One other question may simply be a similar one; two make it a template.
-        enough = min(2, len(others)) or 1
+        # A question that was only lengthened or shortened is the same one again, not a template.
+        ours = set(runs)
+        others = [other for other in others if not (other <= ours or ours <= other)]
         is_shared = [False] * len(words)
         for start, run in enumerate(runs):
-            if sum(run in other for other in others) >= enough:
+            if sum(run in other for other in others) >= _TEMPLATE:
                 is_shared[start : start + _RUN] = [True] * _RUN
         passages = groupby(zip(is_shared, words, strict=True), key=lambda pair: pair[0])
         own = ["".join(word for _, word in group) for shared, group in passages if not shared]

@@ -10,6 +10,7 @@ from ace_agent.retrieval.terms import terms
 _MAX_TERMS = 300
 # FTS5 scores every bullet that holds any term, so it is given only the rarest terms.
 _MAX_POSTINGS = 1_200
+_MAX_RANKED = 10_000
 _COMMON_CANDIDATES = 40
 _K1, _B = 1.2, 0.75
 
@@ -45,10 +46,14 @@ class KeywordQuery:
             else:
                 common.append(f'"{term}"')
         found = self._match(" OR ".join(rare), "rank", limit) if rare else []
+        # With little else to go on, common words are worth ranking by, up to a point.
+        is_sparse = len(found) < _COMMON_CANDIDATES
+        wanted = limit if is_sparse else _COMMON_CANDIDATES
+        can_rank = is_sparse and common and self._holders[common[0][1:-1]] <= _MAX_RANKED
         for count in range(min(len(common), 4), 0, -1):
-            together = self._match(" AND ".join(common[:count]), "rowid DESC", _COMMON_CANDIDATES)
-            found += together
-            if len(together) == _COMMON_CANDIDATES:
+            order = "rank" if can_rank else "rowid DESC"
+            found += (together := self._match(" AND ".join(common[:count]), order, wanted))
+            if len(together) == wanted:
                 break
         return found
 

@@ -50,7 +50,7 @@ class Retriever:
         def choose(index: Index) -> list[Bullet]:
             if index.total_tokens() <= tokens:
                 return list(index.bullets(index.positions()).values())
-            matches = self._matches(index, question, _MOST_RELEVANT)
+            matches = self._for_question(index, question, _MOST_RELEVANT)
             best = max((match.relevance for match in matches), default=0)
             matches = matches[:_MOST_WEAK] if best < _WEAK else matches
             return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
@@ -61,18 +61,22 @@ class Retriever:
         """For a model so small that it follows the first bullet it sees, relevant or not."""
 
         def choose(index: Index) -> list[Bullet]:
-            matches = self._matches(index, question, most)
+            matches = self._for_question(index, question, most)
             best = max((match.relevance for match in matches), default=0)
             return _with_pinned(index, matches, max(0.7 * best, _WEAK / 2), tokens)
 
         return self._using_index(choose)
 
     def search(self, text: str, limit: int) -> list[Bullet]:
-        """Matching bullets, best first."""
-        return [bullet for bullet, _ in self.scored(text, limit)]
+        """The best matches for some words or a question."""
 
-    def scored(self, text: str, limit: int) -> list[tuple[Bullet, float]]:
-        """Matching bullets, best first, each with its relevance."""
+        def find(index: Index) -> list[Bullet]:
+            return list(index.bullets(dict(self._for_question(index, text, limit))).values())
+
+        return self._using_index(find)
+
+    def neighbours(self, text: str, limit: int) -> list[tuple[Bullet, float]]:
+        """The bullets most like a lesson, each with its relevance."""
 
         def find(index: Index) -> list[tuple[Bullet, float]]:
             relevance = dict(self._matches(index, text, limit))
@@ -113,8 +117,17 @@ class Retriever:
 
         self._using_index(fill)
 
+    def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
+        own = self._boilerplate.strip(question)
+        matches = self._matches(index, own, limit)
+        if own != question and not any(match.relevance >= _WEAK for match in matches):
+            # Perhaps what it shares with the others was its subject.
+            found = dict(matches)
+            matches += [m for m in self._matches(index, question, limit) if m.position not in found]
+        return matches[:limit]
+
     def _matches(self, index: Index, text: str, limit: int) -> list[Match]:
-        text, wanted = self._boilerplate.strip(text), max(limit, _CANDIDATES)
+        wanted = max(limit, _CANDIDATES)
         vectors = self._vectors
         nearness = vectors.nearness(clip(text, MAX_SOURCE_CHARS), wanted) if vectors else None
         candidates = index.candidates(text, wanted, nearness.nearest if nearness else [])

@@ -44,11 +44,12 @@ class Bullet(BaseModel):
     updated_at: str = Field(default_factory=now)
     evidence: Evidence = Field(default="self-judged", description="What backs the lesson.")
     doubted: NonNegativeInt = Field(
-        default=0, description="How many of the harmful tags came from weaker evidence."
+        default=0, description="Harmful tags from weaker evidence, or of a text since replaced."
     )
     pinned: bool = Field(default=False, description="Always served, and changed only by a person.")
     sources: tuple[Source, ...] = ()
     status: Status = Field(default="active", description="Only active bullets are served.")
+    barred: bool = Field(default=False, description="Self-judgement may not bring the text back.")
     note: Text = Field(default="", description="Why the bullet is no longer active.")
     revision: PositiveInt = Field(
         default=1, description="Rises when the text or the status changes, and not with a tag."

@@ -105,12 +105,26 @@ def _log_row(change: Change) -> dict[str, Any]:
     before = change.before.model_dump(mode="json") if change.before else {}
     after = change.after.model_dump(mode="json")
     changed = [name for name in after if name not in before or before[name] != after[name]]
+    if before and "sources" in changed:
+        old, new = before["sources"], after["sources"]
+        before["sources"], after["sources"] = _relative(old, new), _relative(new, old)
     return {
         "bullet_id": change.after.id,
         "kind": change.kind,
         "before": {name: before[name] for name in changed if name in before},
         "after": {name: after[name] for name in changed},
     }
+
+
+def _relative(sources: list[Any], others: list[Any]) -> list[Any]:
+    """Sources are long, so one that the other list has too is logged as its index there."""
+    return [others.index(source) if source in others else source for source in sources]
+
+
+def replayed(state: dict[str, Any], logged: dict[str, Any]) -> dict[str, Any]:
+    """A bullet's fields with one side of a log row applied to them."""
+    sources = [state["sources"][s] if isinstance(s, int) else s for s in logged.get("sources", [])]
+    return state | logged | ({"sources": sources} if "sources" in logged else {})
 
 
 def _is_active(bullet: Bullet | None) -> int:

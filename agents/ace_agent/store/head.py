@@ -41,7 +41,7 @@ def read_head(connection: sa.Connection, name: str) -> Head:
 
 def all_heads(database: Database) -> list[Head]:
     with database.reading() as connection:
-        rows = connection.execute(_HEADS.order_by(playbooks.c.name))
+        rows = connection.execute(_HEADS.where(playbooks.c.version > 0).order_by(playbooks.c.name))
         return [_head(row) for row in rows.mappings()]
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change, ChangeKind
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.store.commit import replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id, read_head
 from ace_agent.store.tables import bullets, changes, commits
@@ -90,7 +91,7 @@ class History:
                     changes.c.version.between(earliest + 1, latest),
                 )
                 for row in connection.execute(log.order_by(changes.c.version.desc())):
-                    state[row[0]] = None if row[1] == "add" else state[row[0]] | row[2]
+                    state[row[0]] = None if row[1] == "add" else replayed(state[row[0]], row[2])
 
             rewind(head.version, end)
             at_end = dict(state)

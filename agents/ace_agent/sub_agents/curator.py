@@ -46,7 +46,7 @@ class Curator(RoleAgent):
         lesson = reflection.key_insight or experience.task
         related = [
             *playbook.get(blamed),
-            *self.resources.retriever.search(lesson, _NEIGHBOURS),
+            *(bullet for bullet, _ in self.resources.retriever.neighbours(lesson, _NEIGHBOURS)),
             *playbook.get(experience.cited),
         ]
         others = [bullet for bullet in related if bullet.id not in must_see]

@@ -11,8 +11,9 @@ from ace_agent.playbook import markdown
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import GeneratorOutput
-from ace_agent.schemas.text import clip
+from ace_agent.schemas.text import clip, says
 from ace_agent.sub_agents import reply_schema as schema
+from ace_agent.sub_agents import small_model as small
 from ace_agent.sub_agents.role import Brief, RoleAgent
 from ace_agent.sub_agents.turn import Question, Turn
 
@@ -45,12 +46,7 @@ class Generator(RoleAgent):
         )
         brief = Brief(bullets, {"question": question.text, "history": history}, task=task)
         if self.choice.is_embedded:
-            ids = [bullet.id for bullet in bullets]
-            brief.narrowed = {
-                "reasoning": schema.list_of(schema.text(160), 1),
-                "bullet_ids": schema.list_of(schema.one_of(ids), min(len(ids), 2)),
-                "final_answer": schema.text(600, 1),
-            }
+            small.fit_answer(brief, task)
         if task.choices:
             brief.narrowed["final_answer"] = schema.one_of(list(task.choices))
         return brief
@@ -58,6 +54,8 @@ class Generator(RoleAgent):
     async def accept(self, turn: Turn, brief: Brief, reply: GeneratorOutput) -> str:
         assert turn.question
         settings, session = self.resources.settings, turn.question.session
+        if self.choice.is_embedded and brief.task and brief.task.choices:
+            reply.bullet_ids = [b.id for b in brief.bullets if says(b.content, reply.final_answer)]
         used = [bullet for bullet in brief.bullets if bullet.id in reply.bullet_ids]
         turn.attempt = experience = Experience(
             id=turn.question.id,

@@ -164,8 +164,8 @@ class RoleAgent(LlmAgent):
             problem = event.error_message or f"The reply was unusable: {error}."
             self.fail(Turn.of(ctx.session), event, problem)
             return
-        event.actions.state_delta[f"{self.role}_output"] = reply.model_dump(mode="json")
         message = await self.accept(Turn.of(ctx.session), brief, reply)
+        event.actions.state_delta[f"{self.role}_output"] = reply.model_dump(mode="json")
         event.content = types.ModelContent(message) if message else None
 
 

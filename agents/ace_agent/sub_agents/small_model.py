@@ -4,9 +4,20 @@ from ace_agent.playbook.rules import DEFAULT_SECTION, text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
+from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import says
 from ace_agent.sub_agents import reply_schema as schema
 from ace_agent.sub_agents.role import Brief
+
+
+def fit_answer(brief: Brief, task: Task) -> None:
+    """Given choices it only chooses, and the bullets that name its choice count as cited."""
+    ids = [] if task.choices else [bullet.id for bullet in brief.bullets]
+    brief.narrowed = {
+        "reasoning": schema.list_of(schema.text(160), 0 if task.choices else 1),
+        "bullet_ids": schema.list_of(schema.one_of(ids), min(len(ids), 2)),
+        "final_answer": schema.text(600, 1),
+    }
 
 
 def fit_reflection(brief: Brief, experience: Experience) -> None:

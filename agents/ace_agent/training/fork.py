@@ -14,7 +14,7 @@ from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.sub_agents.resources import Resources
 
-_WORDING = ("content", "section", "status", "note", "evidence")
+_WORDING = ("content", "section", "status", "note", "evidence", "barred")
 
 
 def open_fork(settings: Settings, folder: Path) -> Resources:

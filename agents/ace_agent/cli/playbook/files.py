@@ -49,6 +49,16 @@ def _import(file: Path, playbook: str | None, as_json: bool) -> None:
             f"folded {count(imported.folded, 'repeat')}."
             + (f" {evicted:,} archived, beyond ACE_MAX_BULLETS." if evicted else "")
         )
+    if imported.left_out:
+        note(
+            f"Left out {count(imported.left_out, 'bullet')} that this playbook has set aside: "
+            "see `ace playbook show --all`, and `restore`."
+        )
+    served = [change.after for change in commit.changes if change.after.status == "active"]
+    if poor := [bullet.id for bullet in served if opened.stored.scoring.should_retire(bullet)]:
+        note(
+            f"{count(len(poor), 'bullet')} will retire at the next harmful tag, such as {poor[0]}."
+        )
     opened.finish(commit)
 
 

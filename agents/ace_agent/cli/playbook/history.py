@@ -88,7 +88,11 @@ def why(
     say_bullets([bullet], as_json=False)
     say(f"\nScore {score:g}; it retires at {opened.settings.retire_score:g}.")
     if bullet.sources:
-        say("\n".join(["\nSources", *(f"  {one_line(s.question)}" for s in bullet.sources)]))
+        say("\nSources")
+    for source in bullet.sources:
+        case = opened.stored.experiences.get(source.experience_id or "")
+        label = case and case.correct_answer
+        say(f"  {one_line(source.question)}" + (f" -> {one_line(label, 80)}" if label else ""))
     say("\nHistory")
     for entry, experience in life:
         when = f"{entry.version:>5}  {_time(entry.created_at)}"
