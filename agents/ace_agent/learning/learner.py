@@ -142,12 +142,17 @@ class Learner:
                 return None
             refused += checked.passed.refused
             checked.passed.refused = list(refused)
+            # At temperature 0, a small model that has repeated itself will do so again.
+            is_stuck = self._reflector.choice.is_embedded and any(
+                failure in turn.failed for failure in checked.failed
+            )
             turn.failed += checked.failed
             if checked.has_lesson or not turn.failed or experience.correct_answer is None:
                 return checked.passed
-            if rounds_left:
-                await self._reflector.play(turn)
-                await self._curator.play(turn)
+            if is_stuck or not rounds_left:
+                break
+            await self._reflector.play(turn)
+            await self._curator.play(turn)
         assert experience
         fallback = checked.passed.emptied([])
         fallback.operations += await asyncio.to_thread(self._worked_example, experience)
