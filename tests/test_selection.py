@@ -73,7 +73,7 @@ def test_keywords_work_without_spaces(load, served, question, lesson):
 def test_a_bullet_is_found_by_its_redacted_source(load, served, model, ace, stored):
     load(*filler(50))
     model.next("curator", delta(add("Use form R-17.")))
-    ace("ask", "I am kim@example.com and my parcel arrived smashed", "--ground-truth", "R-17")
+    ace("ask", "I am kim@example.com and my parcel arrived smashed")
     (source,) = list(stored().values())[-1]["sources"]
     assert source["question"] == "I am [email] and my parcel arrived smashed"
     assert served("A smashed parcel!") == ["Use form R-17."]
@@ -97,7 +97,7 @@ def test_long_questions_are_matched_on_what_differs(load, served, model, ace, st
     load(*filler(50))
     for topic, case in zip(topics, cases, strict=True):
         model.next("curator", delta(add(f"Answer {topic}.")))
-        ace("ask", f"{before} Case: {case} {after}", "--ground-truth", topic)
+        ace("ask", f"{before} Case: {case} {after}")
     assert "retired staff" in list(stored().values())[-2]["sources"][0]["question"]
     assert served(f"{before} Case: staff who have retired {after}")[0] == "Answer Pensions."
 
