@@ -37,11 +37,15 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs=3, metavar="FILE", help="train, val and test")
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--limit", type=int, help="use only the first so many cases of each file")
+    parser.add_argument("--playbook", help="default: the task's name")
+    parser.add_argument("--resume", action="store_true")
+    parser.add_argument("--restart", action="store_true")
     arguments = parser.parse_args()
     task = arguments.task
     train, val, test = (read(path, task)[: arguments.limit] for path in arguments.files)
-    options = {"playbook": task, "progress": show, **TASKS[task]}
-    ace_agent.train(train, val=val, epochs=arguments.epochs, resume=True, **options)
+    options = {"playbook": arguments.playbook or task, "progress": show, **TASKS[task]}
+    run = {"epochs": arguments.epochs, "resume": arguments.resume, "restart": arguments.restart}
+    ace_agent.train(train, val=val, **run, **options)
     for name, arm in ace_agent.evaluate(test, compare=True, **options).arms.items():
         print(f"{name}: {arm.accuracy:.1%}")
 

@@ -119,3 +119,24 @@ def test_a_long_correction_is_judged_by_the_model(chat, model, evidence):
     model.always["judge"] = lambda call: {"correct": "month" in call.quoted("attempt")}
     chat.say("Returns?", ground_truth="Items may be returned within thirty days of delivery.")
     assert list(evidence().values()) == ["verified"]
+
+
+def test_junk_is_not_verified_by_leaving_a_misleading_bullet_out(load, model, ace, evidence):
+    load(*(f"Harmless {number}." for number in range(8)), "Misleading.")
+    model.always["generator"] = lambda call: answer("no" if "Misleading." in call.prompt else "yes")
+    model.always["curator"] = delta(add("The moon is cheese."))
+    ace("ask", "Well?", "--ground-truth", "yes")
+    assert "The moon is cheese." not in evidence()
+
+
+def test_a_removal_must_not_lose_a_fix(two_lessons, model, ace, contents):
+    model.next("curator", delta(add("A plum deserves assent."), remove("general-00001")))
+    assert "Refused REMOVE" in ace("ask", "plum", "--ground-truth", "yes").out
+    assert len(contents()) == 3
+
+
+def test_a_corrected_worked_example_is_replaced(chat, model, contents):
+    model.always["curator"] = delta(add("Think harder."))
+    for label in ("X-1", "R-17"):
+        chat.say("Which form?", ground_truth=label)
+    assert contents() == ['For "Which form?", answer R-17']

@@ -282,3 +282,39 @@ def test_the_readme_example_runs(model, ace, monkeypatch):
     readme = (ROOT / "README.md").read_text().replace("\\\n", "")
     commands = re.findall(r"^uv run ace ((?:train|eval) .*)", readme, re.MULTILINE)
     assert [ace(*shlex.split(command), "--limit", 3).code for command in commands] == [0, 0]
+
+
+def test_an_outage_in_validation_favours_no_version(model, ace, file, stored):
+    model.next("generator", Http(400), Http(400))
+    data, val = file(PAIRS[:3]), file(PAIRS[:3], "val")
+    result = ace("train", data, "--val", val, "--concurrency", 1, "--json").json
+    assert (result["val_accuracies"], len(result["failures"]), len(stored())) == ([0, 1], 2, 3)
+
+
+def test_a_run_that_fails_leaves_the_task_alone(model, ace, file):
+    ace("train", file(PAIRS[:2]), "--instruction", "Good.")
+    model.always["reflector"] = Http(400)
+    assert ace("train", file(PAIRS[2:4]), "--instruction", "Bad.").code == 1
+    assert ace("playbook", "task", "--json").json["instruction"] == "Good."
+
+
+def test_a_low_cap_makes_progress_and_credits_the_right_bullets(model, ace, file, stored):
+    command = ("train", file(PAIRS[:2]), "--epochs", 2, "--resume", "--max-calls", 4)
+    pupil_reviewer = model.always["reflector"]
+    model.always["reflector"] = lambda call: (
+        pupil_reviewer(call) | {"bullet_tags": [{"id": i, "tag": "helpful"} for i in call.bullets]}
+    )
+    ace(*command)
+    ace("playbook", "add", "A person's lesson.")
+    assert not all(ace(*command, "--json").json["is_capped"] for _ in range(5))
+    helped = {bullet["content"]: bool(bullet["helpful"]) for bullet in stored().values()}
+    assert helped == {LESSONS[0]: True, "A person's lesson.": False, LESSONS[1]: True}
+
+
+def test_rows_that_always_fail_do_not_block_the_rest(model, ace, file, contents):
+    pupil = model.always["generator"]
+    model.always["generator"] = lambda call: Http(400) if "bad" in call.question else pupil(call)
+    data = file([PAIRS[0], *((f"bad {number}", "a") for number in range(10)), PAIRS[1]])
+    assert "line 11" in ace("train", data).error
+    assert len(ace("train", data, "--resume", "--json").json["failures"]) == 10
+    assert contents() == LESSONS[:2]

@@ -1,5 +1,7 @@
 """The `ace` command. Commands import ADK only once they need a model."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -33,6 +35,9 @@ app.add_typer(data.app, name="data")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Python's default rescans every imported module and loaded bullet many times over.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(levelname)s: %(message)s")
     warnings.filterwarnings("ignore", r".*\[EXPERIMENTAL\]")  # ADK, about its own parts
     try:

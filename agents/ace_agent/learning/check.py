@@ -20,7 +20,6 @@ from ace_agent.sub_agents.resources import Resources
 from ace_agent.sub_agents.turn import Question, Turn
 
 _EARLIER_CASES = 3  # per rewritten bullet; a merge replays at least one from each side
-_COMPANY = 5  # served bullets shown beside the one on trial
 
 
 @dataclass
@@ -57,10 +56,15 @@ class Checker:
         for bullet_id, operations in by_bullet.items():
             if bullet := trial.get_bullet(bullet_id or ""):
                 await self._try_bullet(bullet, operations, before, labelled, checked)
+        written = [bullet for bullet in trial.bullets() if bullet.id in by_bullet]
         for operation in removals:
+            old = before.require_bullet(operation.bullet_id or "")
             if checked.failed:
-                reason = "the lesson that came with it failed"
-                checked.passed.refused.append(Refusal(operation, reason))
+                problem: str | None = "the lesson that came with it failed"
+            else:
+                problem = await self._try_on_earlier(written, [old], labelled)
+            if problem:
+                checked.passed.refused.append(Refusal(operation, problem))
             else:
                 checked.passed.operations.append(operation)
         return checked
@@ -79,7 +83,7 @@ class Checker:
         problem, is_fix = None, False
         if case and is_lesson:
             problem, is_fix = await self._try_on_source(bullet, replaced, case)
-        problem = problem or await self._try_on_earlier(bullet, replaced, case)
+        problem = problem or await self._try_on_earlier([bullet], replaced, case)
         if problem:
             checked.failed.append((bullet.content, problem))
             checked.passed.refused += [Refusal(operation, problem) for operation in operations]
@@ -93,11 +97,16 @@ class Checker:
         self, bullet: Bullet, replaced: list[Bullet], case: Experience
     ) -> tuple[str | None, bool]:
         """What went wrong, if anything, and whether the bullet turned the answer right."""
-        gone = {bullet.id, *(old.id for old in replaced)}
+        gone = {old.id for old in replaced} | {bullet.id}
         # In the company that the first attempt had, or the gain could be from losing that company.
-        ids = [i for i in dict.fromkeys([*case.cited, *case.served]) if i not in gone]
-        company = await asyncio.to_thread(self._resources.playbook.get, ids[:_COMPANY])
-        answer, after = await self._replay(case, bullet, company)
+        ids = [i for i in case.served if i not in gone]
+        company = await asyncio.to_thread(self._resources.playbook.get, ids)
+        company = fit(company, self._resources.token_budget)
+        # Where it will be served: last by age, or first by relevance for the local model.
+        is_first = self._generator.choice.is_embedded
+        answer, after = await self._replay(
+            case, [bullet, *company] if is_first else [*company, bullet]
+        )
         before = case.feedback.score if case.feedback else None
         if before is None:
             before = await self._judge.score(case.task, case.answer, case.correct_answer or "")
@@ -106,15 +115,14 @@ class Checker:
         return f"replayed with this lesson, the answer was wrong ({clip(answer, 120)})", False
 
     async def _try_on_earlier(
-        self, bullet: Bullet, replaced: list[Bullet], case: Experience | None
+        self, new: list[Bullet], replaced: list[Bullet], case: Experience | None
     ) -> str | None:
         if not replaced:
             return None
         for earlier in await asyncio.to_thread(self._earlier_cases, replaced, case):
-            _, score = await self._replay(earlier, bullet, [])
-            first_try = earlier.feedback.score if earlier.feedback else None
-            if score < 1 and score <= (first_try or 0):
-                return "the new text fails a case that the old one got right"
+            _, score = await self._replay(earlier, new)
+            if score < 1 and score < (await self._replay(earlier, replaced))[1]:
+                return "the change fails a case that the old text got right"
         return None
 
     def _earlier_cases(self, replaced: list[Bullet], case: Experience | None) -> list[Experience]:
@@ -129,10 +137,7 @@ class Checker:
         cases = [e for e in mixed if not case or text_key(e.task) != text_key(case.task)]
         return cases[: max(_EARLIER_CASES, len(replaced))]
 
-    async def _replay(
-        self, case: Experience, bullet: Bullet, company: list[Bullet]
-    ) -> tuple[str, float]:
-        served = [bullet, *fit(company, self._generator.choice.capacity.context_tokens)]
+    async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float]:
         turn = Turn(question=Question(case.task, case.history, bullets=served))
         await self._generator.play(turn)
         if turn.attempt is None:

@@ -154,15 +154,19 @@ class Learner:
             await self._reflector.play(turn)
             await self._curator.play(turn)
         assert experience
-        fallback = checked.passed.emptied([])
-        fallback.operations += await asyncio.to_thread(self._worked_example, experience)
-        return fallback
+        return await asyncio.to_thread(self._worked_example, experience, checked.passed.emptied([]))
 
-    def _worked_example(self, experience: Experience) -> list[DeltaOperation]:
-        if not self.resources.settings.worked_examples:
-            return []
-        source = self.resources.retriever.source(experience)
-        room = self.resources.token_budget * 2  # characters: about half of the budget
+    def _worked_example(self, experience: Experience, empty: Proposal) -> Proposal:
+        retriever, room = self.resources.retriever, 2 * self.resources.token_budget
+        source = retriever.source(experience)
         content = examples.worked_example(source, experience.correct_answer or "", room)
-        example = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
-        return [example] if content else []
+        if not (content and self.resources.settings.worked_examples):
+            return empty
+        operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
+        for old, _ in retriever.neighbours(source.question, 10):
+            if examples.is_example(old) and source.question in old.texts[1:2] and not old.pinned:
+                # A new label for the same question overrules the old one.
+                operation = DeltaOperation(type="UPDATE", bullet_id=old.id, content=content)
+                empty.seen = {old.id: old.revision}
+        empty.operations.append(operation)
+        return empty

@@ -32,7 +32,7 @@ def similar_groups(retriever: Retriever, bullets: Iterable[Bullet]) -> Iterator[
             continue
         near = [
             other
-            for other, relevance in retriever.neighbours(bullet.content, 10 * _GROUP)
+            for other, relevance in retriever.neighbours(bullet.content, 5 * _GROUP)
             if other.id != bullet.id and other.id not in grouped
             if relevance >= _SAME_MEANING or overlap(bullet.content, other.content) >= _SAME_WORDS
         ]

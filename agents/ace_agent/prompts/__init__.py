@@ -33,9 +33,11 @@ class Prompts:
             name: self._compile(environment, name) for name in _NAMES if name.endswith("_task.md")
         }
 
-    def system(self, role: Role, kind: str, task: Task, *, is_small: bool) -> str:
+    def system(
+        self, role: Role, kind: str, task: Task, *, is_small: bool, has_bullets: bool
+    ) -> str:
         parts = [self._texts.get(f"{kind}.md", self._texts[f"{role}.md"])]
-        if is_small and not task.choices:
+        if is_small and has_bullets and not task.choices:
             parts.append(self._texts.get(f"{kind}_examples.md", ""))
         if task.instruction:
             whose = "Your" if role == "generator" else "The assistant's"

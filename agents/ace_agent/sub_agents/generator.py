@@ -42,7 +42,7 @@ class Generator(RoleAgent):
             for asked, answered in question.history[-capacity.history_turns :]
         ]
         bullets, task = await asyncio.to_thread(
-            lambda: (question.bullets or self._select(question), self.resources.task())
+            lambda: (self._select(question), self.resources.task())
         )
         brief = Brief(bullets, {"question": question.text, "history": history}, task=task)
         if self.choice.is_embedded:
@@ -84,6 +84,8 @@ class Generator(RoleAgent):
         event.content = types.ModelContent(markdown.plain(problem))
 
     def _select(self, question: Question) -> list[Bullet]:
+        if question.bullets is not None:
+            return question.bullets
         retriever, budget = self.resources.retriever, self.resources.token_budget
         try:
             if self.choice.is_embedded and not self.resources.settings.token_budget:

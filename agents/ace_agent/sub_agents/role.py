@@ -118,7 +118,11 @@ class RoleAgent(LlmAgent):
         task = brief.task or (await asyncio.to_thread(self.resources.task))
         config = types.GenerateContentConfig(
             system_instruction=prompts.system(
-                self.role, kind, task, is_small=self.choice.is_embedded
+                self.role,
+                kind,
+                task,
+                is_small=self.choice.is_embedded,
+                has_bullets=bool(brief.bullets),
             ),
             response_mime_type="application/json",
         )

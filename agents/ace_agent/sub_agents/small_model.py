@@ -65,12 +65,13 @@ def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[Bulle
 
 def fit_curation(brief: Brief, experience: Experience, reflection: Reflection) -> None:
     """It may only add: allowed to rewrite, it overwrites good bullets with unrelated lessons."""
+    is_backed = any(b.evidence != "self-judged" for b in brief.bullets if b.id in experience.served)
     if experience.correct_answer:
         # Asked, it copies the insight or spoils it.
         lesson = DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=reflection.key_insight)
         brief.reply = DeltaBatch(operations=[lesson] if reflection.key_insight else [])
-    elif not (experience.feedback or reflection.error_identification.strip()):
-        # With no feedback and no error to point to, it only restates the answer.
+    elif not experience.feedback and (is_backed or not reflection.error_identification.strip()):
+        # Unchecked, it restates the answer, or argues with a lesson that a person taught.
         brief.reply = DeltaBatch(operations=[])
     else:
         add = schema.record(

@@ -36,6 +36,11 @@ class Answerer:
         self._judge = learner.judge
         self._generator = Generator(resources=learner.resources)
 
+    async def served(self, case: Case) -> list[str]:
+        """The ids of the bullets that an attempt would get."""
+        brief = await self._generator.brief(Turn(question=Question(case.question)))
+        return [bullet.id for bullet in brief.bullets] if brief else []
+
     async def answer(self, case: Case, experience_id: str) -> Experience:
         """The attempt, with its label and score as feedback if the case has an answer."""
         turn = Turn(question=Question(case.question, id=experience_id))

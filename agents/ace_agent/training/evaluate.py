@@ -21,6 +21,9 @@ from ace_agent.training.fork import fill_fork, open_fork
 from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
 from ace_agent.training.setup import Data, Setup, run_to_end
 
+# The playbook arm's bullets and attempt for each case. The same prompt need not be paid for twice.
+_Earlier = dict[int, tuple[list[str], Attempt]]
+
 
 def evaluate(
     data: Data,
@@ -62,7 +65,11 @@ def evaluate(
         contents["lessons"] = lessons
     for line in describe_models(settings):
         progress(line)
-    arms = {name: _Trial(name, setup, cases, progress).run(held) for name, held in contents.items()}
+    earlier: _Earlier = {}
+    arms = {
+        name: _Trial(name, setup, cases, progress, earlier).run(held)
+        for name, held in contents.items()
+    }
     if ablate:
         arms.setdefault("lessons", arms["playbook"])
     return Evaluation(
@@ -87,6 +94,7 @@ class _Trial:
     setup: Setup
     cases: list[Case]
     progress: Listener
+    earlier: _Earlier
 
     def run(self, bullets: list[Bullet]) -> Arm:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -107,8 +115,7 @@ class _Trial:
         async def attempt(number: int) -> None:
             nonlocal total
             try:
-                experience = await answerer.answer(self.cases[number], "")
-                attempts[number] = Attempt(experience.answer, score_of(experience) or 0)
+                attempts[number] = await self._attempt(answerer, number)
             except ModelError as error:
                 attempts[number] = Attempt("", 0, str(error))
             fuse.note(attempts[number].error)
@@ -123,6 +130,16 @@ class _Trial:
         return Arm(
             [attempts[n] for n in sorted(attempts)], usage.tokens, time.monotonic() - started
         )
+
+    async def _attempt(self, answerer: Answerer, number: int) -> Attempt:
+        case, earlier = self.cases[number], self.earlier.get(number)
+        if earlier and earlier[0] == await answerer.served(case):
+            return earlier[1]
+        experience = await answerer.answer(case, "")
+        attempt = Attempt(experience.answer, score_of(experience) or 0)
+        if self.name == "playbook":
+            self.earlier[number] = experience.served, attempt
+        return attempt
 
 
 def _as_bullets(cases: list[Case], budget: int) -> list[Bullet]:

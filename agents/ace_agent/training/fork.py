@@ -39,6 +39,7 @@ def promote(changes: list[Change], target: StoredPlaybook, key: str) -> None:
     if not changes or target.history.of_experience(key):
         return
     ids, texts = [c.after.id for c in changes], [c.after.content for c in changes]
+    texts += [change.before.content for change in changes if change.before]
     with target.editing("train", ids=ids, texts=texts, key=key) as draft:
         first_free = draft.playbook.next_id + 1
         numbers = [rules.id_number(c.after.id) for c in changes if c.before is None]
@@ -62,6 +63,8 @@ def _add(playbook: Playbook, bullet: Bullet, keep_id: bool) -> None:
 
 def _carry_over(playbook: Playbook, before: Bullet, after: Bullet) -> None:
     ours = playbook.get_bullet(after.id, include_inactive=True)
+    if ours is None or ours.created_at != before.created_at:
+        ours = playbook.find_bullet(before.content)  # an earlier promotion gave it another id
     is_rewritten = after.status == "active" and after.content != before.content
     twin = playbook.find_bullet(after.content) if is_rewritten else None
     is_untouched = ours and all(getattr(ours, n) == getattr(before, n) for n in _WORDING[:3])

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -18,13 +19,18 @@ from ace_agent.schemas.task import CurvePoint
 class Checkpoint(BaseModel):
     epoch: int  # 0 is the start
     version: int  # of the fork
-    val_accuracy: float | None = None
+    scores: list[float | None] = []  # of each validation case; None if it failed
+
+    @property
+    def val_accuracy(self) -> float | None:
+        return fmean(score or 0 for score in self.scores) if self.scores else None
 
 
 class RunState(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
     checkpoints: list[Checkpoint] = []
     curve: list[CurvePoint] = []
+    failed: set[str] = set()  # the origins of cases that have failed before
     base: int | None = None  # the fork's version that the playbook has been brought up to
     promoting: int | None = None  # and the one that it is being brought up to
     result: dict[str, Any] | None = None  # once the run has reached its end

@@ -118,7 +118,9 @@ def _run(
         state.promoting = best.version
         folder.save(state)
         _finish_promotion(fork, target, state, folder)
-    target.save_task(setup.task, state.curve)
+    # A run that changes no bullet must not change how the old ones are used either.
+    is_adopted = (best and best.epoch and trainer.learned) or not target.head().active
+    target.save_task(setup.task if is_adopted else target.head().task, state.curve)
     bullets = target.load().bullets()
     result = Training(
         playbook=target.name,
@@ -149,7 +151,12 @@ def _best(state: RunState, latest: int, *, has_val: bool) -> Checkpoint | None:
     if not has_val:
         last = state.checkpoints[-1]
         return last if last.version == latest else Checkpoint(epoch=last.epoch + 1, version=latest)
-    return max(reversed(state.checkpoints), key=lambda c: c.val_accuracy or 0, default=None)
+    # On the cases that never failed, so that an outage favours no version.
+    cases = zip(*(checkpoint.scores for checkpoint in state.checkpoints), strict=True)
+    common = [scores for scores in cases if None not in scores]
+    totals = [sum(filter(None, scores)) for scores in zip(*common, strict=True)]
+    ranked = sorted(zip(totals, state.checkpoints, strict=False), key=lambda pair: pair[0])
+    return ranked[-1][1] if ranked else None
 
 
 def _finish_promotion(

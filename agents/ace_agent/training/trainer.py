@@ -1,21 +1,23 @@
 """The epochs of one training run, on its fork."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.refine import can_refine, refine_group, similar_groups
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
 from ace_agent.store.experiences import Work
 from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
 from ace_agent.training.results import Status
 from ace_agent.training.run_state import Checkpoint, RunFolder, RunState
 
+_CALLS_PER_SLOT = 20
 _POINTS_PER_EPOCH, _LEAST_PER_POINT = 10, 8
 
 
@@ -49,6 +51,9 @@ class Trainer:
         self._plan, self._learner, self._state, self._folder = plan, learner, state, folder
         self._fork, self._usage = learner.resources.playbook, learner.resources.usage
         self._answerer, self._fuse, self._show = Answerer(learner), Fuse(), show
+        # Cases that the cap catches half done are wasted, so a low cap runs few at once.
+        affordable = (self._usage.max_calls or 10**9) // _CALLS_PER_SLOT
+        self._at_once = max(1, min(plan.concurrency, affordable))
 
     async def run(self) -> None:
         checkpoints = self._state.checkpoints
@@ -91,7 +96,7 @@ class Trainer:
             self._report(f"Epoch {epoch}", number + 1, len(cases), self.scores)
             committed[number].set()
 
-        await for_each(range(len(cases)), train_on, self._plan.concurrency)
+        await for_each(range(len(cases)), train_on, self._at_once)
 
     async def _attempt(self, key: str, case: Case) -> tuple[Experience, Work | None]:
         """The case's attempt, and the work on it unless that is done."""
@@ -106,7 +111,21 @@ class Trainer:
     async def _score(self, experience: Experience, case: Case) -> float | None:
         if experience.feedback or case.answer is None:
             return score_of(experience)
-        return await self._learner.judge.score(case.question, experience.answer, case.answer)
+        label = case.answer
+
+        async def judged(key: str) -> Experience:
+            score = await self._learner.judge.score(case.question, experience.answer, label)
+            return experience.model_copy(update={"id": key, "feedback": Feedback(score=score)})
+
+        return score_of(await self._once(f"{experience.id}/score", judged))
+
+    async def _once(self, key: str, make: Callable[[str], Awaitable[Experience]]) -> Experience:
+        """For what is paid for and kept, but not learned from."""
+        experience = await asyncio.to_thread(self._fork.experiences.get, key)
+        if experience is None:
+            experience = await make(key)
+            await asyncio.to_thread(self._fork.experiences.record, experience, -1)
+        return experience
 
     async def _refine(self, since: int) -> None:
         """Cases that ran side by side could not see each other's lessons."""
@@ -123,38 +142,33 @@ class Trainer:
             if self._usage.is_capped:
                 raise Capped
             done.append(outcome)
+            if outcome.failure:
+                self._show(f"Refining {group[0].id} failed. {outcome.failure}")
             self._report("Refining", len(done), len(groups_found), [])
 
-        await for_each(groups_found, refine, self._plan.concurrency)
+        await for_each(groups_found, refine, self._at_once)
 
     async def _checkpoint(self, epoch: int) -> None:
         head, val = self._fork.head(), self._plan.val
-        scores: list[float] = []
+        scores: dict[int, float | None] = {}
 
         async def validate(number: int) -> None:
-            experiences, key = self._fork.experiences, f"val/{head.version}/{number}"
+            failure, scores[number] = None, None
             try:
-                experience = await asyncio.to_thread(experiences.get, key)
-                experience = experience or await self._answerer.answer(val[number], key)
-                await asyncio.to_thread(experiences.record, experience, -1)
-                scores.append(score_of(experience) or 0)
-                self._note(val[number], None)
+                answer = partial(self._answerer.answer, val[number])
+                scores[number] = score_of(await self._once(f"val/{head.version}/{number}", answer))
             except ModelError as error:
-                self._note(val[number], str(error))
-                # In the start's favour, so that an outage never lets a worse version through.
-                scores.append(float(epoch == 0))
-            self._report(
-                f"Validating {f'epoch {epoch}' if epoch else 'the start'}",
-                len(scores),
-                len(val),
-                scores,
-            )
+                failure = str(error)
+            self._note(val[number], failure)
+            known = [score for score in scores.values() if score is not None]
+            self._report(f"Validating epoch {epoch}", len(known), len(val), known)
 
-        await for_each(range(len(val)), validate, self._plan.concurrency)
-        accuracy = fmean(scores) if scores else None
-        self._state.checkpoints.append(
-            Checkpoint(epoch=epoch, version=head.version, val_accuracy=accuracy)
-        )
+        await for_each(range(len(val)), validate, self._at_once)
+        if val and all(score is None for score in scores.values()):
+            raise ModelError(f"Every validation case failed. {self.failures[-1]}")
+        checkpoint = Checkpoint(epoch=epoch, version=head.version, scores=list(scores.values()))
+        accuracy = checkpoint.val_accuracy
+        self._state.checkpoints.append(checkpoint)
         if not self._state.curve:
             self._state.curve.append(CurvePoint(cases=0, bullets=head.active))
         self._state.curve[-1].val_accuracy = accuracy
@@ -164,9 +178,15 @@ class Trainer:
     def _note(self, case: Case, failure: str | None) -> None:
         if failure and self._usage.is_capped:
             raise Capped
-        if failure:
-            self.failures.append(f"{case.origin}: {failure}")
-        self._fuse.note(failure)
+        if failure is None:
+            self._fuse.note(None)
+            return
+        self.failures.append(f"{case.origin}: {failure}")
+        # A case that fails again after a resume is at fault itself, and must not block the rest.
+        if case.origin not in self._state.failed:
+            self._state.failed.add(case.origin)
+            self._folder.save(self._state)
+            self._fuse.note(self.failures[-1])
 
     def _add_point(self, cases: int, scores: list[float]) -> None:
         if cases > self._state.curve[-1].cases:

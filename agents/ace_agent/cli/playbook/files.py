@@ -1,6 +1,5 @@
 """Import and export."""
 
-import gc
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -25,14 +24,6 @@ def import_file(
     as_json: JsonOption = False,
 ) -> None:
     """Add a file's bullets to the playbook. A bad file changes nothing."""
-    gc.disable()  # it would scan a large file's bullets again and again, and free nothing
-    try:
-        _import(file, playbook, as_json)
-    finally:
-        gc.enable()
-
-
-def _import(file: Path, playbook: str | None, as_json: bool) -> None:
     opened, found = Opened(playbook), read_playbook(file)
     imported, commit = manual.import_file(opened.stored, found)
     if skipped := found.skipped_lines:
