@@ -7,10 +7,12 @@ import random
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from dotenv import dotenv_values
+
+from ace_agent.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 _SYLLABLES = [c + v for c in "bdfgklmnprtvz" for v in "aiou"]
@@ -52,12 +54,11 @@ def fresh_home(**variables: str) -> Iterator[Path]:
 
 def import_playbook(path: Path) -> None:
     """`ace playbook import`, in this process."""
-    from contextlib import redirect_stderr, redirect_stdout
-
-    from ace_agent.cli.main import app
-
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
-        app(["playbook", "import", str(path)], standalone_mode=False)
+        try:
+            main(["playbook", "import", str(path)])
+        except SystemExit as stopped:
+            assert not stopped.code, f"cannot import {path}"
 
 
 def print_row(cells: Sequence[object]) -> None:

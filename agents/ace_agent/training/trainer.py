@@ -14,7 +14,7 @@ from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
 from ace_agent.store.experiences import Work
 from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
-from ace_agent.training.results import Status
+from ace_agent.training.results import Listener, Status
 from ace_agent.training.run_state import Checkpoint, RunFolder, RunState
 
 _CALLS_PER_SLOT = 20
@@ -43,7 +43,7 @@ class Trainer:
         learner: Learner,
         state: RunState,
         folder: RunFolder,
-        show: Callable[[Status], None],
+        show: Listener,
     ) -> None:
         self.scores: list[float] = []  # of the latest epoch, each before its case was learned from
         self.failures: list[str] = []
