@@ -144,7 +144,10 @@ def test_without_labels_no_role_sees_an_answer(model, ace, file, stored):
 def test_resume_repeats_no_finished_case(model, ace, file, stored, how):
     reviewer, data = model.always["reflector"], file()
     model.next("reflector", *[reviewer] * 5, model.hang)
+    # A background job, as CI may be, passes on an ignored SIGINT unless it has a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([BIN / "ace", "train", data, "--concurrency", "1"]) as process:
+        signal.signal(signal.SIGINT, before)
         wait_until(lambda: len(asked(model)) == 6)
         process.send_signal(how)
     assert process.returncode in (130, -signal.SIGKILL) and stored() == {}
