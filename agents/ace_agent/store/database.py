@@ -117,6 +117,7 @@ def _sqlite_path(settings: Settings) -> Path:
 def _configure_connection(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA cache_size=-32000")  # KiB: a large import need not spill to disk
 
 
 def _revision(connection: sa.Connection) -> str | None:
