@@ -1,6 +1,5 @@
 import json
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 from ace_agent.errors import InputError
 from ace_agent.metrics import check_expected, guarded, is_built_in, load_metric
 from ace_agent.schemas.task import Case
+from tests.support.processes import ROOT
 
 BUILT_IN = ["exact", "numeric", "numeric:0.01", "list", "contains"]
 
@@ -101,7 +101,7 @@ def test_any_text_gets_a_score(spec, texts):
     [("numeric", "formula/train.jsonl", "answer"), ("list", "finer/sample.jsonl", "target")],
 )
 def test_the_papers_labels_match_themselves(spec, file, key):
-    path = Path("/work/shared/data", file)
+    path = ROOT.parent / "shared" / "data" / file
     if not path.exists():
         pytest.skip(f"{path} is absent")
     labels = [json.loads(line)[key] for line in path.read_text().splitlines()]
