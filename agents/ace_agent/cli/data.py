@@ -7,6 +7,7 @@ import typer
 
 from ace_agent.cli.options import JsonOption
 from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.playbook.markdown import count
 from ace_agent.schemas.text import clip
 from ace_agent.training.data import read_cases
 
@@ -56,7 +57,7 @@ def show(
     else:
         for case in cases[: PREVIEW_CASES if limit is None else limit]:
             say(f"{case.origin}\n  Q: {_short(case.question)}\n  A: {_short(case.answer or '-')}")
-        say(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
+        say(count(len(cases), "case"))
     unanswered = [case for case in cases if case.answer is None]
     if len(unanswered) == len(cases):
         note("No answers found. If the file has them, name their column with --answer-column.")

@@ -125,7 +125,7 @@ class Learner:
         try:
             return await asyncio.to_thread(commit_delta, self.resources, turn.experience, proposal)
         except StaleDelta as stale:
-            turn.must_see = list(dict.fromkeys([*turn.must_see, *stale.ids]))
+            turn.show_curator(stale.ids)
             return None
 
     async def _checked(self, turn: Turn) -> Proposal | None:
@@ -138,7 +138,7 @@ class Learner:
             try:
                 checked = await self.checker.check(proposal, experience)
             except StaleDelta as stale:
-                turn.must_see = list(dict.fromkeys([*turn.must_see, *stale.ids]))
+                turn.show_curator(stale.ids)
                 return None
             refused += checked.passed.refused
             checked.passed.refused = list(refused)

@@ -39,6 +39,9 @@ class Turn:
     verdict: bool | None = None  # of the model judge
     failure: str | None = None  # why learning stopped
 
+    def show_curator(self, ids: list[str]) -> None:
+        self.must_see = list(dict.fromkeys([*self.must_see, *ids]))
+
     def attach(self, session: Session) -> None:
         # Set on the invocation's own copy, with no event, so it is never stored or sent.
         session.state[_KEY] = self
