@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 
 import google.auth
 import pytest
+import sqlalchemy as sa
 from dotenv import dotenv_values
 from fastapi.testclient import TestClient
 from hypothesis import settings
@@ -16,6 +18,7 @@ from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
 from tests.support.chat import Chat
 from tests.support.model_server import ModelServer, add, delta
+from tests.support.postgres import PostgresServer, find_programs
 from tests.support.processes import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,6 +65,32 @@ def env(home):
                 os.environ[name] = str(value)
 
     return change
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not find_programs():
+        pytest.skip("PostgreSQL's server is not installed")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server, env):
+    """Makes an empty PostgreSQL database the store, and returns its URL."""
+    url = postgres_server.new_database()
+    env(ACE_DATABASE_URL=url)
+    yield url
+    gc.collect()  # closes the connections of commands that ran in this process
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database(request, home):
+    """Runs the test on each database, and returns an engine for looking inside it."""
+    url = f"sqlite:///{home / 'ace.db'}"
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").replace("://", "+psycopg://")
+    return sa.create_engine(url, poolclass=sa.NullPool)
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
 """Nothing is lost: not to a race, a kill or an upgrade."""
 
-import json
 import random
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import httpx
-import sqlalchemy as sa
+import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -17,6 +15,8 @@ from ace_agent.store.commit import replayed
 from tests.support.chat import Chat
 from tests.support.model_server import add, delta, lesson, reflection, update
 from tests.support.processes import serving, wait_until
+
+pytestmark = pytest.mark.usefixtures("database")
 
 
 def test_64_concurrent_turns_over_two_servers_keep_64_lessons(model, teach, stored):
@@ -56,7 +56,7 @@ def test_rival_updates_of_one_bullet_are_all_kept(model, teach, start, contents)
     assert sorted(contents()[0].split()[1:]) == sorted(fruit)
 
 
-def test_kill_9_leaves_the_playbook_whole(model, env, ace, stored, home):
+def test_kill_9_leaves_the_playbook_whole(model, env, ace, stored):
     env(ACE_LEASE_SECONDS=0.001)
     model.always["curator"] = lambda c: delta(*(add(f"{c.question} part {n}") for n in range(5)))
     acknowledged, moments = [], random.Random(7)
@@ -80,20 +80,18 @@ def test_kill_9_leaves_the_playbook_whole(model, env, ace, stored, home):
     learned = {bullet["content"].split()[0] for bullet in stored().values()}
     assert learned >= {*acknowledged, *(call.question for call in model.calls_to("reflector"))}
     assert [bullet["helpful"] for bullet in stored().values()] == [0] * 5 * len(learned)
-    with closing(sqlite3.connect(home / "ace.db")) as database:
-        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    assert ace("doctor", "--json").out.count('"check": "store",\n    "ok": true') == 1
 
 
-def test_the_change_log_rebuilds_the_playbook(model, teach, ace, stored, home):
+def test_the_change_log_rebuilds_the_playbook(model, teach, ace, stored, database):
     first, _ = teach("First lesson.", "Second lesson.")
     model.next("reflector", reflection("lesson", tags={first: "helpful"}))
     model.next("curator", delta(update(first, "First lesson, improved.")))
     ace("ask", "Anything?")
     rebuilt = {}
-    with closing(sqlite3.connect(home / "ace.db")) as database:
-        log = database.execute("SELECT bullet_id, after FROM ace_changes ORDER BY version")
-        for bullet_id, after in log:
-            rebuilt[bullet_id] = replayed(rebuilt.get(bullet_id, {}), json.loads(after))
+    with database.connect() as connection:
+        for row in connection.execute(tables.changes.select().order_by("version")):
+            rebuilt[row.bullet_id] = replayed(rebuilt.get(row.bullet_id, {}), row.after)
     assert rebuilt == stored()
     assert rebuilt[first]["content"] == "First lesson, improved."
 
@@ -105,10 +103,9 @@ def test_named_playbooks_are_separate(model, ace, env, contents):
     assert contents() == [lesson("Which form?", "R-17")]
 
 
-def test_migrations_lead_to_the_tables(stored, home):
+def test_migrations_lead_to_the_tables(stored, database):
     stored()
-    engine = sa.create_engine(f"sqlite:///{home / 'ace.db'}", poolclass=sa.NullPool)
-    with engine.connect() as connection:
+    with database.connect() as connection:
         context = MigrationContext.configure(
             connection, opts={"version_table": tables.VERSION_TABLE}
         )
@@ -116,8 +113,8 @@ def test_migrations_lead_to_the_tables(stored, home):
         assert compare_metadata(context, tables.metadata) == []
 
 
-def test_a_store_from_a_newer_release_is_left_alone(stored, ace, home):
+def test_a_store_from_a_newer_release_is_left_alone(stored, ace, database):
     stored()
-    with closing(sqlite3.connect(home / "ace.db")) as database, database:
-        database.execute("UPDATE ace_schema_version SET version_num = '9999'")
+    with database.begin() as connection:
+        connection.exec_driver_sql("UPDATE ace_schema_version SET version_num = '9999'")
     assert "newer ACE" in ace("playbook", "export").error

@@ -13,6 +13,10 @@ class InputError(AceError):
     """A message, an argument or a file cannot be used."""
 
 
+class NotFoundError(InputError, LookupError):
+    """Nothing has the id that was given."""
+
+
 class RuleError(AceError, ValueError):
     """A change to a playbook breaks one of its rules."""
 
@@ -23,6 +27,10 @@ class StoreError(AceError):
 
 class ModelError(AceError):
     """A model gave no usable reply."""
+
+
+class CapError(ModelError):
+    """Learning has spent what it may today."""
 
 
 def one_line(error: object, limit: int = 300) -> str:

@@ -105,7 +105,18 @@ class Settings(BaseModel):
     retire_score: float = Field(default=-5, lt=0)
     max_bullets: int = Field(default=100_000, ge=1)
 
-    learn: Literal["inline", "off"] = "inline"
+    learn: Literal["inline", "background", "off"] = "inline"
+    in_process_worker: bool = True
+    worker_concurrency: int | None = Field(default=None, ge=1, le=64)
+    learn_attempts: int = Field(default=5, ge=1, le=1000)
+    learn_retry_seconds: float = Field(default=30, ge=0)
+    learn_calls_per_day: int | None = Field(default=None, ge=0, le=10**15)
+    learn_tokens_per_day: int | None = Field(default=None, ge=0, le=10**15)
+    learn_sample: float = Field(default=1, ge=0, le=1)
+    review: bool = False
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    api_token: SecretStr | None = None
+    destructive_commands: bool = True
     check_rounds: int = Field(default=3, ge=0, le=10)
     worked_examples: bool = True
     lease_seconds: float = Field(default=600, gt=0)

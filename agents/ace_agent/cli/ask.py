@@ -26,7 +26,7 @@ def ask(
     as_json: JsonOption = False,
 ) -> None:
     """Answer one question, and learn from the attempt."""
-    settings = load_settings(playbook=playbook)
+    settings = load_settings(playbook=playbook, in_process_worker=False)
     if question == "-":
         question = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     for line in describe_models(settings):
@@ -35,6 +35,8 @@ def ask(
     result = asyncio.run(_run(settings, storable(question), ground_truth, show=not as_json))
     if as_json:
         say_json(result)
+    if settings.learn == "background":
+        note("A server or `ace worker` learns from it.")
 
 
 async def _run(

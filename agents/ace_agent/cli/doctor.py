@@ -64,7 +64,7 @@ def _store(settings: Settings) -> str:
     detail = (
         f"{stored.database}: playbook {stored.name} has {count(stored.head().active, 'bullet')}"
     )
-    if waiting := stored.experiences.count_waiting():
+    if waiting := stored.queue.count_waiting():
         detail += f"; {count(waiting, 'experience')} waiting, so run `ace retry`"
     return detail
 

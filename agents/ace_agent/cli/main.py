@@ -10,13 +10,15 @@ from collections.abc import Sequence
 
 import typer
 
-from ace_agent.cli import data, playbook, training
+from ace_agent.cli import data, playbook, review, training
 from ace_agent.cli.ask import ask
 from ace_agent.cli.config import config
 from ace_agent.cli.doctor import doctor
+from ace_agent.cli.forget import forget
 from ace_agent.cli.retry import retry
 from ace_agent.cli.serve import serve
 from ace_agent.cli.terminal import note
+from ace_agent.cli.worker import queue, worker
 from ace_agent.errors import AceError
 
 app = typer.Typer(
@@ -26,11 +28,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, ask, retry, config, doctor):
+for command in (serve, ask, worker, queue, retry, forget, config, doctor):
     app.command()(command)
 app.command()(training.train)
 app.command("eval")(training.evaluate)
 app.add_typer(playbook.app, name="playbook")
+app.add_typer(review.app, name="review")
 app.add_typer(data.app, name="data")
 
 

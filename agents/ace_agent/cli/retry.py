@@ -6,15 +6,14 @@ import typer
 
 from ace_agent.cli.options import PlaybookOption
 from ace_agent.cli.terminal import note, say_markdown
-from ace_agent.errors import InputError
+from ace_agent.learning.feedback import require_learning
 from ace_agent.settings import Settings, load_settings
 
 
 def retry(playbook: PlaybookOption = None) -> None:
     """Learn from the experiences whose learning failed or was cut short."""
     settings = load_settings(playbook=playbook)
-    if settings.learn == "off":
-        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")
+    require_learning(settings)
     learned, failed = asyncio.run(_retry(settings))
     note(f"Learned from {learned}; {failed} still waiting.")
     raise typer.Exit(1 if failed else 0)
@@ -33,6 +32,6 @@ async def _retry(settings: Settings) -> tuple[int, int]:
         else:
             learned += 1
             say_markdown(describe_outcome(outcome))
-    if held := resources.playbook.experiences.seconds_held():
+    if held := resources.playbook.queue.seconds_held():
         note(describe_held(held))
     return learned, failed

@@ -1,12 +1,14 @@
 """Trying a delta on real cases before it is trusted."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
+from typing import Protocol
 
 from ace_agent.errors import ModelError
 from ace_agent.learning.proposal import Proposal, StaleDelta
-from ace_agent.playbook.budget import fit
+from ace_agent.playbook.budget import bullet_tokens, estimate_tokens, fit
 from ace_agent.playbook.delta import Refusal
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
@@ -17,7 +19,10 @@ from ace_agent.schemas.text import clip
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.judge import Judge
 from ace_agent.sub_agents.resources import Resources
+from ace_agent.sub_agents.tracing import span
 from ace_agent.sub_agents.turn import Question, Turn
+
+logger = logging.getLogger(__name__)
 
 _EARLIER_CASES = 3  # per rewritten bullet; a merge replays at least one from each side
 
@@ -29,14 +34,38 @@ class Checked:
     has_lesson: bool = False  # a bullet passed on the source case
 
 
+class RerunFailed(ModelError):
+    """The user's agent raised an error."""
+
+
+class Rerunner(Protocol):
+    """The user's own agent, where this process has it."""
+
+    def can_rerun(self, case: Experience) -> bool: ...
+
+    async def rerun(self, case: Experience, bullets: list[Bullet]) -> str: ...
+
+
 class Checker:
-    def __init__(self, resources: Resources, judge: Judge) -> None:
-        self._resources, self._judge = resources, judge
+    def __init__(self, resources: Resources, judge: Judge, agent: Rerunner | None) -> None:
+        self._resources, self._judge, self._agent = resources, judge, agent
         self._generator = Generator(resources=resources)
 
     async def check(self, proposal: Proposal, experience: Experience | None) -> Checked:
         """Each bullet stands or falls by itself. Raises `StaleDelta` or `ModelError`."""
-        labelled = experience if experience and experience.correct_answer is not None else None
+        try:
+            with span("check", self._resources.playbook.name):
+                return await self._check(proposal, experience)
+        except RerunFailed as error:
+            logger.warning("A lesson is kept unchecked. %s", error)
+            return Checked(proposal)
+
+    def _can_replay(self, case: Experience) -> bool:
+        is_at_hand = not case.agent or bool(self._agent and self._agent.can_rerun(case))
+        return is_at_hand and case.correct_answer is not None
+
+    async def _check(self, proposal: Proposal, experience: Experience | None) -> Checked:
+        labelled = experience if experience and self._can_replay(experience) else None
         only_adds = all(operation.type == "ADD" for operation in proposal.operations)
         if not (self._resources.settings.check_rounds and proposal.operations) or (
             only_adds and not labelled
@@ -55,14 +84,14 @@ class Checker:
         checked = Checked(proposal.emptied(result.refused))
         for bullet_id, operations in by_bullet.items():
             if bullet := trial.get_bullet(bullet_id or ""):
-                await self._try_bullet(bullet, operations, before, labelled, checked)
+                await self._try_bullet(bullet, operations, before, experience, checked)
         written = [bullet for bullet in trial.bullets() if bullet.id in by_bullet]
         for operation in removals:
             old = before.require_bullet(operation.bullet_id or "")
             if checked.failed:
                 problem: str | None = "the lesson that came with it failed"
             else:
-                problem = await self._try_on_earlier(written, [old], labelled)
+                problem = await self._try_on_earlier(written, [old], experience)
             if problem:
                 checked.passed.refused.append(Refusal(operation, problem))
             else:
@@ -79,7 +108,9 @@ class Checker:
     ) -> None:
         named = (before.get_bullet(op.bullet_id or "") for op in operations if op.type != "ADD")
         replaced = [old for old in named if old and old.content != bullet.content]
-        is_lesson = case is not None and any(op.type != "REMOVE" for op in operations)
+        is_lesson = bool(case and self._can_replay(case)) and any(
+            op.type != "REMOVE" for op in operations
+        )
         problem, is_fix = None, False
         if case and is_lesson:
             problem, is_fix = await self._try_on_source(bullet, replaced, case)
@@ -130,7 +161,7 @@ class Checker:
             ids = [source.experience_id for source in bullet.sources if source.experience_id]
             # The case that it came from, then the latest.
             found = map(self._resources.playbook.experiences.get, [*ids[:1], *ids[:0:-1]])
-            return [e for e in found if e and e.correct_answer is not None]
+            return [e for e in found if e and self._can_replay(e)]
 
         mixed = filter(None, chain.from_iterable(zip_longest(*map(labelled, replaced))))
         # A new label for the same question overrules the old one.
@@ -138,9 +169,13 @@ class Checker:
         return cases[: max(_EARLIER_CASES, len(replaced))]
 
     async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float]:
-        turn = Turn(question=Question(case.task, case.history, bullets=served))
-        await self._generator.play(turn)
-        if turn.attempt is None:
-            raise ModelError(turn.failure)
-        answer = turn.attempt.answer
+        if case.agent and self._agent:
+            if self._resources.has_daily_cap:
+                tokens = estimate_tokens(case.task) + sum(map(bullet_tokens, served))
+                await asyncio.to_thread(self._resources.spend, tokens)
+            answer = await self._agent.rerun(case, served)
+        else:
+            turn = Turn(question=Question(case.task, case.history, bullets=served))
+            await self._generator.play(turn)
+            answer = turn.attempt.answer if turn.attempt else turn.raise_failure()
         return answer, await self._judge.score(case.task, answer, case.correct_answer or "")

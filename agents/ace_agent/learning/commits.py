@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ace_agent.errors import RuleError
 from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.learning.review import hold
 from ace_agent.playbook.budget import over_budget
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import Refusal
@@ -12,6 +13,7 @@ from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.held import HeldLesson
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.experiences import AlreadyLearned, Progress
 from ace_agent.store.history import LogEntry
@@ -26,6 +28,7 @@ class Outcome:
     refused: list[Refusal] = field(default_factory=list)
     failure: str | None = None
     warnings: list[str] = field(default_factory=list)
+    held: HeldLesson | None = None  # for review, in place of the changes
 
 
 def commit_tags(
@@ -44,7 +47,7 @@ def commit_tags(
             progress=Progress(experience.id, "reflected", reflection),
         ) as draft:
             for bullet in draft.playbook.bullets():
-                if tag := tags.get(bullet.id):
+                if tag := tags.get(bullet.id) if experience.was_served(bullet) else None:
                     _tag(draft.playbook, bullet, tag, experience, stored.scoring)
                 if tag == "helpful" and draft.playbook.get_bullet(bullet.id):
                     draft.playbook.add_sources(bullet.id, sources)
@@ -61,6 +64,11 @@ def commit_delta(resources: Resources, experience: Experience, proposal: Proposa
     source = resources.retriever.source(experience) if proposal.operations else None
     done = Progress(experience.id, "done")
     try:
+        if proposal.operations and (experience.needs_review or resources.settings.review):
+            held, refused = hold(resources.playbook, proposal, experience.id, source)
+            proposal = proposal.emptied(refused)
+            if held:
+                return Outcome(refused=proposal.refused, held=held)
         with resources.playbook.editing("curation", **proposal.scope, progress=done) as draft:
             result = proposal.apply(draft.playbook, source)
             if result.stale:

@@ -3,10 +3,14 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from opentelemetry.trace import StatusCode
+
 from ace_agent.errors import AceError, ModelError, StoreError
-from ace_agent.learning.check import Checker
+from ace_agent.learning.check import Checker, Rerunner
 from ace_agent.learning.commits import Outcome, commit_delta, commit_tags
 from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.metrics import Metric
@@ -14,11 +18,13 @@ from ace_agent.playbook import examples
 from ace_agent.playbook.changes import Change
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaOperation
-from ace_agent.store.experiences import Work
+from ace_agent.store.queue import Work
+from ace_agent.store.spending import seconds_until_reset
 from ace_agent.sub_agents.curator import Curator
 from ace_agent.sub_agents.judge import Judge
 from ace_agent.sub_agents.reflector import Reflector
 from ace_agent.sub_agents.resources import Resources
+from ace_agent.sub_agents.tracing import span
 from ace_agent.sub_agents.turn import Turn
 
 logger = logging.getLogger(__name__)
@@ -30,10 +36,15 @@ Gate = Callable[[], Awaitable[object]]
 class Learner:
     """The chat runs the Reflector and the Curator itself, and calls `tag` and `settle`."""
 
-    def __init__(self, resources: Resources, metric: Metric | str | None = None) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        metric: Metric | str | None = None,
+        agent: Rerunner | None = None,
+    ) -> None:
         self.resources = resources
         self.judge = Judge(resources, metric)
-        self.checker = Checker(resources, self.judge)
+        self.checker = Checker(resources, self.judge, agent)
         self._playbook = resources.playbook
         self._reflector = Reflector(resources=resources)
         self._curator = Curator(resources=resources)
@@ -46,34 +57,47 @@ class Learner:
 
         With a `gate`, nothing is committed until it has been awaited.
         """
-        turn = Turn(experience=work.experience, reflection=work.reflection)
-        if work.reflection is None:
+        turn = Turn(experience=work.experience, reflection=work.reflection, attempts=work.attempts)
+        with span("learn", work.playbook) as learning:
+            learning.set_attribute("ace.invocation_id", work.experience.run_id)
+            try:
+                return await self._learn(turn, gate)
+            except asyncio.CancelledError:
+                self.abandon(turn)
+                raise
+
+    def abandon(self, turn: Turn) -> None:
+        self._curator.abandon(turn)
+
+    async def retry_waiting(self) -> AsyncIterator[tuple[Experience, Outcome]]:
+        """Try each waiting experience once, oldest first."""
+        claim, lease = self._playbook.queue.claim, self.resources.settings.lease_seconds
+        failed: list[tuple[str, str]] = []
+        while work := await asyncio.to_thread(claim, lease, skip=failed):
+            outcome = await self.learn(work)
+            if outcome.failure:
+                failed.append(work.key)
+            yield work.experience, outcome
+
+    async def _learn(self, turn: Turn, gate: Gate | None) -> Outcome:
+        untagged = None
+        if turn.reflection is None:
             await self._reflector.play(turn)
-        first = Turn(experience=turn.experience, reflection=turn.reflection, failure=turn.failure)
-        tagged = [] if gate or work.reflection else await self.tag(first)
-        turn.failure = first.failure
+            untagged = replace(turn)  # a later round of checking replaces the reflection
+        tagged = await self.tag(turn) if untagged and not gate else []
 
         async def tag_in_order() -> None:
             if gate:
                 await gate()
-                tagged.extend([] if work.reflection else await self.tag(first))
-            if first.failure:
-                raise StoreError(first.failure)
+            if gate and untagged:
+                tagged.extend(await self.tag(untagged))
+                if untagged.failure:
+                    raise StoreError(untagged.failure)
 
         await self._curator.play(turn)
         outcome = await self.settle(turn, tag_in_order)
         outcome.changes[:0] = tagged
         return outcome
-
-    async def retry_waiting(self) -> AsyncIterator[tuple[Experience, Outcome]]:
-        """Try each waiting experience once, oldest first."""
-        claim, lease = self._playbook.experiences.claim, self.resources.settings.lease_seconds
-        failed: list[str] = []
-        while work := await asyncio.to_thread(claim, lease, skip=failed):
-            outcome = await self.learn(work)
-            if outcome.failure:
-                failed.append(work.experience.id)
-            yield work.experience, outcome
 
     async def tag(self, turn: Turn) -> list[Change]:
         if turn.experience is None or turn.reflection is None or turn.failure:
@@ -88,19 +112,29 @@ class Learner:
 
     async def settle(self, turn: Turn, before_commit: Gate | None = None) -> Outcome:
         """Check and commit the Curator's delta, or else release the experience for a retry."""
-        try:
-            return await self._commit(turn, before_commit)
-        except AceError as error:
-            turn.failure = str(error)
-        except BaseException:
-            self._curator.abandon(turn)
-            raise
-        try:
-            if turn.experience:
-                release = self._playbook.experiences.release
-                await asyncio.to_thread(release, turn.experience.id, turn.failure)
-        except StoreError:
-            pass  # the lease runs out by itself
+        with span("settle", self._playbook.name) as settling:
+            try:
+                outcome = await self._commit(turn, before_commit)
+            except AceError as error:
+                turn.stop(error)
+                settling.set_status(StatusCode.ERROR, type(error).__name__)
+                return await self.give_up(turn)
+            settling.set_attribute("ace.changes", len(outcome.changes))
+            settling.set_attribute("ace.refused", len(outcome.refused))
+            return outcome
+
+    async def give_up(self, turn: Turn) -> Outcome:
+        """For now: a worker tries again later, each time after a longer wait."""
+        wait = self.resources.settings.learn_retry_seconds * 4 ** min(turn.attempts - 1, 4)
+        if turn.experience:
+            with suppress(StoreError):  # the lease runs out by itself
+                await asyncio.to_thread(
+                    self._playbook.queue.release,
+                    (self._playbook.name, turn.experience.id),
+                    turn.failure or "",
+                    wait=seconds_until_reset() if turn.is_capped else wait,
+                    counts=not turn.is_capped,
+                )
         logger.warning("Learning failed. %s", turn.failure)
         return Outcome(failure=turn.failure)
 
@@ -133,7 +167,7 @@ class Learner:
         refused, experience = [], turn.experience
         for rounds_left in reversed(range(self.resources.settings.check_rounds or 1)):
             if experience is None or turn.delta is None or turn.failure:
-                raise ModelError(turn.failure or "The Curator gave no reply.")
+                turn.raise_failure()
             proposal = Proposal(turn.delta.operations, turn.seen, experience.evidence)
             try:
                 checked = await self.checker.check(proposal, experience)

@@ -15,6 +15,10 @@ def describe_outcome(outcome: Outcome) -> str:
     if outcome.changes:
         parts += ["**Playbook updated**", markdown.fenced(render.diff(outcome.changes), "diff")]
         parts += dict.fromkeys(filter(None, map(_evidence, outcome.changes)))
+    elif outcome.held:
+        lessons = (f"{op.type} {op.content or op.bullet_id}" for op in outcome.held.operations)
+        parts += ["**Held for review**", markdown.fenced("\n".join(lessons), "text")]
+        parts.append(f"`ace review approve {outcome.held.id}` accepts it.")
     elif outcome.refused:
         parts.append("**Playbook unchanged**")
     else:

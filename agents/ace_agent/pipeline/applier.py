@@ -1,5 +1,6 @@
 """The last step of every turn."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 
 from google.adk.agents import InvocationContext
@@ -16,11 +17,19 @@ class DeltaApplier(Step):
 
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         turn = Turn.of(ctx.session)
+        if self.learner.resources.settings.learn == "background":
+            self.service.background.wake()
         if turn.experience is None and turn.failure is None:
             return
         proposed = turn.delta
-        outcome = await self.learner.settle(turn)
+        try:
+            outcome = await self.learner.settle(turn)
+        except asyncio.CancelledError:
+            self.learner.abandon(turn)
+            raise
         message = describe_outcome(outcome)
+        if self.service.page and (outcome.changes or outcome.held):
+            message += f"\n\n[Open the playbook]({self.service.page})"
         if outcome.failure and turn.experience:
             message += " The experience is kept: `/retry` or `ace retry` learns from it."
         state = await view_update(self.learner.resources.playbook, ctx.session)

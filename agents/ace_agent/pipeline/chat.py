@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from google.adk.sessions import Session
 
-from ace_agent.errors import InputError
+from ace_agent.learning.feedback import require_learning
 from ace_agent.learning.learner import Learner
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.sub_agents.turn import Turn
@@ -16,6 +16,7 @@ class Chat:
     session: Session
     turn: Turn
     invocation_id: str
+    page: str | None = None  # the address of the playbook page
     asks: str | None = None  # the command that this turn asks the user to confirm
 
     @property
@@ -31,5 +32,8 @@ class Chat:
         return self.learner.resources.playbook
 
     def require_learning(self) -> None:
-        if self.learner.resources.settings.learn == "off":
-            raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")
+        require_learning(self.learner.resources.settings)
+
+    @property
+    def page_link(self) -> list[str]:
+        return [f"[Open the playbook]({self.page})"] if self.page else []

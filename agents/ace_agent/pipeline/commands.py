@@ -25,7 +25,9 @@ async def _help(chat: Chat, argument: str) -> str:
         name, *aliases = command.names
         usage = f"`{f'/{name} {command.argument}'.strip()}`"
         rows.append(f"- {', '.join([usage, *(f'`/{a}`' for a in aliases)])}: {command.summary}")
-    return "\n".join(["Ask anything, then say how the answer was.", "", *rows])
+    return "\n".join(
+        ["Ask anything, then say how the answer was.", "", *rows, "", *chat.page_link]
+    ).rstrip()
 
 
 COMMANDS = (

@@ -4,36 +4,39 @@ import warnings
 
 from google.adk.agents import BaseAgent, SequentialAgent
 
-from ace_agent.learning.learner import Learner
+from ace_agent.learning.background import Background
+from ace_agent.learning.learners import Learners
 from ace_agent.pipeline.applier import DeltaApplier
 from ace_agent.pipeline.initializer import StateInitializer
+from ace_agent.pipeline.step import Service
 from ace_agent.pipeline.tagger import BulletTagger
 from ace_agent.settings import Settings
 from ace_agent.sub_agents.curator import Curator
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.reflector import Reflector
-from ace_agent.sub_agents.resources import Resources
 
 
-def build_cycle(settings: Settings) -> SequentialAgent:
-    resources = Resources(settings)
-    learner = Learner(resources)
+def build_cycle(settings: Settings, service: Service | None = None) -> SequentialAgent:
+    if service is None:
+        learners = Learners(settings)
+        service = Service(learners, Background.of(learners, learners.main.resources.playbook.queue))
+    resources = service.learners.main.resources
     return _sequence(
         "ace_agent",
         "Answers questions, and improves its playbook from each one.",
-        StateInitializer(learner=learner),
+        StateInitializer(service=service),
         Generator(resources=resources),
         _sequence(
             "Reflection",
             "Judges the answer.",
             Reflector(resources=resources),
-            BulletTagger(learner=learner),
+            BulletTagger(service=service),
         ),
         _sequence(
             "Curation",
             "Keeps the lesson.",
             Curator(resources=resources),
-            DeltaApplier(learner=learner),
+            DeltaApplier(service=service),
         ),
     )
 

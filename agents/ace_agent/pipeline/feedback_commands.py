@@ -7,10 +7,12 @@ from ace_agent.learning.report import describe_held, describe_outcome
 from ace_agent.pipeline.chat import Chat
 from ace_agent.pipeline.history import answered
 from ace_agent.playbook.markdown import plain
+from ace_agent.playbook.redact import pseudonym
 from ace_agent.schemas.experience import Feedback
 from ace_agent.schemas.text import clip
 
 _RETRIES_PER_TURN = 10
+_COUNTED = "That feedback has already been counted."
 
 
 async def correct(chat: Chat, answer: str) -> str | None:
@@ -30,13 +32,13 @@ async def retry(chat: Chat, _: str) -> str:
     reports = []
     async for experience, outcome in chat.learner.retry_waiting():
         # Other people's questions are not this user's to read.
-        is_own = experience.user_id == chat.session.user_id
+        is_own = experience.user_id == pseudonym(chat.session.user_id)
         about = f"*{plain(clip(experience.task, 120))}*\n\n" if is_own else ""
         reports.append(about + describe_outcome(outcome))
         if len(reports) == _RETRIES_PER_TURN:
             reports.append("Type `/retry` again for more, or run `ace retry` for all.")
             break
-    if held := await asyncio.to_thread(chat.playbook.experiences.seconds_held):
+    if held := await asyncio.to_thread(chat.playbook.queue.seconds_held):
         reports.append(describe_held(held))
     return "\n\n".join(reports) or "Nothing is waiting to be learned."
 
@@ -52,11 +54,13 @@ async def _give(chat: Chat, feedback: Feedback) -> str | None:
     original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
     if original is None:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")
-    lease = chat.learner.resources.settings.lease_seconds
-    judged = original.with_feedback(feedback)
-    work = await asyncio.to_thread(experiences.record, judged, lease)
+    settings, judged = chat.learner.resources.settings, original.with_feedback(feedback)
+    if settings.learn == "background":
+        is_new = await asyncio.to_thread(experiences.enqueue, judged)
+        return "Noted. It is learned in the background." if is_new else _COUNTED
+    work = await asyncio.to_thread(experiences.record, judged, settings.lease_seconds)
     if work is None:
-        held = await asyncio.to_thread(experiences.seconds_held, judged.id)
-        return describe_held(held) if held else "That feedback has already been counted."
+        held = await asyncio.to_thread(chat.playbook.queue.seconds_held, only=judged.id)
+        return describe_held(held) if held else _COUNTED
     chat.turn.experience = work.experience
     return None

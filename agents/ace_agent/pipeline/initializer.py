@@ -29,7 +29,7 @@ class StateInitializer(Step):
         turn = Turn()
         turn.attach(ctx.session)
         state: dict[str, Any] = dict.fromkeys(("user_query", *_ONE_TURN_KEYS))
-        chat = Chat(self.learner, ctx.session, turn, ctx.invocation_id)
+        chat = Chat(self.learner, ctx.session, turn, ctx.invocation_id, self.service.page)
         problem = message = text = None
         try:
             text = _message_text(ctx)

@@ -18,7 +18,7 @@ _EMPTY = "The playbook is empty. Ask a question, then answer it with `/correct`.
 async def summary(chat: Chat, _: str) -> str:
     head, newest = await asyncio.to_thread(chat.playbook.newest, _NEWEST_SHOWN)
     sections = await asyncio.to_thread(chat.playbook.section_sizes)
-    waiting = await asyncio.to_thread(chat.playbook.experiences.count_waiting)
+    waiting = await asyncio.to_thread(chat.playbook.queue.count_waiting)
     parts = [
         f"**Playbook {plain(head.name)}**: {count(head.active, 'bullet')} "
         f"in {count(len(sections), 'section')}, version {head.version}."
@@ -31,7 +31,9 @@ async def summary(chat: Chat, _: str) -> str:
         parts.append(_EMPTY)
     if waiting:
         parts.append(f"{count(waiting, 'experience')} waiting to be learned: type `/retry`.")
-    return "\n\n".join(parts)
+    if held := await asyncio.to_thread(chat.playbook.held.count):
+        parts.append(f"{count(held, 'lesson')} held for review: run `ace review list`.")
+    return "\n\n".join([*parts, *chat.page_link])
 
 
 async def show(chat: Chat, which: str) -> str:
@@ -63,6 +65,8 @@ async def search(chat: Chat, words: str) -> str:
 
 async def clear(chat: Chat, reply: str) -> str:
     chat.require_learning()
+    if not chat.learner.resources.settings.destructive_commands:
+        raise InputError("Clearing from the chat is turned off. Use `ace playbook clear`.")
     head = await asyncio.to_thread(chat.playbook.head)
     if not head.active:
         return "The playbook is already empty."

@@ -1,22 +1,38 @@
 """The base of the steps that call no model."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.events import Event, EventActions
 from google.genai import types
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
+from ace_agent.learning.background import Background
 from ace_agent.learning.learner import Learner
+from ace_agent.learning.learners import Learners
+
+
+@dataclass(frozen=True)
+class Service:
+    """What the chat shares with the server around it."""
+
+    learners: Learners
+    background: Background
+    page: str | None = None  # the address of the playbook page, if that is served
 
 
 class Step(BaseAgent):
     name: str = Field(default="", init=False)
-    learner: Learner = Field(exclude=True)
+    service: InstanceOf[Service] = Field(exclude=True)
 
-    def __init__(self, *, learner: Learner) -> None:
-        fields: dict[str, Any] = {"description": self.__doc__, "learner": learner}
+    def __init__(self, *, service: Service) -> None:
+        fields: dict[str, Any] = {"description": self.__doc__, "service": service}
         super().__init__(name=type(self).__name__, **fields)
+
+    @property
+    def learner(self) -> Learner:
+        return self.service.learners.main
 
     def say(
         self, ctx: InvocationContext, message: str | None, state: dict[str, Any] | None = None

@@ -1,7 +1,15 @@
 """Taking secrets and personal details out of text. Patterns catch common forms, not all."""
 
+import hashlib
 import re
 from collections.abc import Callable
+from functools import partial
+
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import clip, storable
+
+_Replacement = str | Callable[[re.Match[str]], str]
+_LONGEST_SECRET = 4_000  # characters, of a private key
 
 _PREFIXED_KEY = r"""(?<![\w-])(?:
       (?:sk|pk|rk)[-_](?=[\w-]*[0-9A-Z])[\w-]{16,}
@@ -24,7 +32,8 @@ _PHONE = r"""(?x)(?<![\w.,$€£/+-])(?:
     | 1[3-9]\d([ -])\d{4}\2\d{4}
 )(?![\w]|[.,-]\d)"""
 _NAMED_PHONE = (
-    r"(?i)(\b(?:phone|mobile|tel|call|text)\b[a-z :.]{0,16}|电话\D{0,3}|手机\D{0,3})\d{10,13}\b"
+    r"(?i)((?<![a-z])(?:(?:tele)?phone|mobile|tel|call|text)(?:number|(?![a-z]))(?!_?id)"
+    r"[a-z :.=_\"']{0,16}|电话\D{0,3}|手机\D{0,3})\d{10,13}\b"
 )
 _CARD = r"""(?ax)(?<![\w.])[2-6]\d{3}
     (?: \d{9,15} | ([ -])\d{4}\1\d{4}\1\d{4} | ([ -])\d{6}\2\d{4,5} )(?!\w|\.\d)"""
@@ -54,7 +63,7 @@ def _phone(match: re.Match[str]) -> str:
     return "[phone]" if is_long_enough and not is_date else match[0]
 
 
-_RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
+_RULES: list[tuple[re.Pattern[str], _Replacement]] = [
     (re.compile(r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]+-----|\Z)"), "[key]"),
     (re.compile(r"(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)"), "[secret]"),
     (re.compile(_PREFIXED_KEY, re.VERBOSE | re.ASCII), "[key]"),
@@ -70,7 +79,49 @@ _RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
 ]
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, known: str = "") -> str:
+    """What stands in `known` is no secret, and stays."""
     for pattern, replacement in _RULES:
-        text = pattern.sub(replacement, text)
+        text = pattern.sub(partial(_replace, replacement, known), text)
     return text
+
+
+def redact_and_clip(text: str, limit: int) -> str:
+    """As quick for any length, and the cut leaves no half of a secret."""
+    return clip(redact(clip(text, limit + 2 * _LONGEST_SECRET)), limit)
+
+
+def pseudonym(identifier: str) -> str:
+    """A user's or a session's id, or a stand-in for one that is itself a personal detail."""
+    identifier = storable(identifier)
+    if redact(identifier) == identifier:
+        return identifier
+    return "sha256:" + hashlib.sha256(identifier.encode()).hexdigest()[:32]
+
+
+def redact_experience(experience: Experience) -> Experience:
+    changes: dict[str, object] = {
+        "task": redact(experience.task),
+        "answer": redact(experience.answer),
+        "steps": [redact(step) for step in experience.steps],
+        "history": [(redact(asked), redact(answered)) for asked, answered in experience.history],
+        "error": experience.error and redact(experience.error),
+        "session_id": experience.session_id and pseudonym(experience.session_id),
+        "user_id": experience.user_id and pseudonym(experience.user_id),
+    }
+    if feedback := experience.feedback:
+        comment, label = feedback.comment and redact(feedback.comment), feedback.correct_answer
+        judged: dict[str, object] = {"comment": comment}
+        if label and (redacted := redact(label)) != label:
+            # With a hole in it, it is no label: a lesson that repeats the hole would pass a replay.
+            comment = "\n".join(filter(None, [comment, f"The right answer: {redacted}"]))
+            score = float(bool(experience.was_right))
+            judged = {"comment": comment, "correct_answer": None, "score": score}
+        changes["feedback"] = feedback.model_copy(update=judged)
+    return experience.model_copy(update=changes)
+
+
+def _replace(replacement: _Replacement, known: str, match: re.Match[str]) -> str:
+    if known and re.search(rf"(?<![\w.+-]){re.escape(match[0])}(?!\w)", known):
+        return match[0]
+    return replacement(match) if callable(replacement) else match.expand(replacement)

@@ -5,6 +5,7 @@ The embedded model, which follows examples better than rules, also gets `ROLE_ex
 """
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,8 @@ class Prompts:
         environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        environment.filters.update(line=bullet_line, record=record, quoted=_quoted)
+        tags = set(re.findall(r"""quoted\(["'](\w+)""", "".join(self._texts.values())))
+        environment.filters.update(line=bullet_line, record=record, quoted=partial(_quoted, tags))
         self._tasks = {
             name: self._compile(environment, name) for name in _NAMES if name.endswith("_task.md")
         }
@@ -91,7 +93,8 @@ def _overrides(folder: Path | None) -> dict[str, Path]:
     return found
 
 
-def _quoted(text: str, tag: str) -> str:
-    """The text between tags that it cannot close."""
-    inert = re.sub(rf"<(?=\s*/\s*{re.escape(tag)})", "&lt;", text, flags=re.IGNORECASE)
+def _quoted(tags: set[str], text: str, tag: str) -> str:
+    """The text between tags. It can neither close them nor pose as another quoted part."""
+    names = "|".join(map(re.escape, sorted({tag, *tags})))
+    inert = re.sub(rf"<(?=\s*(?:/\s*)?(?:{names})\b)", "&lt;", text, flags=re.IGNORECASE)
     return f"<{tag}>{inert}</{tag}>"

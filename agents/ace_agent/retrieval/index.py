@@ -7,7 +7,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +55,13 @@ def open_shared(path: Path, schema: str) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous=NORMAL")
         db.executescript(schema)
     return db
+
+
+def texts_in(path: Path) -> Iterator[str]:
+    """Those of an index file's bullets, as far as it can be read."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as db:
+        for (data,) in db.execute("SELECT data FROM entries"):
+            yield from Bullet.model_validate_json(data).texts
 
 
 class Index:

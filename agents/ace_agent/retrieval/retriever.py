@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,13 +14,14 @@ from ace_agent.playbook.budget import fit
 from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
 from ace_agent.retrieval import vector_cache
 from ace_agent.retrieval.boilerplate import REMEMBERED, Boilerplate
-from ace_agent.retrieval.index import FORMAT, Index
+from ace_agent.retrieval.index import FORMAT, Index, texts_in
 from ace_agent.retrieval.ranking import Match, rank
 from ace_agent.retrieval.vectors import Vectors
 from ace_agent.schemas.bullet import Bullet, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.text import clip
 from ace_agent.settings import Settings
+from ace_agent.store.head import Head
 from ace_agent.store.playbooks import StoredPlaybook
 
 T = TypeVar("T")
@@ -100,6 +102,11 @@ class Retriever:
         """Bring the keyword index up to date now, so that the next question need not."""
         self._using_index(lambda index: [])
 
+    def purge(self) -> None:
+        """Replace this machine's index now, if it dates from before an erasure."""
+        if self._outdated(self._stored.head()):
+            self.refresh()
+
     def prepare(self, questions: list[str]) -> None:
         """Before a run over these questions, so that its first is served as well as its last."""
         for question in questions[:REMEMBERED]:
@@ -137,11 +144,14 @@ class Retriever:
         head = self._stored.head()
         if not head.version:
             return []
-        path = self._folder / f"{head.uid}.v{FORMAT}.db"
+        path = self._folder / f"{head.uid}.{head.erasures}.v{FORMAT}.db"
 
         def attempt() -> list[T]:
+            is_new = self._index is None or self._index.path != path
             index = self._open(path)
             index.catch_up(self._stored, head)
+            if is_new:
+                self._drop_erased(head)
             return read(index) if head.active else []
 
         try:
@@ -154,6 +164,19 @@ class Retriever:
                 return attempt()
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
+
+    def _outdated(self, head: Head) -> list[Path]:
+        files = {path: path.name.split(".")[1] for path in self._folder.glob(f"{head.uid}.*")}
+        return [path for path, n in files.items() if not n.isdigit() or int(n) < head.erasures]
+
+    def _drop_erased(self, head: Head) -> None:
+        """An index from before an erasure holds erased text, and the cache holds its vectors."""
+        outdated = self._outdated(head)
+        if outdated:
+            indexes = set(self._cache_folder.glob(f"*.v{FORMAT}.db")) - set(outdated)
+            vector_cache.keep_only(self._cache_folder, chain.from_iterable(map(texts_in, indexes)))
+        for path in outdated:
+            path.unlink(missing_ok=True)
 
     def _open(self, path: Path) -> Index:
         with self._lock:

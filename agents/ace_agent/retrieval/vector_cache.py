@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,13 @@ from ace_agent.models.embeddings import Embedder, Vector
 from ace_agent.retrieval.index import open_shared
 
 FILE_NAME = "vectors.db"
+_DIGEST_BYTES = 12
 _SCHEMA = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
 
 
 class VectorCache:
     def __init__(self, folder: Path, embedder: Embedder) -> None:
-        self._embedder = embedder
+        self._embedder, self._model = embedder, _digest(embedder.identity)
         self._db = open_shared(folder / FILE_NAME, _SCHEMA)
         self._lock = threading.Lock()
 
@@ -46,4 +48,20 @@ class VectorCache:
         return found
 
     def _key(self, text: str) -> tuple[bytes]:
-        return (hashlib.sha256(f"{self._embedder.identity}\n{text}".encode()).digest()[:16],)
+        return (_digest(text) + self._model,)
+
+
+def keep_only(folder: Path, texts: Iterable[str]) -> None:
+    """Erase the vectors of all other texts, whatever model made them."""
+    if not (folder / FILE_NAME).exists():
+        return
+    wanted = set(map(_digest, texts))
+    with closing(open_shared(folder / FILE_NAME, _SCHEMA)) as db:
+        db.create_function("is_wanted", 1, lambda key: key[:_DIGEST_BYTES] in wanted)
+        db.execute("PRAGMA secure_delete=ON")
+        db.execute("DELETE FROM vectors WHERE NOT is_wanted(key)")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:_DIGEST_BYTES]

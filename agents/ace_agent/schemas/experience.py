@@ -1,11 +1,12 @@
 """What happened, in the one form that learning reads."""
 
 import hashlib
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from ace_agent.schemas.bullet import Evidence
+from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import Text, says
 
 
@@ -36,6 +37,27 @@ class Experience(BaseModel):
     follows: str | None = None  # the experience that later feedback is about
     session_id: Text | None = None
     user_id: Text | None = None
+    invocation_id: Text | None = None  # if it is not the id: a run that was resumed has several
+    revisions: dict[str, int] = {}  # of the bullets served, where above 1
+    error: Text | None = None  # that ended the run
+    agent: Text | None = None  # the user's own agent, if the Generator did not answer
+    can_rerun: bool = False  # that agent, without side effects
+    needs_review: bool = False  # whatever the settings of the process that learns from it
+
+    @property
+    def run_id(self) -> str:
+        """The `invocation_id` that feedback names."""
+        return self.invocation_id or self.follows or self.id
+
+    @property
+    def outcome(self) -> Literal["right", "wrong", "failed", "unjudged"]:
+        if self.was_right is None:
+            return "failed" if self.error else "unjudged"
+        return "right" if self.was_right else "wrong"
+
+    def was_served(self, bullet: Bullet) -> bool:
+        """As it now is: a verdict on one text says nothing of the text that replaced it."""
+        return bullet.id in self.served and bullet.revision == self.revisions.get(bullet.id, 1)
 
     @property
     def evidence(self) -> Evidence:
@@ -58,6 +80,7 @@ class Experience(BaseModel):
         parts = {
             "question": self.task,
             "answer": self.answer,
+            "error": self.error,
             "correct answer": self.correct_answer,
             "comment": self.feedback and self.feedback.comment,
             "verdict": {True: "right", False: "wrong", None: None}[self.was_right],
@@ -70,3 +93,11 @@ class Experience(BaseModel):
         return self.model_copy(
             update={"id": f"{self.id}/{digest}", "feedback": feedback, "follows": self.id}
         )
+
+
+def serving(bullets: Sequence[Bullet]) -> dict[str, Any]:
+    """The fields of an experience that say what it was served."""
+    return {
+        "served": [bullet.id for bullet in bullets],
+        "revisions": {bullet.id: bullet.revision for bullet in bullets if bullet.revision > 1},
+    }

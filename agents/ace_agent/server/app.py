@@ -1,5 +1,8 @@
 """ADK's FastAPI app, wherever the package is installed."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
@@ -7,8 +10,12 @@ from google.adk.agents import BaseAgent
 from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
 
+from ace_agent.learning.background import Background
+from ace_agent.learning.learners import Learners
 from ace_agent.pipeline.cycle import build_cycle
+from ace_agent.pipeline.step import Service
 from ace_agent.settings import Settings
+from ace_agent.store.queue import Queue
 
 
 class _Loader(BaseAgentLoader):
@@ -37,7 +44,17 @@ class _Loader(BaseAgentLoader):
 
 
 def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAPI:
-    root_agent = build_cycle(settings)
+    learners = Learners(settings)
+    service = Service(learners, Background.of(learners, Queue(learners.database)), page="/ace")
+    root_agent = build_cycle(settings, service)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        service.background.wake()
+        yield
+        await asyncio.to_thread(service.background.stop)
+        learners.database.close()
+
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
     (data / root_agent.name).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -48,4 +65,5 @@ def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAP
         host=host,
         bind_host=host,
         port=port,
+        lifespan=lifespan,
     )

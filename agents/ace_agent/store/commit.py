@@ -40,6 +40,7 @@ def write_commit(
         return Commit(head.version)
     version, stamp = head.version + 1, uuid.uuid4().hex
     key = {"playbook_id": head.id, "version": version}
+    active = head.active + sum(is_active(c.after) - is_active(c.before) for c in changes)
     connection.execute(
         tables.commits.insert(),
         {
@@ -49,18 +50,18 @@ def write_commit(
             "reason": reason,
             "experience_id": experience_id,
             "stage": stage,
+            "active": active,
         },
     )
-    connection.execute(tables.changes.insert(), [key | _log_row(change) for change in changes])
+    connection.execute(tables.changes.insert(), [key | log_row(change) for change in changes])
     _write_bullets(connection, head, version, changes, scoring)
-    growth = sum(_is_active(change.after) - _is_active(change.before) for change in changes)
     connection.execute(
         tables.playbooks.update().where(tables.playbooks.c.id == head.id),
         {
             "version": version,
             "stamp": stamp,
             "next_id": edited.next_id,
-            "active": head.active + growth,
+            "active": active,
         },
     )
     return Commit(version, changes)
@@ -78,7 +79,7 @@ def _write_bullets(
                 "playbook_id": head.id,
                 "id": b.id,
                 "position": position,
-                **_columns(b, version, scoring),
+                **bullet_columns(b, version, scoring),
             }
             for position, b in enumerate(added, last + 1)
         ]
@@ -86,11 +87,11 @@ def _write_bullets(
     if edited := [change.after for change in changes if change.before]:
         connection.execute(
             table.update().where(ours, table.c.id == sa.bindparam("bullet_id")),
-            [{"bullet_id": b.id, **_columns(b, version, scoring)} for b in edited],
+            [{"bullet_id": b.id, **bullet_columns(b, version, scoring)} for b in edited],
         )
 
 
-def _columns(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
+def bullet_columns(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
     return {
         "version": version,
         "status": bullet.status,
@@ -101,7 +102,7 @@ def _columns(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
     }
 
 
-def _log_row(change: Change) -> dict[str, Any]:
+def log_row(change: Change) -> dict[str, Any]:
     before = change.before.model_dump(mode="json") if change.before else {}
     after = change.after.model_dump(mode="json")
     changed = [name for name in after if name not in before or before[name] != after[name]]
@@ -127,5 +128,5 @@ def replayed(state: dict[str, Any], logged: dict[str, Any]) -> dict[str, Any]:
     return state | logged | ({"sources": sources} if "sources" in logged else {})
 
 
-def _is_active(bullet: Bullet | None) -> int:
+def is_active(bullet: Bullet | None) -> int:
     return int(bullet is not None and bullet.status == "active")

@@ -1,26 +1,26 @@
-"""Experiences, which are also the queue of what is still to be learned."""
+"""One playbook's experiences. `queue` hands out those that are still to be learned."""
 
 import time
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
 
+from ace_agent.playbook.redact import redact_experience
 from ace_agent.schemas.bullet import now
-from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import storable
-from ace_agent.store.database import Database
+from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, ensure_head, playbook_id
-from ace_agent.store.tables import experiences
+from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work
+from ace_agent.store.tables import experiences, held, playbooks
 
-Stage = Literal["recorded", "reflected", "done"]
-_UNFINISHED = experiences.c.stage.in_(["recorded", "reflected"])
+KEPT = experiences.c.stage != "expired"
 
 
 class AlreadyLearned(Exception):
-    """Someone else took the experience through this stage first."""
+    """Someone else took the experience through this stage first, or it was erased."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,9 @@ class Progress:
     reflection: Reflection | None = None
 
 
-@dataclass(frozen=True)
-class Work:
-    """A leased experience, with the reflection if an earlier attempt got that far."""
-
-    experience: Experience
-    reflection: Reflection | None = None
-
-
 class Experiences:
+    """Whatever comes in is redacted here, so no path around that exists."""
+
     def __init__(self, database: Database, playbook: str) -> None:
         self._database = database
         self._playbook = playbook
@@ -47,19 +41,22 @@ class Experiences:
 
     def record(self, experience: Experience, lease_seconds: float) -> Work | None:
         """Store an experience and lease it. None if it is learned, or being learned, already."""
-        with self._database.writing() as connection:
-            head = ensure_head(connection, self._playbook)
-            same = experiences.c.id == experience.id
-            if connection.scalar(sa.select(experiences.c.id).where(self._ours, same)):
-                return self._claim(connection, same, lease_seconds)
-            row = _row(head, experience, "recorded", time.time() + lease_seconds)
-            connection.execute(experiences.insert(), row)
-        return Work(experience)
+        experience = redact_experience(experience)
+        if self._add(experience, leased_until=time.time() + lease_seconds, attempts=1):
+            return Work(self._playbook, experience)
+        return Queue(self._database, self._playbook).claim(lease_seconds, only=experience.id)
+
+    def enqueue(self, experience: Experience, *, to_learn: bool = True) -> bool:
+        """Store an experience for a worker, or only for feedback. False if it is here already."""
+        # Only the agent's own process can replay it, so that one gets the first chance.
+        wait = HEAD_START_SECONDS if experience.can_rerun and experience.correct_answer else 0
+        stage = "recorded" if to_learn else "done"
+        return self._add(redact_experience(experience), stage=stage, due_at=time.time() + wait)
 
     def get(self, experience_id: str) -> Experience | None:
-        query = sa.select(experiences.c.data).where(self._ours, experiences.c.id == experience_id)
+        named = experiences.c.id == storable(experience_id)
         with self._database.reading() as connection:
-            data = connection.scalar(query)
+            data = connection.scalar(sa.select(experiences.c.data).where(self._ours, KEPT, named))
         if data is None:
             return self.inherited.get(experience_id) if self.inherited else None
         return Experience.model_validate(data)
@@ -74,61 +71,44 @@ class Experiences:
         with self._database.writing() as connection:
             head = ensure_head(connection, self._playbook)
             for experience in learned:
-                same = sa.select(experiences.c.id).filter_by(playbook_id=head.id, id=experience.id)
-                if not connection.scalar(same):
-                    connection.execute(experiences.insert(), _row(head, experience, "done", 0))
+                insert_once(connection, experiences, _row(head, experience) | {"stage": "done"})
 
     def recent_tasks(self, limit: int) -> list[str]:
         """Oldest first."""
-        query = sa.select(experiences.c.data["task"].as_string()).where(self._ours)
+        query = sa.select(experiences.c.data["task"].as_string()).where(self._ours, KEPT)
         with self._database.reading() as connection:
             newest = connection.scalars(
                 query.order_by(experiences.c.created_at.desc()).limit(limit)
             )
             return list(newest)[::-1]
 
-    def seconds_held(self, experience_id: str | None = None) -> list[float]:
-        """The rest of each lease on unfinished work, whose holder may be alive or dead."""
-        query = sa.select(experiences.c.leased_until).where(self._ours, _UNFINISHED, ~_unleased())
-        if experience_id:
-            query = query.where(experiences.c.id == experience_id)
-        with self._database.reading() as connection:
-            return [until - time.time() for until in connection.scalars(query)]
-
-    def claim(self, lease_seconds: float, *, skip: Collection[str] = ()) -> Work | None:
-        """Lease the oldest unfinished experience that nobody holds."""
+    def _add(self, experience: Experience, **columns: object) -> bool:
         with self._database.writing() as connection:
-            return self._claim(connection, experiences.c.id.not_in(skip), lease_seconds)
+            head = ensure_head(connection, self._playbook)
+            if experience.follows and not _supersede(connection, head, experience):
+                return False
+            return insert_once(connection, experiences, _row(head, experience) | columns)
 
-    def release(self, experience_id: str, error: str) -> None:
-        """Give up a lease after a failure, keeping the experience for a retry."""
-        with self._database.writing() as connection:
-            connection.execute(
-                experiences.update().where(
-                    self._ours, _UNFINISHED, experiences.c.id == experience_id
-                ),
-                {"leased_until": 0, "error": storable(error)},
-            )
 
-    def count_waiting(self) -> int:
-        """How many experiences failed, or were left by a process that died."""
-        query = sa.select(sa.func.count()).where(self._ours, _UNFINISHED, _unleased())
-        with self._database.reading() as connection:
-            return connection.scalar(query) or 0
+def with_feedback(
+    database: Database, invocation_id: str, feedback: Feedback
+) -> dict[str, Experience]:
+    """The run's last part in each playbook that served it, with the feedback attached."""
+    query = sa.select(playbooks.c.name, experiences.c.data).join_from(experiences, playbooks)
+    query = query.where(experiences.c.invocation_id == storable(invocation_id), KEPT)
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(experiences.c.created_at)).all()
+    found = ((row.name, Experience.model_validate(row.data)) for row in rows)
+    return {name: run.with_feedback(feedback) for name, run in found if not run.follows}
 
-    def _claim(
-        self, connection: sa.Connection, which: sa.ColumnElement[bool], lease_seconds: float
-    ) -> Work | None:
-        query = experiences.select().where(self._ours, _UNFINISHED, _unleased(), which)
-        row = connection.execute(query.order_by(experiences.c.created_at).limit(1)).first()
-        if row is None:
-            return None
-        connection.execute(
-            experiences.update().where(self._ours, experiences.c.id == row.id),
-            {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1},
-        )
-        reflection = Reflection.model_validate(row.reflection) if row.reflection else None
-        return Work(Experience.model_validate(row.data), reflection)
+
+def expire(database: Database, before: str) -> int:
+    """Empty old finished experiences. Their ids stay, for `ace forget` to find their lessons."""
+    old = experiences.update().where(
+        experiences.c.stage == "done", experiences.c.created_at < before
+    )
+    with database.writing() as connection:
+        return connection.execute(old.values(stage="expired", data={}, reflection=None)).rowcount
 
 
 def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
@@ -136,7 +116,7 @@ def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
     update = experiences.update().where(
         experiences.c.playbook_id == head.id,
         experiences.c.id == progress.experience_id,
-        _UNFINISHED if progress.stage == "done" else experiences.c.stage == "recorded",
+        UNFINISHED if progress.stage == "done" else experiences.c.stage == "recorded",
     )
     update = update.values(stage=progress.stage, error=None)
     if progress.reflection:
@@ -145,19 +125,29 @@ def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
         raise AlreadyLearned(progress.experience_id)
 
 
-def _row(head: Head, experience: Experience, stage: Stage, until: float) -> dict[str, object]:
+def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> bool:
+    """Feedback replaces self-judgement that is still to come. False if the run is gone."""
+    run = sa.and_(experiences.c.playbook_id == head.id, experiences.c.id == judged.follows)
+    data = connection.scalar(sa.select(experiences.c.data).where(run, KEPT).with_for_update())
+    if data and not data.get("feedback"):
+        connection.execute(experiences.update().where(run).values(stage="done", error=None))
+        if judged.was_right is False:
+            drawn = held.delete().filter_by(playbook_id=head.id, experience_id=judged.follows)
+            connection.execute(drawn)
+    return data is not None
+
+
+def _row(head: Head, experience: Experience) -> dict[str, object]:
     return {
         "playbook_id": head.id,
         "id": experience.id,
+        "invocation_id": experience.run_id,
         "created_at": now(),
         "session_id": experience.session_id,
         "user_id": experience.user_id,
         "data": experience.model_dump(mode="json", exclude_defaults=True),
-        "stage": stage,
-        "attempts": 1,
-        "leased_until": until,
+        "outcome": experience.outcome,
+        "stage": "recorded",
+        "attempts": 0,
+        "leased_until": 0,
     }
-
-
-def _unleased() -> sa.ColumnElement[bool]:
-    return experiences.c.leased_until < time.time()

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ace_agent.schemas.task import Task
-from ace_agent.store.database import Database
+from ace_agent.store.database import Database, insert_once
 from ace_agent.store.tables import playbooks
 
 
@@ -22,11 +22,13 @@ class Head:
     stamp: str = ""
     next_id: int = 0
     active: int = 0
+    erasures: int = 0
     task: Task = field(default_factory=Task)
 
 
 _HEADS = sa.select(*(column for column in playbooks.c if column.name != "curve"))
 _NAMED = _HEADS.where(playbooks.c.name == sa.bindparam("name"))
+_LOCKED = _NAMED.with_for_update(key_share=True)
 
 
 def _head(row: sa.RowMapping) -> Head:
@@ -49,18 +51,18 @@ def ensure_head(connection: sa.Connection, name: str) -> Head:
     head = read_head(connection, name)
     if head.id:
         return head
-    connection.execute(
-        playbooks.insert(),
-        {
-            "name": name,
-            "uid": uuid.uuid4().hex,
-            "version": 0,
-            "stamp": "",
-            "next_id": 0,
-            "active": 0,
-        },
-    )
+    row = {"name": name, "uid": uuid.uuid4().hex, "stamp": ""}
+    insert_once(connection, playbooks, row | dict.fromkeys(("version", "next_id", "active"), 0))
     return read_head(connection, name)
+
+
+def lock_head(connection: sa.Connection, name: str) -> Head:
+    """Commits to one playbook take turns. Experiences may still be recorded meanwhile."""
+    row = connection.execute(_LOCKED, {"name": name}).mappings().first()
+    if row:
+        return _head(row)
+    ensure_head(connection, name)
+    return lock_head(connection, name)
 
 
 def playbook_id(name: str) -> sa.ScalarSelect[int]:

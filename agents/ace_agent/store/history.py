@@ -103,13 +103,19 @@ class History:
         ]
 
     def _entries(self, which: sa.ColumnElement[bool]) -> list[LogEntry]:
-        details = (changes.c.bullet_id, changes.c.kind, changes.c.before, changes.c.after)
-        query = sa.select(*_COMMIT, *details).where(
-            commits.c.playbook_id == playbook_id(self._playbook),
-            changes.c.playbook_id == commits.c.playbook_id,
-            changes.c.version == commits.c.version,
-            which,
-        )
         with self._database.reading() as connection:
-            entries = [LogEntry(**row) for row in connection.execute(query).mappings()]
-        return sorted(entries, key=lambda entry: entry.version)
+            return log_entries(connection, self._playbook, which)
+
+
+def log_entries(
+    connection: sa.Connection, playbook: str, which: sa.ColumnElement[bool]
+) -> list[LogEntry]:
+    details = (changes.c.bullet_id, changes.c.kind, changes.c.before, changes.c.after)
+    query = sa.select(*_COMMIT, *details).where(
+        commits.c.playbook_id == playbook_id(playbook),
+        changes.c.playbook_id == commits.c.playbook_id,
+        changes.c.version == commits.c.version,
+        which,
+    )
+    entries = [LogEntry(**row) for row in connection.execute(query).mappings()]
+    return sorted(entries, key=lambda entry: entry.version)

@@ -16,8 +16,10 @@ from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit, write_commit
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, Progress, advance
-from ace_agent.store.head import Head, ensure_head, playbook_id, read_head
+from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id, read_head
+from ace_agent.store.held import HeldLessons
 from ace_agent.store.history import History
+from ace_agent.store.queue import Queue
 from ace_agent.store.tables import bullets, commits, playbooks
 
 _IDS_PER_QUERY = 500
@@ -49,6 +51,8 @@ class StoredPlaybook:
         self.name = name
         self.scoring = scoring
         self.experiences = Experiences(database, name)
+        self.queue = Queue(database, name)
+        self.held = HeldLessons(database, name)
         self.history = History(database, name)
 
     @staticmethod
@@ -156,6 +160,7 @@ class StoredPlaybook:
         all_active: bool = False,
         progress: Progress | None = None,
         key: str | None = None,
+        approves: str | None = None,
     ) -> Iterator[Draft]:
         """Edit in one transaction; an exception undoes it all.
 
@@ -164,11 +169,14 @@ class StoredPlaybook:
 
         `progress` moves an experience on in the same transaction. `AlreadyLearned` is raised if
         it has passed that stage. Without it, `key` names the commit for `History.of_experience`.
+        `approves` takes a held lesson off the review queue, in the same transaction too.
         """
         with self.database.writing() as connection:
-            head = ensure_head(connection, self.name)
+            head = lock_head(connection, self.name)
             if progress:
                 advance(connection, head, progress)
+            if approves:
+                self.held.take(connection, approves)
             before = _named(connection, head, ids, texts)
             if all_active:
                 query = _of(head).where(bullets.c.status == "active").order_by(bullets.c.position)

@@ -1,7 +1,12 @@
 """The tables as they are now. `migrations/` gets a database there; a test compares the two."""
 
+import json
+from functools import partial
+from typing import Any
+
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Column,
     Double,
     ForeignKey,
@@ -13,8 +18,12 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 VERSION_TABLE = "ace_schema_version"
+ENGINE_OPTIONS: dict[str, Any] = {
+    "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
+    "hide_parameters": True,  # users' text stays out of error logs
+}
 
 # Names carry a prefix because the database may be shared with other software.
 metadata = MetaData()
@@ -31,6 +40,7 @@ playbooks = Table(
     Column("active", Integer, nullable=False),  # counted on commit: COUNT(*) grows with size
     Column("task", JSON(none_as_null=True)),
     Column("curve", JSON(none_as_null=True)),  # of the last training
+    Column("erasures", Integer, nullable=False, server_default="0"),  # each outdates every index
 )
 
 bullets = Table(
@@ -62,6 +72,7 @@ commits = Table(
     Column("reason", Text, nullable=False),
     Column("experience_id", Text),
     Column("stage", Text),
+    Column("active", Integer),  # bullets after it, for the chart of growth
     UniqueConstraint("playbook_id", "experience_id", "stage", name="ace_commits_once"),
 )
 
@@ -87,10 +98,34 @@ experiences = Table(
     Column("user_id", Text),
     Column("data", JSON, nullable=False),
     Column("reflection", JSON(none_as_null=True)),
-    Column("stage", Text, nullable=False),  # recorded, reflected, then done
+    Column("stage", Text, nullable=False),  # recorded, reflected, done, then expired
     Column("attempts", Integer, nullable=False),
     Column("leased_until", Double, nullable=False),  # Unix time; in the past when nobody holds it
     Column("error", Text),
+    Column("due_at", Double, nullable=False, server_default="0"),  # no worker takes it before
+    Column("invocation_id", Text),  # of the run; feedback has its run's
+    Column("outcome", Text),  # see Experience.outcome
+    Index("ace_experiences_by_invocation", "invocation_id"),
+    Index("ace_experiences_to_do", "stage", "created_at"),
     Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
     Index("ace_experiences_by_time", "playbook_id", "created_at"),
+)
+
+held = Table(
+    "ace_held_lessons",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("playbook_id", ForeignKey(playbooks.c.id), nullable=False),
+    Column("experience_id", Text, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("data", JSON, nullable=False),
+    Index("ace_held_lessons_by_time", "playbook_id", "created_at"),
+)
+
+spending = Table(
+    "ace_spending",
+    metadata,
+    Column("day", Text, primary_key=True),  # UTC
+    Column("calls", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
 )

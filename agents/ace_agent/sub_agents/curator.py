@@ -3,6 +3,8 @@
 import asyncio
 
 from ace_agent.playbook.budget import fit
+from ace_agent.playbook.redact import redact
+from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
@@ -34,6 +36,19 @@ class Curator(RoleAgent):
         return brief
 
     async def accept(self, turn: Turn, brief: Brief, reply: DeltaBatch) -> None:
+        # An address that a person put into a bullet outlives a rewrite of that bullet.
+        known = "\n".join(bullet.content for bullet in brief.bullets)
+        for operation in reply.operations:
+            operation.content = operation.content and redact(operation.content, known=known)
+            operation.section = redact(operation.section)
+        if turn.experience and turn.experience.agent and not turn.experience.feedback:
+            # A repeat would count as a vote, and a bullet must not vouch for itself.
+            own = {text_key(b.content) for b in brief.bullets if b.id in turn.experience.served}
+            reply.operations = [
+                op
+                for op in reply.operations
+                if op.type != "ADD" or text_key(op.content or "") not in own
+            ]
         turn.delta = reply
         turn.seen = {bullet.id: bullet.revision for bullet in brief.bullets}
 

@@ -9,7 +9,7 @@ from google.genai import types
 from ace_agent.errors import InputError, StoreError
 from ace_agent.playbook import markdown
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.experience import Experience, serving
 from ace_agent.schemas.replies import GeneratorOutput
 from ace_agent.schemas.text import clip, says
 from ace_agent.sub_agents import reply_schema as schema
@@ -63,18 +63,18 @@ class Generator(RoleAgent):
             history=brief.values["history"][-1:],
             steps=reply.reasoning,
             answer=reply.final_answer,
-            served=[bullet.id for bullet in brief.bullets],
+            **serving(brief.bullets),
             cited=[bullet.id for bullet in used],
             feedback=turn.question.label,
             session_id=session.id if session else None,
             user_id=session.user_id if session else None,
+            needs_review=settings.review,
         )
         if session and settings.learn != "off":
             # Stored before it is shown, so that every answer a user saw can be learned from.
-            record = self.resources.playbook.experiences.record
             try:
-                await asyncio.to_thread(record, experience, settings.lease_seconds)
-                turn.experience = experience
+                work = await asyncio.to_thread(self.resources.record, experience)
+                turn.experience = work.experience if work else None
             except StoreError as error:
                 turn.failure = str(error)
         return _message(reply.final_answer, used)

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from ace_agent.errors import ModelError
 from ace_agent.metrics import Metric, load_metric
 from ace_agent.playbook.rules import overlap
 from ace_agent.schemas.experience import Experience, Feedback
@@ -63,5 +62,5 @@ class Judge:
         turn = Turn(experience=Experience(id="", task=question, answer=answer, feedback=label))
         await self._model.play(turn)
         if turn.failure:
-            raise ModelError(turn.failure)
+            turn.raise_failure()
         return float(bool(turn.verdict))

@@ -4,6 +4,7 @@ import asyncio
 
 from ace_agent.playbook.budget import fit
 from ace_agent.playbook.markdown import plain
+from ace_agent.playbook.redact import redact
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import Reflection
@@ -32,6 +33,7 @@ class Reflector(RoleAgent):
         values = {
             **self.quote(experience),
             "history": experience.history,
+            "agent": experience.agent or "",
             "cited": experience.cited,
             "rating": "" if not is_rated else "good" if experience.was_right else "bad",
             "failed": [(clip(lesson, limit), problem) for lesson, problem in turn.failed[-3:]],
@@ -44,6 +46,11 @@ class Reflector(RoleAgent):
     async def accept(self, turn: Turn, brief: Brief, reply: Reflection) -> str:
         if self.choice.is_embedded and turn.experience and turn.experience.correct_answer:
             reply.bullet_tags = small.tags_from_label(brief.bullets, turn.experience)
+        # The model read redacted text, but it can piece a secret together again.
+        known = "\n".join(bullet.content for bullet in brief.bullets)
+        for name, text in reply:
+            if isinstance(text, str):
+                setattr(reply, name, redact(text, known=known))
         turn.reflection = reply
         found = {"What went wrong": reply.error_identification, "Insight": reply.key_insight}
         lines = [
@@ -65,4 +72,4 @@ class Reflector(RoleAgent):
             matches = retriever.search(experience.task, 4 * _UNCITED_SHOWN)
             uncited = [bullet.id for bullet in matches if bullet.id in uncited]
         bullets = self.resources.playbook.get([*experience.cited, *uncited[:_UNCITED_SHOWN]])
-        return fit(bullets, self.choice.capacity.context_tokens)
+        return fit(filter(experience.was_served, bullets), self.choice.capacity.context_tokens)

@@ -3,7 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -15,18 +15,21 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel, Field
 
-from ace_agent.errors import AceError
+from ace_agent.errors import AceError, CapError, StoreError
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endpoint import reply_text
 from ace_agent.models.parsing import BadReply, parse_reply
 from ace_agent.models.reliable import ReliableLlm
+from ace_agent.playbook.budget import estimate_tokens
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.steps import bounded_steps
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import clip
 from ace_agent.settings import Role
 from ace_agent.sub_agents.reply_schema import Schema, reply_schema
 from ace_agent.sub_agents.resources import Resources
+from ace_agent.sub_agents.tracing import span
 from ace_agent.sub_agents.turn import Turn
 
 _BRIEF = "temp:ace_brief"
@@ -91,7 +94,8 @@ class RoleAgent(LlmAgent):
         limit, feedback = self.choice.capacity.quote_chars, experience.feedback
         return {
             "question": clip(experience.task, limit),
-            "steps": clip("\n".join(experience.steps), limit),
+            "steps": "\n".join(bounded_steps(experience.steps, limit)),
+            "error": clip(experience.error or "", limit // 4),
             "answer": clip(experience.answer, limit),
             "correct_answer": clip(feedback.correct_answer or "", limit) if feedback else "",
             "comment": clip(feedback.comment or "", limit) if feedback else "",
@@ -106,13 +110,15 @@ class RoleAgent(LlmAgent):
             reply = brief.reply
             if reply is None:
                 assert isinstance(self.model, ReliableLlm)
-                response = await self.model.ask_until_valid(await self._request(brief))
+                request = await self._request(turn, brief)
+                with span(self.role, self.resources.playbook.name):
+                    response = await self.model.ask_until_valid(request)
                 reply = self.reply_type.model_validate_json(reply_text(response))
             await self.accept(turn, brief, reply)
         except AceError as error:
-            turn.failure = str(error)
+            turn.stop(error)
 
-    async def _request(self, brief: Brief) -> LlmRequest:
+    async def _request(self, turn: Turn, brief: Brief) -> LlmRequest:
         # Not through `instruction`, where ADK would take a bullet's braces for placeholders.
         prompts, kind = self.resources.prompts, brief.template or self.role
         task = brief.task or (await asyncio.to_thread(self.resources.task))
@@ -128,6 +134,11 @@ class RoleAgent(LlmAgent):
         )
         config.response_schema = reply_schema(self.reply_type, brief.narrowed)
         text = prompts.task(kind, bullets=brief.bullets, **brief.values)
+        # A question that comes with its bullets is a replay.
+        is_learning = self.role != "generator" or (turn.question and turn.question.bullets)
+        if is_learning and self.resources.has_daily_cap:
+            tokens = estimate_tokens(f"{config.system_instruction}{text}")
+            await asyncio.to_thread(self.resources.spend, tokens)
         return LlmRequest(contents=[types.UserContent(text)], config=config)
 
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
@@ -136,10 +147,11 @@ class RoleAgent(LlmAgent):
             brief = await self.brief(turn)
             if brief is None:
                 return
-            ctx.session.state[_BRIEF] = brief.reply or await self._request(brief)
+            ctx.session.state[_BRIEF] = brief.reply or await self._request(turn, brief)
         except AceError as error:
             event = Event(invocation_id=ctx.invocation_id, author=self.name, branch=ctx.branch)
             self.fail(turn, event, str(error))
+            turn.is_capped = isinstance(error, CapError)
             yield event
             return
         try:
@@ -155,9 +167,17 @@ class RoleAgent(LlmAgent):
     def abandon(self, turn: Turn) -> None:
         """ADK cancels a turn whose client hangs up. A retry need not wait out its lease."""
         if turn.experience:
-            release = self.resources.playbook.experiences.release
-            arguments = (turn.experience.id, "The turn was cut short.")
-            asyncio.get_running_loop().run_in_executor(None, release, *arguments)
+            stored = self.resources.playbook
+            key = stored.name, turn.experience.id
+
+            def release() -> None:
+                with suppress(StoreError):  # the lease runs out by itself
+                    stored.queue.release(key, "Learning was cut short.", counts=False)
+
+            try:
+                asyncio.get_running_loop().run_in_executor(None, release)
+            except RuntimeError:  # Python is exiting, and starts no more threads
+                release()
 
     async def _present(self, ctx: InvocationContext, brief: Brief, event: Event) -> None:
         parts = event.content.parts if event.content else None

@@ -1,9 +1,5 @@
 """Running many cases at once."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
-
 from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
 from ace_agent.schemas.experience import Experience, Feedback
@@ -11,24 +7,7 @@ from ace_agent.schemas.task import Case
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.turn import Question, Turn
 
-T = TypeVar("T")
 _HOPELESS = 10  # failures in a row
-
-
-async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]], at_once: int) -> None:
-    """Items are started in order. An exception stops them all."""
-    queue = iter(items)
-
-    async def work() -> None:
-        for item in queue:
-            await act(item)
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(at_once):
-                group.create_task(work())
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
 
 
 class Answerer:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
+from ace_agent.learning.parallel import for_each
 from ace_agent.models.choice import choose_model, describe_models, token_budget
 from ace_agent.playbook import examples as worked
 from ace_agent.playbook.rules import make_id, make_source, text_key
@@ -16,7 +17,7 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Case
 from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
+from ace_agent.training.answering import Answerer, Fuse, score_of
 from ace_agent.training.fork import fill_fork, open_fork
 from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
 from ace_agent.training.setup import Data, Setup, run_to_end

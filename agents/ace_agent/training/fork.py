@@ -20,7 +20,10 @@ _WORDING = ("content", "section", "status", "note", "evidence", "barred")
 def open_fork(settings: Settings, folder: Path) -> Resources:
     """A store of its own, so that no server sees it and no worker takes its experiences."""
     url = SecretStr(f"sqlite:///{folder / 'fork.db'}")
-    return Resources(settings.model_copy(update={"database_url": url}), index_folder=folder)
+    # Training is the operator's own act, with its own cap on calls.
+    unwatched = {"review": False, "learn_calls_per_day": None, "learn_tokens_per_day": None}
+    settings = settings.model_copy(update={"database_url": url, **unwatched})
+    return Resources(settings, index_folder=folder)
 
 
 def fill_fork(fork: StoredPlaybook, bullets: Iterable[Bullet], task: Task, next_id: int) -> int:

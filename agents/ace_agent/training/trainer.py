@@ -8,12 +8,13 @@ from statistics import fmean
 
 from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
+from ace_agent.learning.parallel import for_each
 from ace_agent.learning.refine import can_refine, refine_group, similar_groups
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
-from ace_agent.store.experiences import Work
-from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
+from ace_agent.store.queue import Work
+from ace_agent.training.answering import Answerer, Fuse, score_of
 from ace_agent.training.results import Listener, Status
 from ace_agent.training.run_state import Checkpoint, RunFolder, RunState
 

@@ -44,7 +44,8 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         "tokens": opened.retriever.total_tokens(),
         "token_budget": token_budget(opened.settings),
         "sections": stored.section_sizes(),
-        "waiting_experiences": stored.experiences.count_waiting(),
+        "waiting_experiences": stored.queue.count_waiting(),
+        "held_for_review": stored.held.count(),
     }
     (say_json if as_json else say_fields)(fields)
 

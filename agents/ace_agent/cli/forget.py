@@ -1,0 +1,54 @@
+"""`ace forget`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from ace_agent.cli.options import JsonOption, OnlyPlaybook
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.errors import InputError
+from ace_agent.learning import forget as forgetting
+from ace_agent.playbook.markdown import count
+from ace_agent.settings import load_settings
+from ace_agent.store.erasing import Erased
+from ace_agent.store.playbooks import StoredPlaybook
+
+
+def forget(
+    session: Annotated[str | None, typer.Option(metavar="ID", help="An ADK session.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="An ADK user.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    playbook: OnlyPlaybook = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase a session's or a user's experiences, and what was learned only from them, for good."""
+    if session is None and user is None:
+        raise InputError("Give --session ID or --user ID, or both for one user's session.")
+    settings = load_settings(playbook=playbook)
+    erased = forgetting.forget(
+        StoredPlaybook.of(settings),
+        settings,
+        session_id=session,
+        user_id=user,
+        playbook=playbook and settings.playbook,
+        dry_run=dry_run,
+    )
+    if as_json:
+        say_json([asdict(result) for result in erased])
+        note(forgetting.NOT_COVERED)
+        return
+    say("\n".join(_describe(result, dry_run) for result in erased) or "No experience matches.")
+    say(forgetting.NOT_COVERED)
+
+
+def _describe(erased: Erased, dry_run: bool) -> str:
+    lines = [
+        f"{erased.playbook}: {'would erase' if dry_run else 'erased'} "
+        f"{count(erased.experiences, 'experience')} and {count(len(erased.bullets), 'bullet')}."
+    ]
+    if erased.reverted:
+        lines.append(f"  Back as they were before: {', '.join(erased.reverted)}")
+    if erased.shared:
+        lines.append(f"  Kept, since others taught them too; read them: {', '.join(erased.shared)}")
+    return "\n".join(lines)

@@ -1,0 +1,58 @@
+"""`ace review`."""
+
+from typing import Annotated
+
+import typer
+
+from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.playbook.shared import Limit, Opened, changes_json
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.errors import one_line
+from ace_agent.learning import review
+from ace_agent.playbook import render
+
+app = typer.Typer(
+    help="Approve or reject the lessons that review mode holds.", no_args_is_help=True
+)
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="From `ace review list`.")]
+
+
+@app.command("list")
+def list_held(
+    limit: Limit = 50, playbook: PlaybookOption = None, as_json: JsonOption = False
+) -> None:
+    """Show what each held lesson would change, oldest first."""
+    stored = Opened(playbook).stored
+    found = [(lesson, review.preview(stored, lesson)) for lesson in stored.held.oldest(limit)]
+    if as_json:
+        say_json(
+            [
+                lesson.model_dump(mode="json", exclude={"seen", "verified"})
+                | {"changes": changes_json(preview.changes), "problem": preview.problem}
+                for lesson, preview in found
+            ]
+        )
+        return
+    for lesson, preview in found:
+        question = one_line(lesson.source.question, 120) if lesson.source else "-"
+        say(f"{lesson.id}  {lesson.evidence}, from: {question}")
+        say(f"Out of date: {preview.problem}." if preview.problem else render.diff(preview.changes))
+        say("")
+    note(f"{stored.held.count():,} held for review in {stored.name}.")
+
+
+@app.command()
+def approve(ids: Ids, playbook: PlaybookOption = None) -> None:
+    """Put held lessons into the playbook."""
+    opened = Opened(playbook)
+    for lesson in [opened.stored.held.get(i) for i in dict.fromkeys(ids)]:
+        opened.report(review.approve(opened.stored, lesson.id), as_json=False)
+
+
+@app.command()
+def reject(ids: Ids, playbook: PlaybookOption = None) -> None:
+    """Drop held lessons."""
+    stored = Opened(playbook).stored
+    for lesson in [stored.held.get(i) for i in dict.fromkeys(ids)]:
+        review.reject(stored, lesson.id)
+        say(f"Rejected {lesson.id}.")

@@ -1,0 +1,99 @@
+"""`ace worker` and `ace queue`."""
+
+import asyncio
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ace_agent.cli.options import JsonOption, OnlyPlaybook
+from ace_agent.cli.playbook.shared import Limit
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.errors import one_line
+from ace_agent.learning.feedback import require_learning
+from ace_agent.models.choice import describe_models
+from ace_agent.playbook.markdown import count
+from ace_agent.settings import Settings, load_settings
+from ace_agent.store.database import Database
+from ace_agent.store.queue import Queue, Work
+
+if TYPE_CHECKING:
+    from ace_agent.learning.commits import Outcome
+    from ace_agent.learning.worker import Worker
+
+
+def worker(
+    drain: Annotated[bool, typer.Option("--drain", help="Exit once the queue is empty.")] = False,
+    playbook: OnlyPlaybook = None,
+) -> None:
+    """Learn from recorded runs and feedback, in a process of its own."""
+    settings = load_settings(playbook=playbook)
+    require_learning(settings)
+    from google.adk.telemetry.setup import maybe_set_otel_providers
+
+    from ace_agent.learning.learners import Learners
+    from ace_agent.learning.report import describe_held
+    from ace_agent.learning.worker import Worker
+
+    maybe_set_otel_providers()
+    learners = Learners(settings)
+    queue = _queue(learners.database, settings, playbook)
+    waiting = queue.count_waiting()
+    for line in describe_models(settings):
+        note(line)
+    note(f"{count(waiting, 'experience')} waiting in {learners.database}.")
+    working = Worker(learners, queue, listener=_report)
+    if not drain:
+        asyncio.run(_run_until_stopped(working))
+        return
+    asyncio.run(working.drain(lambda held: note(f"Waiting for {describe_held(held)}")))
+    counts = queue.counts(settings.learn_attempts)
+    if left := counts["failed"] + counts["retrying"] + counts["waiting"]:
+        note(f"{count(left, 'experience')} not learned: `ace queue` says why.")
+    raise typer.Exit(1 if counts["failed"] or counts["retrying"] else 0)
+
+
+def queue(
+    retry: Annotated[bool, typer.Option("--retry", help="Give failed work a new start.")] = False,
+    limit: Limit = 20,
+    playbook: OnlyPlaybook = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what is still to be learned, and why it failed."""
+    settings = load_settings(playbook=playbook)
+    pending = _queue(Database(settings), settings, playbook)
+    if retry:
+        note(f"{count(pending.requeue(), 'experience')} back in the queue, for a worker to take.")
+    counts = pending.counts(settings.learn_attempts)
+    items = pending.pending(settings.learn_attempts, limit)
+    if as_json:
+        say_json({"counts": counts, "items": [asdict(item) for item in items]})
+        return
+    say(", ".join(f"{number:,} {state}" for state, number in counts.items()))
+    for item in items:
+        say(f"\n{item.experience_id} in {item.playbook}: {one_line(item.task, 80)}")
+        say(f"    {item.state}, {count(item.attempts, 'attempt')}. {item.error or ''}".rstrip())
+    if counts["failed"]:
+        note("Workers have given up on what has failed. `ace queue --retry` starts it afresh.")
+
+
+def _queue(database: Database, settings: Settings, playbook: str | None) -> Queue:
+    return Queue(database, playbook and settings.playbook, offshoots=True)
+
+
+async def _run_until_stopped(working: "Worker") -> None:
+    running = asyncio.create_task(working.run(asyncio.Event()))
+    if sys.platform != "win32":
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+def _report(work: Work, outcome: "Outcome") -> None:
+    if not outcome.failure:  # which is logged
+        result = "held for review" if outcome.held else count(len(outcome.changes), "change")
+        say(f"{work.playbook}: learned from {work.experience.id}, {result}")

@@ -1,0 +1,83 @@
+"""Feedback on a run, at any time after it."""
+
+from pydantic import BaseModel, Field
+
+from ace_agent.errors import InputError, NotFoundError, one_line
+from ace_agent.schemas.experience import Feedback
+from ace_agent.schemas.text import storable
+from ace_agent.settings import Settings, load_settings
+from ace_agent.store.database import Database
+from ace_agent.store.experiences import Experiences, with_feedback
+from ace_agent.store.spool import Spool
+
+MAX_FEEDBACK_CHARS = 200_000
+
+
+class FeedbackReceipt(BaseModel):
+    """The feedback is stored, and a worker learns from it."""
+
+    invocation_id: str
+    playbooks: list[str] = Field(description="Those that served the run.")
+    duplicate: bool = Field(description="The same feedback had been counted already.")
+
+
+def feedback(
+    invocation_id: str,
+    *,
+    correct_answer: str | None = None,
+    score: float | None = None,
+    comment: str | None = None,
+) -> FeedbackReceipt:
+    """Say how a run went. `score` is from 0 (bad) to 1 (good). An unknown id is a `LookupError`.
+
+    It blocks for a write to the store; in async code, use `AcePlugin.feedback`.
+    """
+    settings, judgement = load_settings(), make_feedback(correct_answer, score, comment)
+    database = Database(settings)
+    try:
+        return give_feedback(database, settings, invocation_id, judgement)
+    finally:
+        database.close()
+
+
+def make_feedback(correct_answer: object, score: object, comment: object) -> Feedback:
+    if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
+        raise InputError("The score must be a number from 0 (bad) to 1 (good).")
+    judgement = Feedback(
+        correct_answer=_text(correct_answer, "correct_answer"),
+        score=None if score is None else abs(float(score)),
+        comment=_text(comment, "comment"),
+    )
+    if judgement == Feedback():
+        raise InputError("Give at least one of correct_answer, score and comment.")
+    return judgement
+
+
+def give_feedback(
+    database: Database, settings: Settings, invocation_id: str, judgement: Feedback
+) -> FeedbackReceipt:
+    """Blocks."""
+    require_learning(settings)
+    Spool(database, settings.home).flush()
+    invocation_id = storable(str(invocation_id))
+    judged = with_feedback(database, invocation_id, judgement)
+    if not judged:
+        raise NotFoundError(f"No run with the invocation id {one_line(invocation_id, 80)} is kept.")
+    is_new = [Experiences(database, name).enqueue(run) for name, run in judged.items()]
+    return FeedbackReceipt(
+        invocation_id=invocation_id, playbooks=sorted(judged), duplicate=not any(is_new)
+    )
+
+
+def require_learning(settings: Settings) -> None:
+    if settings.learn == "off":
+        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")
+
+
+def _text(value: object, name: str) -> str | None:
+    if value is not None and not isinstance(value, str | int | float):
+        raise InputError(f"{name} must be text.")
+    text = "" if value is None else str(value).strip()
+    if len(text) > MAX_FEEDBACK_CHARS:
+        raise InputError(f"{name} is too long: the limit is {MAX_FEEDBACK_CHARS:,} characters.")
+    return text or None

@@ -1,0 +1,77 @@
+"""Review mode: a person sees each lesson before any agent does. Everything here blocks."""
+
+import uuid
+from dataclasses import dataclass
+
+from ace_agent.errors import InputError
+from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.playbook.changes import Change, changes_between
+from ace_agent.playbook.delta import Refusal
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.schemas.bullet import Source, now
+from ace_agent.schemas.held import HeldLesson
+from ace_agent.store.commit import Commit
+from ace_agent.store.playbooks import StoredPlaybook
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What approval would do now."""
+
+    changes: list[Change]
+    problem: str | None  # why it cannot be approved
+
+
+def hold(
+    stored: StoredPlaybook, proposal: Proposal, experience_id: str, source: Source | None
+) -> tuple[HeldLesson | None, list[Refusal]]:
+    """Queue those operations that the rules allow, if any. Raises `StaleDelta`."""
+    result = proposal.apply(proposal.excerpt(stored))
+    if result.stale:
+        raise StaleDelta(result.stale)
+    if not result.applied:
+        return None, result.refused
+    lesson = HeldLesson(
+        id=uuid.uuid4().hex[:10],
+        experience_id=experience_id,
+        created_at=now(),
+        operations=result.applied,
+        evidence=proposal.evidence,
+        source=source,
+        seen=proposal.seen,
+        verified=sorted(proposal.verified),
+    )
+    stored.held.hold(lesson)
+    return lesson, result.refused
+
+
+def preview(stored: StoredPlaybook, lesson: HeldLesson) -> Preview:
+    trial = _proposal(lesson).excerpt(stored)
+    before = {bullet.id: bullet for bullet in trial.bullets(include_inactive=True)}
+    problem = _apply(lesson, trial)
+    return Preview(changes_between(before, trial.bullets(include_inactive=True)), problem)
+
+
+def approve(stored: StoredPlaybook, lesson_id: str) -> Commit:
+    lesson = stored.held.get(lesson_id)
+    scope = _proposal(lesson).scope
+    with stored.editing("approval", **scope, key=lesson.experience_id, approves=lesson.id) as draft:
+        if problem := _apply(lesson, draft.playbook):
+            raise InputError(f"{lesson.id} cannot be approved: {problem}. Reject it.")
+    return draft.commit
+
+
+def reject(stored: StoredPlaybook, lesson_id: str) -> None:
+    stored.held.drop(lesson_id)
+
+
+def _proposal(lesson: HeldLesson) -> Proposal:
+    # Once it is approved, a person backs it.
+    return Proposal(lesson.operations, lesson.seen, "feedback", verified=set(lesson.verified))
+
+
+def _apply(lesson: HeldLesson, playbook: Playbook) -> str | None:
+    result = _proposal(lesson).apply(playbook, lesson.source)
+    if result.stale:
+        return f"{result.stale[0]} has changed since"
+    return result.refused[0].reason if result.refused else None

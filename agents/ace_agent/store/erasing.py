@@ -1,0 +1,162 @@
+"""Erasing experiences, and what was learned only from them, from the bullets and their history."""
+
+import uuid
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.redact import pseudonym
+from ace_agent.playbook.scoring import Scoring
+from ace_agent.schemas.bullet import Bullet, now
+from ace_agent.store.commit import bullet_columns, is_active, log_row
+from ace_agent.store.database import Database
+from ace_agent.store.head import Head, lock_head
+from ace_agent.store.history import log_entries
+from ace_agent.store.rewriting import life_without
+from ace_agent.store.tables import bullets, changes, commits, experiences, held, playbooks
+
+_IDS_PER_QUERY = 500
+
+
+@dataclass
+class Erased:
+    playbook: str
+    experiences: int = 0
+    bullets: list[str] = field(default_factory=list)
+    reverted: list[str] = field(default_factory=list)  # to their text or status before
+    shared: list[str] = field(default_factory=list)  # they wrote to these, and so did others
+
+
+def erase(
+    database: Database,
+    scoring: Scoring,
+    *,
+    session_id: str | None,
+    user_id: str | None,
+    playbook: str | None,
+    dry_run: bool,
+) -> list[Erased]:
+    """One transaction for each playbook that holds any of their experiences."""
+    given = {experiences.c.session_id: session_id, experiences.c.user_id: user_id}
+    theirs = sa.and_(*(c.in_([i, pseudonym(i)]) for c, i in given.items() if i is not None))
+    names = sa.select(playbooks.c.name).join_from(experiences, playbooks).where(theirs).distinct()
+    with database.reading() as connection:
+        found = sorted(name for name in connection.scalars(names) if playbook in (None, name))
+    results = []
+    for name in found:
+        with database.writing() as connection:
+            results.append(_Eraser(connection, lock_head(connection, name), scoring).run(theirs))
+            if dry_run:
+                connection.rollback()
+    return results
+
+
+class _Eraser:
+    def __init__(self, connection: sa.Connection, head: Head, scoring: Scoring) -> None:
+        self._connection, self._head, self._scoring = connection, head, scoring
+        self._version, self._active = head.version + 1, head.active
+        self._result = Erased(head.name)
+
+    def run(self, theirs: sa.ColumnElement[bool]) -> Erased:
+        forgotten: set[str] = set()
+        delete = experiences.delete().where(self._ours(experiences), theirs)
+        # Again, for feedback that was being recorded on one of them at that moment.
+        while ids := self._connection.scalars(delete.returning(experiences.c.id)).all():
+            forgotten.update(ids)
+        self._result.experiences = len(forgotten)
+        for bullet_id in self._touched(forgotten):
+            self._rewrite(bullet_id, forgotten)
+        self._undo_merges()
+        for batch in _batches(forgotten):
+            execute = self._connection.execute
+            execute(held.delete().where(self._ours(held), held.c.experience_id.in_(batch)))
+            named = commits.update().where(self._ours(commits), commits.c.experience_id.in_(batch))
+            execute(named.values(experience_id=None, stage=None, reason="forgotten"))
+        self._commit()
+        return self._result
+
+    def _touched(self, forgotten: set[str]) -> list[str]:
+        """By their commits; and by source, since merges and imports carry sources elsewhere."""
+        log = sa.select(changes.c.bullet_id).where(self._ours(changes))
+        by_commit = log.where(self._ours(commits), commits.c.version == changes.c.version)
+        touched: set[str] = set()
+        for batch in _batches(forgotten):
+            query = by_commit.where(commits.c.experience_id.in_(batch))
+            touched.update(self._connection.scalars(query))
+        with_sources = log.add_columns(changes.c.after).where(
+            sa.cast(changes.c.after, sa.Text).contains('"experience_id"')
+        )
+        for bullet_id, after in self._connection.execute(with_sources):
+            sources = (source for source in after.get("sources", []) if isinstance(source, dict))
+            if any(source["experience_id"] in forgotten for source in sources):
+                touched.add(bullet_id)
+        return sorted(touched)
+
+    def _rewrite(self, bullet_id: str, forgotten: set[str]) -> None:
+        execute, this = self._connection.execute, self._bullet(bullet_id)
+        current = Bullet.model_validate(execute(sa.select(bullets.c.data).where(this)).scalar())
+        log = log_entries(self._connection, self._head.name, changes.c.bullet_id == bullet_id)
+        execute(changes.delete().where(self._ours(changes), changes.c.bullet_id == bullet_id))
+        kept = None
+        for version, fields in life_without(log, forgotten):
+            change = Change(kept, kept := Bullet.model_validate(fields))
+            self._log(version, change)
+        if kept is None:
+            execute(bullets.delete().where(this))
+            self._active -= is_active(current)
+            self._result.bullets.append(bullet_id)
+            return
+        if (kept.content, kept.status) != (current.content, current.status):
+            self._result.reverted.append(bullet_id)
+        elif any(entry.experience_id in forgotten and "content" in entry.after for entry in log):
+            self._result.shared.append(bullet_id)
+        self._active += is_active(kept) - is_active(current)
+        # A higher revision makes stale any delta that a Curator wrote from the erased text.
+        self._amend(kept, revision=current.revision + (kept.content != current.content))
+
+    def _undo_merges(self) -> None:
+        """A bullet that was merged into an erased one still has its own lesson to give."""
+        notes = [f"merged into {bullet_id}" for bullet_id in self._result.bullets]
+        removed = sa.select(bullets.c.data).where(
+            self._ours(bullets), bullets.c.status == "removed"
+        )
+        for batch in _batches(notes):
+            query = removed.where(bullets.c.data["note"].as_string().in_(batch))
+            for data in self._connection.scalars(query).all():
+                bullet = Bullet.model_validate(data)
+                self._amend(bullet, status="active", note="", revision=bullet.revision + 1)
+                self._active += 1
+                self._result.reverted.append(bullet.id)
+
+    def _amend(self, bullet: Bullet, **fields: Any) -> None:
+        amended = bullet.model_copy(update=fields)
+        if amended != bullet:
+            self._log(self._version, Change(bullet, amended))
+        columns = bullet_columns(amended, self._version, self._scoring)
+        self._connection.execute(bullets.update().where(self._bullet(bullet.id)), columns)
+
+    def _log(self, version: int, change: Change) -> None:
+        key = {"playbook_id": self._head.id, "version": version}
+        self._connection.execute(changes.insert(), key | log_row(change))
+
+    def _commit(self) -> None:
+        head = self._head
+        latest = {"version": self._version, "stamp": uuid.uuid4().hex, "active": self._active}
+        commit = {"playbook_id": head.id, "created_at": now(), "reason": "forget", **latest}
+        self._connection.execute(commits.insert(), commit)
+        update = playbooks.update().where(playbooks.c.id == head.id)
+        self._connection.execute(update, latest | {"erasures": head.erasures + 1})
+
+    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.playbook_id == self._head.id
+
+    def _bullet(self, bullet_id: str) -> sa.ColumnElement[bool]:
+        return self._ours(bullets) & (bullets.c.id == bullet_id)
+
+
+def _batches(ids: Collection[str]) -> Iterator[list[str]]:
+    ordered = sorted(ids)
+    return (ordered[n : n + _IDS_PER_QUERY] for n in range(0, len(ordered), _IDS_PER_QUERY))

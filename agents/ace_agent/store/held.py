@@ -1,0 +1,58 @@
+"""One playbook's lessons that wait for review."""
+
+import sqlalchemy as sa
+
+from ace_agent.errors import NotFoundError, one_line
+from ace_agent.schemas.held import HeldLesson
+from ace_agent.schemas.text import storable
+from ace_agent.store.database import Database
+from ace_agent.store.experiences import Progress, advance
+from ace_agent.store.head import lock_head, playbook_id
+from ace_agent.store.tables import held
+
+
+class HeldLessons:
+    def __init__(self, database: Database, playbook: str) -> None:
+        self._database, self._playbook = database, playbook
+        self._ours = held.c.playbook_id == playbook_id(playbook)
+
+    def hold(self, lesson: HeldLesson) -> None:
+        """And mark its experience done, or raise `AlreadyLearned` and do neither."""
+        row = lesson.model_dump(include={"id", "experience_id", "created_at"})
+        with self._database.writing() as connection:
+            head = lock_head(connection, self._playbook)
+            advance(connection, head, Progress(lesson.experience_id, "done"))
+            row |= {"playbook_id": head.id, "data": lesson.model_dump(mode="json")}
+            connection.execute(held.insert(), row)
+
+    def count(self) -> int:
+        with self._database.reading() as connection:
+            return connection.scalar(sa.select(sa.func.count()).where(self._ours)) or 0
+
+    def oldest(self, limit: int, *, skip: int = 0) -> list[HeldLesson]:
+        query = sa.select(held.c.data).where(self._ours).order_by(held.c.created_at)
+        with self._database.reading() as connection:
+            found = connection.scalars(query.limit(limit).offset(skip))
+            return [HeldLesson.model_validate(data) for data in found]
+
+    def get(self, lesson_id: str) -> HeldLesson:
+        query = sa.select(held.c.data).where(self._ours, held.c.id == storable(lesson_id))
+        with self._database.reading() as connection:
+            data = connection.scalar(query)
+        if data is None:
+            raise self._unknown(lesson_id)
+        return HeldLesson.model_validate(data)
+
+    def drop(self, lesson_id: str) -> None:
+        with self._database.writing() as connection:
+            self.take(connection, lesson_id)
+
+    def take(self, connection: sa.Connection, lesson_id: str) -> None:
+        """Of two reviewers, only one gets it."""
+        delete = held.delete().where(self._ours, held.c.id == storable(lesson_id))
+        if not connection.execute(delete).rowcount:
+            raise self._unknown(lesson_id)
+
+    def _unknown(self, lesson_id: str) -> NotFoundError:
+        name = one_line(storable(lesson_id), 60)
+        return NotFoundError(f"No lesson {name} waits for review in {self._playbook}.")

@@ -1,0 +1,192 @@
+"""The experiences that are still to be learned, each handed to one process under a lease."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+
+from ace_agent.playbook.redact import redact
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import Reflection
+from ace_agent.schemas.text import storable
+from ace_agent.store.database import Database
+from ace_agent.store.head import playbook_id
+from ace_agent.store.tables import experiences, playbooks
+
+UNFINISHED = experiences.c.stage.in_(["recorded", "reflected"])
+HEAD_START_SECONDS = 5
+# The playbooks that `AcePlugin` makes for each agent or user are named after one.
+_OFFSHOOTS = ("/agent:", "/user:")
+
+State = Literal["waiting", "learning", "retrying", "failed"]
+
+
+@dataclass(frozen=True)
+class Work:
+    """A leased experience, with the reflection if an earlier attempt got that far."""
+
+    playbook: str
+    experience: Experience
+    reflection: Reflection | None = None
+    attempts: int = 1  # this one included
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.playbook, self.experience.id
+
+
+@dataclass(frozen=True)
+class Pending:
+    playbook: str
+    experience_id: str
+    created_at: str
+    task: str
+    state: State
+    attempts: int
+    error: str | None
+
+
+class Queue:
+    """Of one playbook, of one and its `offshoots`, or with no name of the whole store."""
+
+    def __init__(
+        self, database: Database, playbook: str | None = None, *, offshoots: bool = False
+    ) -> None:
+        self._database = database
+        self._ours: sa.ColumnElement[bool] = UNFINISHED
+        if playbook:
+            name = playbooks.c.name
+            starts = [playbook + mark for mark in _OFFSHOOTS if offshoots]
+            named = sa.or_(
+                name == playbook, *(sa.func.substr(name, 1, len(s)) == s for s in starts)
+            )
+            self._ours &= sa.exists().where(playbooks.c.id == experiences.c.playbook_id, named)
+
+    def claim(
+        self,
+        lease_seconds: float,
+        *,
+        only: str | None = None,
+        skip: Collection[tuple[str, str]] = (),
+        due_by: float | None = None,
+        max_attempts: int | None = None,
+    ) -> Work | None:
+        """Lease the oldest experience that nobody holds. `skip` holds keys of `Work`."""
+        query = sa.select(experiences, _NAME).where(self._ours, _unleased())
+        if only:
+            query = query.where(experiences.c.id == storable(only))
+        if skip:
+            query = query.where(sa.tuple_(_NAME, experiences.c.id).not_in(skip))
+        if due_by:
+            query = query.where(experiences.c.due_at <= due_by)
+        if max_attempts:
+            query = query.where(experiences.c.attempts < max_attempts)
+        query = query.order_by(experiences.c.created_at).limit(1)
+        with self._database.reading() as connection:  # an idle worker holds up no writer
+            if connection.execute(query).first() is None:
+                return None
+        with self._database.writing() as connection:
+            row = connection.execute(query.with_for_update(skip_locked=True)).first()
+            if row is None:
+                return None
+            lease = {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1}
+            connection.execute(_update(row.playbook, row.id), lease)
+        reflection = Reflection.model_validate(row.reflection) if row.reflection else None
+        return Work(row.playbook, Experience.model_validate(row.data), reflection, row.attempts + 1)
+
+    def renew(self, work: Work, lease_seconds: float) -> None:
+        """Unless it has been released or has passed to another since."""
+        update = _update(*work.key).where(
+            experiences.c.attempts == work.attempts, experiences.c.leased_until > 0
+        )
+        with self._database.writing() as connection:
+            connection.execute(update, {"leased_until": time.time() + lease_seconds})
+
+    def release(
+        self, key: tuple[str, str], error: str, *, wait: float = 0, counts: bool = True
+    ) -> None:
+        """Give up a lease, keeping the experience. An attempt that `counts` is one of a few."""
+        update = _update(*key).values(
+            leased_until=0, due_at=time.time() + wait, error=redact(storable(error))
+        )
+        if not counts:
+            update = update.values(attempts=experiences.c.attempts - 1)
+            update = update.where(experiences.c.leased_until > 0)  # so that it happens once
+        with self._database.writing() as connection:
+            connection.execute(update)
+
+    def requeue(self, experience_id: str | None = None) -> int:
+        """Let workers try failed work again, now and afresh. Returns how much."""
+        update = experiences.update().where(self._ours, _unleased())
+        if experience_id is None:
+            update = update.where((experiences.c.attempts > 0) | experiences.c.error.is_not(None))
+        else:
+            update = update.where(experiences.c.id == storable(experience_id))
+        with self._database.writing() as connection:
+            return connection.execute(update, {"attempts": 0, "due_at": 0, "error": None}).rowcount
+
+    def count_waiting(self) -> int:
+        """How many experiences nobody holds."""
+        query = sa.select(sa.func.count()).select_from(experiences).where(self._ours, _unleased())
+        with self._database.reading() as connection:
+            return connection.scalar(query) or 0
+
+    def counts(self, max_attempts: int) -> dict[State, int]:
+        states = sa.select(_state(max_attempts)).where(self._ours).subquery()
+        query = sa.select(states.c.state, sa.func.count()).group_by(states.c.state)
+        with self._database.reading() as connection:
+            found = {row[0]: row[1] for row in connection.execute(query)}
+        return {state: found.get(state, 0) for state in get_args(State)}
+
+    def pending(self, max_attempts: int, limit: int) -> list[Pending]:
+        """What has failed most first, then the oldest."""
+        query = sa.select(
+            _NAME,
+            experiences.c.id.label("experience_id"),
+            experiences.c.created_at,
+            experiences.c.data["task"].as_string().label("task"),
+            _state(max_attempts),
+            experiences.c.attempts,
+            experiences.c.error,
+        ).order_by(experiences.c.attempts.desc(), experiences.c.created_at)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(self._ours).limit(limit)).mappings()
+            return [Pending(**row) for row in rows]
+
+    def seconds_held(self, *, only: str | None = None, before: str | None = None) -> list[float]:
+        """The rest of each lease, whose holder may be alive or dead."""
+        query = sa.select(experiences.c.leased_until).where(self._ours, ~_unleased())
+        if only:
+            query = query.where(experiences.c.id == only)
+        if before:
+            query = query.where(experiences.c.created_at < before)
+        with self._database.reading() as connection:
+            return [until - time.time() for until in connection.scalars(query)]
+
+
+_NAME = (
+    sa.select(playbooks.c.name)
+    .where(playbooks.c.id == experiences.c.playbook_id)
+    .scalar_subquery()
+    .label("playbook")
+)
+
+
+def _update(playbook: str, experience_id: str) -> sa.Update:
+    ours = experiences.c.playbook_id == playbook_id(playbook)
+    return experiences.update().where(ours, experiences.c.id == experience_id, UNFINISHED)
+
+
+def _state(max_attempts: int) -> sa.Label[Any]:
+    return sa.case(
+        (~_unleased(), "learning"),
+        (experiences.c.attempts >= max_attempts, "failed"),
+        (experiences.c.attempts > 0, "retrying"),
+        else_="waiting",
+    ).label("state")
+
+
+def _unleased() -> sa.ColumnElement[bool]:
+    return experiences.c.leased_until < time.time()

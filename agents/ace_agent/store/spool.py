@@ -1,0 +1,51 @@
+"""Experiences that wait on this machine's disk while the store is out of reach."""
+
+import hashlib
+import logging
+import os
+import uuid
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from ace_agent.playbook.redact import redact_experience
+from ace_agent.schemas.experience import Experience
+from ace_agent.store.database import Database
+from ace_agent.store.experiences import Experiences
+
+logger = logging.getLogger(__name__)
+
+
+class _Entry(BaseModel):
+    playbook: str
+    experience: Experience
+
+
+class Spool:
+    def __init__(self, database: Database, home: Path) -> None:
+        self._database = database
+        self._folder = home / "spool" / hashlib.sha256(str(database).encode()).hexdigest()[:16]
+
+    def put(self, playbook: str, experience: Experience) -> None:
+        entry = _Entry(playbook=playbook, experience=redact_experience(experience))
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        with partial.open("wb") as file:
+            file.write(entry.model_dump_json().encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(partial.with_suffix(".json"))
+
+    def flush(self) -> None:
+        """Any process may, at any time: the store keeps an experience once."""
+        for path in self._folder.glob("*.json"):
+            try:
+                entry = _Entry.model_validate_json(path.read_bytes())
+            except FileNotFoundError:
+                continue
+            except ValidationError:
+                logger.warning("%s is damaged, and is set aside.", path)
+                path.replace(path.with_suffix(".damaged"))
+                continue
+            Experiences(self._database, entry.playbook).enqueue(entry.experience)
+            path.unlink(missing_ok=True)

@@ -1,0 +1,80 @@
+"""The store as one file, for the processes of one machine."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from filelock import FileLock
+
+from ace_agent.errors import StoreError, one_line
+from ace_agent.store.tables import ENGINE_OPTIONS
+from ace_agent.store.upgrade import is_current, upgrade
+
+_BUSY_SECONDS = 60
+
+
+class Sqlite:
+    ADVICE = "Check the file and its folder, or set ACE_HOME or ACE_DATABASE_URL."
+
+    def __init__(self, path: str) -> None:
+        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (never raises)
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(self._path)),
+            # With no isolation level the driver starts no transaction, and we choose the kind.
+            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+            max_overflow=-1,
+            **ENGINE_OPTIONS,
+        )
+        sa.event.listen(self.engine, "connect", _configure_connection)
+        # SQLite's waiting writers poll, and can starve. Those of one process queue here.
+        self._write_lock = threading.RLock()
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._write_lock, self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def prepare(self) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Switching to WAL ignores the busy timeout, so first starts take turns.
+        with FileLock(f"{self._path}.lock", timeout=10 * _BUSY_SECONDS):
+            with closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS)) as raw:
+                raw.execute("PRAGMA journal_mode=WAL")
+            with self.reading() as connection:
+                if is_current(connection, str(self)):
+                    return
+            with self.writing() as connection:
+                upgrade(connection)
+
+    def check(self) -> None:
+        with self.writing() as connection:
+            verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        if verdict != "ok":
+            raise StoreError(f"{self} is damaged ({one_line(verdict)}). Restore a backup.")
+
+    def scrub(self) -> None:
+        with self._write_lock, self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StoreError(f"A reader keeps erased text in {self}-wal. Run this again.")
+
+
+def _configure_connection(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA cache_size=-32000")  # KiB: a large import need not spill to disk
