@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from ace_agent.errors import SettingsError, StoreError
+from ace_agent.store.cloud_sql import use_connector_if_named
 from ace_agent.store.tables import ENGINE_OPTIONS, metadata
 from ace_agent.store.upgrade import is_current, upgrade
 
@@ -43,10 +44,11 @@ class Postgres:
             )
         except ImportError:
             raise SettingsError("A PostgreSQL store needs ace-agent's `postgres` extra.") from None
+        use_connector_if_named(self.engine)
 
     def __str__(self) -> str:
         url = self._url
-        host = url.host or url.query.get("host", "")
+        host = url.host or url.query.get("host") or url.query.get("cloud_sql", "")
         return f"postgresql://{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
 
     @contextmanager
