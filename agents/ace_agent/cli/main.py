@@ -13,6 +13,7 @@ import typer
 from ace_agent.cli import data, playbook, review, training
 from ace_agent.cli.ask import ask
 from ace_agent.cli.config import config
+from ace_agent.cli.deploy import deploy
 from ace_agent.cli.doctor import doctor
 from ace_agent.cli.forget import forget
 from ace_agent.cli.retry import retry
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, ask, worker, queue, retry, forget, config, doctor):
+for command in (serve, ask, worker, queue, retry, forget, config, doctor, deploy):
     app.command()(command)
 app.command()(training.train)
 app.command("eval")(training.evaluate)

@@ -1,0 +1,1 @@
+"""Deploying the chat agent to Vertex AI Agent Engine."""
