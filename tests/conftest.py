@@ -13,10 +13,12 @@ from dotenv import dotenv_values
 from fastapi.testclient import TestClient
 from hypothesis import settings
 
+from ace_agent import AcePlugin
 from ace_agent.cli.main import main
 from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
 from tests.support.chat import Chat
+from tests.support.host import Host, agent
 from tests.support.model_server import ModelServer, add, delta
 from tests.support.postgres import PostgresServer, find_programs
 from tests.support.processes import ROOT
@@ -116,6 +118,20 @@ def start(model, env):
 @pytest.fixture
 def chat(start):
     return Chat(start())
+
+
+@pytest.fixture
+def host(model, env):
+    """Puts an AcePlugin on an agent. Nothing is learned before `drain`, unless a test says so."""
+    env(ACE_IN_PROCESS_WORKER="false")
+    with ExitStack() as stack:
+
+        def attach(root=None, *others, app=None, **options):
+            made = Host(root or agent(), *others, AcePlugin(**options), **app or {})
+            stack.callback(made.close)
+            return made
+
+        yield attach
 
 
 @dataclass

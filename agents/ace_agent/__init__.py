@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ace_agent.agent import root_agent
     from ace_agent.errors import AceError
+    from ace_agent.learning.feedback import feedback
     from ace_agent.playbook.playbook import Playbook
+    from ace_agent.plugin.plugin import AcePlugin
     from ace_agent.schemas.bullet import Bullet
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
     from ace_agent.training.evaluate import evaluate
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AceError",
+    "AcePlugin",
     "Bullet",
     "DeltaBatch",
     "DeltaOperation",
@@ -21,6 +24,7 @@ __all__ = [
     "Playbook",
     "Reflection",
     "evaluate",
+    "feedback",
     "root_agent",
     "train",
 ]
@@ -28,6 +32,7 @@ __all__ = [
 # Imported on first use: ADK takes a second to load, and most commands never need it.
 _HOMES = {
     "AceError": "errors",
+    "AcePlugin": "plugin.plugin",
     "Bullet": "schemas.bullet",
     "DeltaBatch": "schemas.replies",
     "DeltaOperation": "schemas.replies",
@@ -35,6 +40,7 @@ _HOMES = {
     "Playbook": "playbook.playbook",
     "Reflection": "schemas.replies",
     "evaluate": "training.evaluate",
+    "feedback": "learning.feedback",
     "root_agent": "agent",
     "train": "training.train",
 }

@@ -166,6 +166,10 @@ def load_settings(**flags: Any) -> Settings:
     return _validate(found)
 
 
+def valid_playbook_name(name: str) -> str:
+    return _validate({"playbook": (name, "an argument")}).playbook
+
+
 def _validate(found: Mapping[str, tuple[Any, str]]) -> Settings:
     try:
         settings = Settings(**{name: value for name, (value, _) in found.items()})

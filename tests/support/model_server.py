@@ -61,6 +61,12 @@ class Ended:
     text: str = ""
 
 
+@dataclass
+class ToolCall:
+    name: str
+    arguments: dict
+
+
 def answer(text, *cited):
     return {"reasoning": ["Thought it over."], "bullet_ids": list(cited), "final_answer": text}
 
@@ -154,6 +160,9 @@ class ModelServer(ThreadingHTTPServer):
     def next(self, role, *replies):
         self._next[role].extend(replies)
 
+    def unscript(self):
+        self._next.clear()
+
     def calls_to(self, role):
         return [call for call in self.calls if call.role == role]
 
@@ -195,6 +204,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Http):
             error = {"code": reply.status, "type": "error", "message": reply.message}
             self._send(reply.status, {"error": error}, reply.headers)
+        elif isinstance(reply, ToolCall):
+            self._send(200, wire.write_call(body, reply.name, reply.arguments))
         elif isinstance(reply, Ended):
             self._send(200, wire.write(body, reply.text, reply.ending))
         else:

@@ -65,6 +65,13 @@ class Gemini:
         return {"candidates": [candidate], "usageMetadata": usage}
 
     @staticmethod
+    def write_call(body, name, arguments):
+        reply = Gemini.write(body, "", "stop")
+        call = {"functionCall": {"name": name, "args": arguments}}
+        reply["candidates"][0]["content"]["parts"] = [call]
+        return reply
+
+    @staticmethod
     def read_embeddings(body):
         return [_text(request["content"]) for request in body["requests"]]
 

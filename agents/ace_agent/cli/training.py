@@ -27,6 +27,10 @@ MetricName = Annotated[
 ]
 Concurrency = Annotated[int | None, typer.Option(help="Cases at once: 8, or 1 on the local model.")]
 CaseLimit = Annotated[int | None, typer.Option(min=1, help="Use only the first so many cases.")]
+AgentPath = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Your own ADK agent, in place of the Generator."),
+]
 _FAILURES_SHOWN = 10
 
 
@@ -35,6 +39,10 @@ def train(
     val: Annotated[
         Path | None, typer.Option(help="Held-out cases, to pick the best epoch.")
     ] = None,
+    agent: AgentPath = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Rerun the agent's tools too, to check lessons.")
+    ] = False,
     instruction: Instruction = None,
     choices: Choices = None,
     metric: MetricName = None,
@@ -72,6 +80,8 @@ def train(
             result = train(
                 cases,
                 val=held_out,
+                agent=agent,
+                replay=replay,
                 playbook=playbook,
                 instruction=instruction,
                 choices=choices,
@@ -101,6 +111,7 @@ def train(
 
 def evaluate(
     data: DataFile,
+    agent: AgentPath = None,
     compare: Annotated[bool, typer.Option("--compare", help="Try no playbook too.")] = False,
     examples: Annotated[
         Path | None, typer.Option(help="Try the nearest labelled cases of this file too.")
@@ -145,6 +156,7 @@ def evaluate(
         result = evaluate(
             cases,
             playbook=playbook,
+            agent=agent,
             version=version,
             compare=compare,
             examples=labelled,

@@ -194,7 +194,8 @@ class Learner:
         retriever, room = self.resources.retriever, 2 * self.resources.token_budget
         source = retriever.source(experience)
         content = examples.worked_example(source, experience.correct_answer or "", room)
-        if not (content and self.resources.settings.worked_examples):
+        is_from_tools = experience.agent and experience.steps  # and so true only at that time
+        if is_from_tools or not (content and self.resources.settings.worked_examples):
             return empty
         operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
         for old, _ in retriever.neighbours(source.question, 10):

@@ -87,12 +87,22 @@ class Worker:
         while True:
             held = await asyncio.to_thread(self._queue.seconds_held, before=started)
             await for_each(range(self._at_once), lambda _: take_turns(), self._at_once)
+            # Before and after: a lease may end, or a rival may take one, while we look.
+            held = await asyncio.to_thread(self._queue.seconds_held, before=started) or held
             if not held:
                 return len(set(unlearned))
             if not has_waited:
                 on_wait(held)
             has_waited = True
             await asyncio.sleep(min(_POLL_SECONDS / 4, max(min(held), 0)))
+
+    async def learn_now(self, invocation_id: str) -> None:
+        """What is waiting of one run, for a process that has no time between requests."""
+        claim, lease = self._queue.claim, self._settings.lease_seconds
+        tried: list[tuple[str, str]] = []
+        while work := await asyncio.to_thread(claim, lease, run=invocation_id, skip=tried):
+            tried.append(work.key)
+            await self.learn(work)
 
     async def learn(self, work: Work) -> Outcome:
         """Never raises: one bad experience must not stop the rest."""

@@ -1,5 +1,6 @@
 """Choosing bullets. Everything here blocks: call it in a thread."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from ace_agent.schemas.text import clip
 from ace_agent.settings import Settings
 from ace_agent.store.head import Head
 from ace_agent.store.playbooks import StoredPlaybook
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -57,7 +60,15 @@ class Retriever:
             matches = matches[:_MOST_WEAK] if best < _WEAK else matches
             return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
 
-        return self._using_index(choose)
+        try:
+            return self._using_index(choose)
+        except StoreError as error:
+            # While the store is out of reach, the bullets as they last were beat none.
+            with suppress(sqlite3.Error):
+                if self._index:
+                    logger.warning("Serving the playbook as it last was. %s", error)
+                    return choose(self._index)
+            raise
 
     def select_few(self, question: str, tokens: int, most: int) -> list[Bullet]:
         """For a model so small that it follows the first bullet it sees, relevant or not."""

@@ -69,6 +69,7 @@ class Queue:
         lease_seconds: float,
         *,
         only: str | None = None,
+        run: str | None = None,
         skip: Collection[tuple[str, str]] = (),
         due_by: float | None = None,
         max_attempts: int | None = None,
@@ -77,6 +78,8 @@ class Queue:
         query = sa.select(experiences, _NAME).where(self._ours, _unleased())
         if only:
             query = query.where(experiences.c.id == storable(only))
+        if run:
+            query = query.where(experiences.c.invocation_id == run)
         if skip:
             query = query.where(sa.tuple_(_NAME, experiences.c.id).not_in(skip))
         if due_by:

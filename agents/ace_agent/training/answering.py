@@ -1,9 +1,14 @@
 """Running many cases at once."""
 
+import asyncio
+
 from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
+from ace_agent.plugin.host import Host
+from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case
+from ace_agent.schemas.text import storable
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.turn import Question, Turn
 
@@ -11,26 +16,43 @@ _HOPELESS = 10  # failures in a row
 
 
 class Answerer:
-    def __init__(self, learner: Learner) -> None:
-        self._judge = learner.judge
-        self._generator = Generator(resources=learner.resources)
+    """The Generator, or the user's own agent."""
 
-    async def served(self, case: Case) -> list[str]:
-        """The ids of the bullets that an attempt would get."""
+    def __init__(self, learner: Learner, host: Host | None) -> None:
+        self._judge, self._resources, self._host = learner.judge, learner.resources, host
+        self._generator = Generator(resources=learner.resources)
+        if host:
+            host.usage = learner.resources.usage
+
+    async def served(self, case: Case) -> list[Bullet]:
+        """The bullets that an attempt would get."""
+        if self._host:
+            select = self._resources.retriever.select
+            return await asyncio.to_thread(select, case.question, self._resources.token_budget)
         brief = await self._generator.brief(Turn(question=Question(case.question)))
-        return [bullet.id for bullet in brief.bullets] if brief else []
+        return brief.bullets if brief else []
 
     async def answer(self, case: Case, experience_id: str) -> Experience:
         """The attempt, with its label and score as feedback if the case has an answer."""
-        turn = Turn(question=Question(case.question, id=experience_id))
-        await self._generator.play(turn)
-        if turn.attempt is None:
-            raise ModelError(turn.failure)
+        attempt = await self._attempt(case, experience_id)
         if case.answer is None:
-            return turn.attempt
-        score = await self._judge.score(case.question, turn.attempt.answer, case.answer)
+            return attempt
+        score = await self._judge.score(case.question, attempt.answer, case.answer)
         label = Feedback(source="label", correct_answer=case.answer, score=score)
-        return turn.attempt.model_copy(update={"feedback": label})
+        return attempt.model_copy(update={"feedback": label})
+
+    async def _attempt(self, case: Case, experience_id: str) -> Experience:
+        if self._host is None:
+            turn = Turn(question=Question(case.question, id=experience_id))
+            await self._generator.play(turn)
+            return turn.attempt or turn.raise_failure()
+        bullets = await self.served(case)
+        run = await self._host.attempt(case.question, bullets)
+        traced = await asyncio.to_thread(run.experience, bullets, bullets)
+        # Whole, to be scored and replayed. The store redacts them.
+        whole = {"id": experience_id, "task": case.question, "answer": storable(run.answer)}
+        nobody = dict.fromkeys(("invocation_id", "session_id", "user_id"))
+        return traced.model_copy(update=whole | nobody)
 
 
 def score_of(experience: Experience) -> float | None:

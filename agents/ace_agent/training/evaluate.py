@@ -15,12 +15,12 @@ from ace_agent.playbook.rules import make_id, make_source, text_key
 from ace_agent.retrieval.boilerplate import REMEMBERED, Boilerplate
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Case
-from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.training.answering import Answerer, Fuse, score_of
 from ace_agent.training.fork import fill_fork, open_fork
+from ace_agent.training.own_agent import OwnAgent, describe_host, settings_and_host
 from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
-from ace_agent.training.setup import Data, Setup, run_to_end
+from ace_agent.training.setup import Data, Setup
 
 # The playbook arm's bullets and attempt for each case. The same prompt need not be paid for twice.
 _Earlier = dict[int, tuple[list[str], Attempt]]
@@ -30,6 +30,7 @@ def evaluate(
     data: Data,
     *,
     playbook: str | None = None,
+    agent: OwnAgent | None = None,
     version: int | None = None,
     compare: bool = False,
     examples: Data | None = None,
@@ -42,7 +43,7 @@ def evaluate(
     progress: Listener = lambda news: None,
 ) -> Evaluation:
     """Answer the cases with one version of a playbook, and learn nothing. See `ace eval --help`."""
-    settings = load_settings(playbook=playbook)
+    settings, host = settings_and_host(agent, playbook)
     stored = StoredPlaybook.of(settings)
     head = stored.head()
     setup = Setup.of(
@@ -52,6 +53,7 @@ def evaluate(
         choices=choices,
         metric=metric,
         concurrency=concurrency,
+        host=host,
     )
     cases = setup.cases(data, limit)
     labelled = [] if examples is None else setup.cases(examples)
@@ -64,19 +66,23 @@ def evaluate(
     contents["playbook"] = bullets
     if ablate and len(lessons) < len(bullets):
         contents["lessons"] = lessons
-    for line in describe_models(settings):
+    for line in [describe_host(host)] if host else describe_models(settings):
         progress(line)
-    earlier: _Earlier = {}
-    arms = {
-        name: _Trial(name, setup, cases, progress, earlier).run(held)
-        for name, held in contents.items()
-    }
+
+    async def run_arms() -> dict[str, Arm]:
+        earlier: _Earlier = {}
+        return {
+            name: await _Trial(name, setup, cases, progress, earlier).run(held)
+            for name, held in contents.items()
+        }
+
+    arms = setup.run(run_arms())
     if ablate:
         arms.setdefault("lessons", arms["playbook"])
     return Evaluation(
         playbook=stored.name,
         version=version,
-        model=choose_model(settings, "generator").name,
+        model=f"agent {host.name}" if host else choose_model(settings, "generator").name,
         metric=setup.metric_name,
         cases=cases,
         arms=arms,
@@ -97,20 +103,21 @@ class _Trial:
     progress: Listener
     earlier: _Earlier
 
-    def run(self, bullets: list[Bullet]) -> Arm:
+    async def run(self, bullets: list[Bullet]) -> Arm:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             resources = open_fork(self.setup.settings, Path(folder))
             fill_fork(resources.playbook, bullets, self.setup.task, next_id=0)
             resources.retriever.prepare([case.question for case in self.cases])
             try:
-                return run_to_end(self._answer(Learner(resources, self.setup.metric), len(bullets)))
+                return await self._answer(Learner(resources, self.setup.metric), len(bullets))
             finally:
                 resources.playbook.database.close()
 
     async def _answer(self, learner: Learner, bullets: int) -> Arm:
-        answerer, fuse, usage = Answerer(learner), Fuse(), learner.resources.usage
+        answerer, fuse, usage = Answerer(learner, self.setup.host), Fuse(), learner.resources.usage
         attempts: dict[int, Attempt] = {}
-        await learner.resources.endpoints["generator"].connect()  # not part of the arm's time
+        if self.setup.host is None:
+            await learner.resources.endpoints["generator"].connect()  # not part of the arm's time
         started, total = time.monotonic(), 0.0
 
         async def attempt(number: int) -> None:
@@ -134,7 +141,7 @@ class _Trial:
 
     async def _attempt(self, answerer: Answerer, number: int) -> Attempt:
         case, earlier = self.cases[number], self.earlier.get(number)
-        if earlier and earlier[0] == await answerer.served(case):
+        if earlier and earlier[0] == [bullet.id for bullet in await answerer.served(case)]:
             return earlier[1]
         experience = await answerer.answer(case, "")
         attempt = Attempt(experience.answer, score_of(experience) or 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ace_agent import metrics
 from ace_agent.errors import InputError, one_line
@@ -14,6 +14,9 @@ from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.task import Case, Task
 from ace_agent.settings import Settings
 from ace_agent.training.data import read_cases
+
+if TYPE_CHECKING:
+    from ace_agent.plugin.host import Host
 
 T = TypeVar("T")
 Data = str | Path | Iterable[Case | Mapping[str, Any] | tuple[str, Any]]
@@ -30,6 +33,7 @@ class Setup:
     metric: metrics.Metric | str  # a string for the model judge only
     metric_name: str
     concurrency: int
+    host: "Host | None" = None  # the user's own agent
 
     @staticmethod
     def of(
@@ -40,6 +44,7 @@ class Setup:
         choices: Sequence[str] | None,
         metric: str | Callable[[str, str], float] | None,
         concurrency: int | None,
+        host: "Host | None",
     ) -> "Setup":
         """What is not given is taken from the task that was saved with the playbook."""
         metric = metric or saved.metric
@@ -55,7 +60,19 @@ class Setup:
             concurrency = 1 if choose_model(settings, "generator").is_embedded else 8
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        return Setup(settings, task, metric, name or "exact", concurrency)
+        return Setup(settings, task, metric, name or "exact", concurrency, host)
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """On one event loop, to which the clients and toolsets of the user's agent belong."""
+
+        async def run_and_close() -> T:
+            try:
+                return await work
+            finally:
+                if self.host:
+                    await self.host.close()
+
+        return _run_to_end(run_and_close())
 
     def cases(self, data: Data, limit: int | None = None, *, labelled: bool = True) -> list[Case]:
         if isinstance(data, str | Path):
@@ -96,7 +113,7 @@ def make_task(
     return Task(instruction=instruction, choices=unique, metric=metric)
 
 
-def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+def _run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Also from a notebook, whose own event loop is running."""
     try:
         asyncio.get_running_loop()

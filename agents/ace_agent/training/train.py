@@ -7,13 +7,13 @@ from statistics import fmean
 from ace_agent.errors import InputError
 from ace_agent.learning.learner import Learner
 from ace_agent.playbook.examples import is_example
-from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.training.estimate import describe_plan
 from ace_agent.training.fork import fill_fork, open_fork, promote
+from ace_agent.training.own_agent import OwnAgent, settings_and_host
 from ace_agent.training.results import Listener, Training
 from ace_agent.training.run_state import Checkpoint, RunFolder, RunState, run_folder
-from ace_agent.training.setup import Data, Setup, run_to_end
+from ace_agent.training.setup import Data, Setup
 from ace_agent.training.trainer import Capped, Plan, Trainer
 
 
@@ -22,6 +22,8 @@ def train(
     *,
     val: Data | None = None,
     playbook: str | None = None,
+    agent: OwnAgent | None = None,
+    replay: bool = False,
     instruction: str | None = None,
     choices: Sequence[str] | None = None,
     metric: str | Callable[[str, str], float] | None = None,
@@ -39,10 +41,11 @@ def train(
 
     `data` and `val` are files, or iterables of (question, answer). A function given as `metric`
     takes (answer, expected) and returns 0 to 1. `progress` gets remarks, and `Status` updates.
+    `agent` is a path, an App or an agent to train in the Generator's place.
     """
     if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):
         raise InputError("Train for one epoch or more; online, for one, and one case at a time.")
-    settings = load_settings(playbook=playbook)
+    settings, host = settings_and_host(agent, playbook, replay)
     target = StoredPlaybook.of(settings)
     setup = Setup.of(
         settings,
@@ -51,13 +54,15 @@ def train(
         choices=choices,
         metric=metric,
         concurrency=1 if online else concurrency,
+        host=host,
     )
     cases = setup.cases(data, limit, labelled=use_labels)
     plan = Plan(
-        cases, [] if val is None else setup.cases(val), epochs, use_labels, setup.concurrency
+        cases, [] if val is None else setup.cases(val), epochs, use_labels, setup.concurrency, host
     )
     texts = [[(case.question, case.answer) for case in group] for group in (cases, plan.val)]
     job = repr((texts, setup.task.model_dump(), setup.metric_name, epochs, online, use_labels))
+    job += host.name if host else ""
     with run_folder(settings.home, f"{target.database} {target.name}", job) as folder:
         state = _starting_state(folder, resume=resume, restart=restart)
         if state.result and not folder.fork.exists():
@@ -101,10 +106,10 @@ def _run(
         folder.save(state)
     _finish_promotion(fork, target, state, folder)
     resources.retriever.prepare([case.question for case in plan.cases])
-    trainer = Trainer(plan, Learner(resources, setup.metric), state, folder, progress)
+    trainer = Trainer(plan, Learner(resources, setup.metric, setup.host), state, folder, progress)
     is_capped = False
     try:
-        run_to_end(trainer.run())
+        setup.run(trainer.run())
     except Capped:
         is_capped = True
     except BaseException:

@@ -10,6 +10,7 @@ from ace_agent.errors import ModelError
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.parallel import for_each
 from ace_agent.learning.refine import can_refine, refine_group, similar_groups
+from ace_agent.plugin.host import Host
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
@@ -33,6 +34,7 @@ class Plan:
     epochs: int
     use_labels: bool
     concurrency: int
+    host: Host | None = None  # the user's own agent
 
 
 class Trainer:
@@ -51,7 +53,7 @@ class Trainer:
         self.learned = 0
         self._plan, self._learner, self._state, self._folder = plan, learner, state, folder
         self._fork, self._usage = learner.resources.playbook, learner.resources.usage
-        self._answerer, self._fuse, self._show = Answerer(learner), Fuse(), show
+        self._answerer, self._fuse, self._show = Answerer(learner, plan.host), Fuse(), show
         # Cases that the cap catches half done are wasted, so a low cap runs few at once.
         affordable = (self._usage.max_calls or 10**9) // _CALLS_PER_SLOT
         self._at_once = max(1, min(plan.concurrency, affordable))

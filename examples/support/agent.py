@@ -1,0 +1,18 @@
+"""A shop's support agent, with tools over a SQLite database. One line makes it learn."""
+
+import os
+
+from google.adk.agents import LlmAgent
+from google.adk.apps import App
+
+from ace_agent import AcePlugin
+
+from .shop import find_order, refund_order
+
+root_agent = LlmAgent(
+    name="support",
+    model=os.environ.get("SUPPORT_MODEL", "gemini-3.5-flash"),
+    instruction="You help the customers of a shop with their orders. Be brief.",
+    tools=[find_order, refund_order],
+)
+app = App(name="support", root_agent=root_agent, plugins=[AcePlugin(playbook="support")])
