@@ -33,14 +33,21 @@ EMBEDDINGS = None
 # The folder for playbooks, chat sessions, local models and logs. Default: "~/.ace".
 HOME = None
 
-# The database, if not ace.db in HOME. For example: "sqlite:////data/ace.db".
+# The database, if not ace.db in HOME. For many instances: "postgresql://user@host/name".
 DATABASE_URL = None
 
 # Which playbook to use. Keep one for each kind of task. Default: "default".
 PLAYBOOK = None
 
-# "inline" (the default) learns after each answer. "off" uses the playbook and never changes it.
+# "inline" (the chat's default) learns before the turn ends, and "background" (the plugin's) after
+# it. "off" uses the playbook and never changes it.
 LEARN = None
+
+# The most model calls that learning may make in a day, over all processes. Default: no cap.
+LEARN_CALLS_PER_DAY = None
+
+# True holds each new lesson until a person approves it. Use it where users are not trusted.
+REVIEW = None
 
 # A folder of your own prompts. A file there replaces the one of the same name in
 # agents/ace_agent/prompts.
