@@ -13,6 +13,8 @@ from google.genai import types
 
 from tests.support.model_server import lesson
 
+_USAGE = types.GenerateContentResponseUsageMetadata(prompt_token_count=9, candidates_token_count=1)
+
 
 def call(name, **arguments):
     return types.Part.from_function_call(name=name, args=arguments)
@@ -57,7 +59,11 @@ class Scripted(BaseLlm):
             for word in re.findall(r"\S+\s*", reply):
                 yield LlmResponse(content=types.ModelContent(word), partial=True)
         is_whole = isinstance(reply, LlmResponse)
-        yield reply if is_whole else LlmResponse(content=types.ModelContent([reply]))
+        yield (
+            reply
+            if is_whole
+            else LlmResponse(content=types.ModelContent([reply]), usage_metadata=_USAGE)
+        )
 
     @property
     def instructions(self):

@@ -4,9 +4,12 @@ import asyncio
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
+from typing import ParamSpec, TypeVar
 
 from ace_agent.learning.learners import Learners
 from ace_agent.learning.worker import Worker, is_exiting
@@ -14,7 +17,23 @@ from ace_agent.store.queue import Queue
 
 logger = logging.getLogger(__name__)
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _STOP_SECONDS = 2
+_YIELD_SECONDS = 0.04
+
+
+class _PoliteThreads(ThreadPoolExecutor):
+    """Python runs one thread at a time, so learning holds its next step while a turn is busy."""
+
+    busy_until = 0.0
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        def after_the_turn() -> T:
+            time.sleep(max(0, self.busy_until - time.monotonic()))  # once, so it never starves
+            return fn(*args, **kwargs)
+
+        return super().submit(after_the_turn)
 
 
 class Background:
@@ -26,6 +45,7 @@ class Background:
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._idle = threading.Event()
+        self._threads: _PoliteThreads | None = None
         self._tell: Callable[[], object] = lambda: None
         self._cancel: Callable[[], object] = lambda: None
 
@@ -44,6 +64,11 @@ class Background:
             elif self._worker:
                 self._start(self._worker)
 
+    def give_way(self) -> None:
+        """A turn needs the processor for a moment."""
+        if self._threads:
+            self._threads.busy_until = time.monotonic() + _YIELD_SECONDS
+
     def stop(self, grace_seconds: float = 0) -> None:
         """Blocks. What is not finished within the grace goes back to the queue."""
         if self._thread:
@@ -58,6 +83,8 @@ class Background:
 
     def _start(self, worker: Worker) -> None:
         loop, news = asyncio.new_event_loop(), asyncio.Event()
+        self._threads = _PoliteThreads(thread_name_prefix="ace-worker")
+        loop.set_default_executor(self._threads)
         task = loop.create_task(worker.run(news, self._idle.set), context=Context())
 
         def tell() -> None:

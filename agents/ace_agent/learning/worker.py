@@ -111,6 +111,9 @@ class Worker:
         renewing = asyncio.create_task(self._keep_lease(work))
         try:
             outcome = await learner.learn(work)
+            if outcome.changes:
+                with suppress(StoreError):  # a reader catches up by itself, only slower
+                    await asyncio.to_thread(learner.resources.retriever.refresh, embed=True)
         except Exception as error:
             if is_exiting(error):
                 learner.abandon(turn)

@@ -71,6 +71,7 @@ class Service:
             return None
 
     async def _in_time(self, act: Callable[[], T]) -> T:
+        self.background.give_way()
         is_patient = time.monotonic() > self._impatient_until
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS if is_patient else _IMPATIENCE_SECONDS):

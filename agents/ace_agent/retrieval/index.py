@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,18 +98,17 @@ class Index:
         """In the order asked."""
         query = f"SELECT position, data FROM entries WHERE {_AMONG}"
         found = dict(self._rows(query, json.dumps(list(positions))))
-        return {p: Bullet.model_validate_json(found[p]) for p in positions if p in found}
+        return {p: _parsed(found[p]) for p in positions if p in found}
 
-    def candidates(self, text: str, limit: int, also: Collection[int]) -> list[Candidate]:
-        """Bullets that share words with the text, and `also` these."""
+    def candidates(self, text: str, limit: int) -> list[Candidate]:
+        """Bullets that share words with the text."""
         with self._transaction("BEGIN") as db:
             query = KeywordQuery(db, text)
-            rows = db.execute(
-                "SELECT position, helpful, harmful, neutral, touched, terms"
-                f" FROM entries WHERE {_AMONG}",
-                (json.dumps([*query.candidates(limit), *also]),),
-            )
-            return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
+            return _scored(db, query, query.candidates(limit))
+
+    def scored(self, text: str, positions: list[int]) -> list[Candidate]:
+        with self._transaction("BEGIN") as db:
+            return _scored(db, KeywordQuery(db, text), positions)
 
     def rewritten_since(self, turn: int) -> list[tuple[int, int]]:
         """The turn and position of each bullet whose texts came, went or changed."""
@@ -123,3 +123,16 @@ class Index:
         with self._lock, self._db:
             self._db.execute(begin)
             yield self._db
+
+
+def _scored(db: sqlite3.Connection, query: KeywordQuery, positions: list[int]) -> list[Candidate]:
+    rows = db.execute(
+        f"SELECT position, helpful, harmful, neutral, touched, terms FROM entries WHERE {_AMONG}",
+        (json.dumps(positions),),
+    )
+    return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
+
+
+@lru_cache(maxsize=512)  # one selection reads most of its bullets twice
+def _parsed(data: str) -> Bullet:
+    return Bullet.model_validate_json(data)

@@ -3,7 +3,6 @@
 import json
 import math
 import sqlite3
-from collections import Counter
 
 from ace_agent.retrieval.terms import terms
 
@@ -61,8 +60,10 @@ class KeywordQuery:
         """From 0 to 1. A bullet that has each word of the query once scores about a half."""
         words = bullet_terms.split()
         damping = _K1 * (1 - _B + _B * len(words) / self._mean_length)
-        counts = Counter(filter(self._rarity.__contains__, words))
-        total = sum(self._rarity[term] * n / (n + damping) for term, n in counts.items())
+        total = 0.0
+        for term in sorted(self._rarity.keys() & words):
+            count = words.count(term)
+            total += self._rarity[term] * count / (count + damping)
         return total / self._best_possible if total else 0.0
 
     def _match(self, query: str, order: str, limit: int) -> list[int]:

@@ -109,9 +109,15 @@ class Retriever:
         """What a bullet keeps of the question that it was learned from."""
         return make_source(self._boilerplate.strip(experience.task), experience.id)
 
-    def refresh(self) -> None:
-        """Bring the keyword index up to date now, so that the next question need not."""
-        self._using_index(lambda index: [])
+    def refresh(self, *, embed: bool = False) -> None:
+        """Bring the index up to date now, so that the next question need not."""
+
+        def catch_up(_: Index) -> list[None]:
+            if embed and self._vectors:
+                self._vectors.catch_up()
+            return []
+
+        self._using_index(catch_up)
 
     def purge(self) -> None:
         """Replace this machine's index now, if it dates from before an erasure."""
@@ -146,9 +152,13 @@ class Retriever:
 
     def _matches(self, index: Index, text: str, limit: int) -> list[Match]:
         wanted = max(limit, _CANDIDATES)
-        vectors = self._vectors
-        nearness = vectors.nearness(clip(text, MAX_SOURCE_CHARS), wanted) if vectors else None
-        candidates = index.candidates(text, wanted, nearness.nearest if nearness else [])
+        vectors, nearness = self._vectors, None
+        # The model and SQLite both let go of Python's lock, so the two searches overlap.
+        query = vectors.embed_meanwhile(clip(text, MAX_SOURCE_CHARS)) if vectors else None
+        candidates = index.candidates(text, wanted)
+        if vectors and query and (nearness := vectors.nearness(query.result(), wanted)):
+            known = {candidate.position for candidate in candidates}
+            candidates += index.scored(text, [p for p in nearness.nearest if p not in known])
         return rank(candidates, nearness, self._stored.scoring)[:limit]
 
     def _using_index(self, read: Callable[[Index], list[T]]) -> list[T]:

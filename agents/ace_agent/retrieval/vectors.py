@@ -2,9 +2,11 @@
 
 import atexit
 import logging
+import math
 import sqlite3
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -24,6 +26,7 @@ _BATCH = 16
 _CACHED_BATCH = 500
 _LOADING_SECONDS = 3
 _UNRELATED = 0.15  # the cosine of unrelated texts, at least
+_QUERY_THREADS = ThreadPoolExecutor(64, "ace-embed")
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,10 @@ class Nearness:
 
     def of(self, position: int) -> float | None:
         """From 0 to 1, or None for a bullet that has no vector."""
-        cosine = self.cosines[position] if position < len(self.cosines) else np.nan
-        if np.isnan(cosine):
+        cosine = self.cosines.item(position) if position < len(self.cosines) else math.nan
+        if math.isnan(cosine):
             return None
-        return max(0.0, (float(cosine) - self.background) / (1 - self.background))
+        return max(0.0, (cosine - self.background) / (1 - self.background))
 
 
 class Vectors:
@@ -56,17 +59,14 @@ class Vectors:
         self._filler: threading.Thread | None = None
         self._stop = threading.Event()
 
-    def nearness(self, text: str, limit: int) -> Nearness | None:
-        """None if only keywords can serve this question."""
-        if not self._embedder.understands(text):
+    def embed_meanwhile(self, text: str) -> Future[Vector | None]:
+        """Gives None if only keywords can serve this question."""
+        return _QUERY_THREADS.submit(self._embed_query, text)
+
+    def nearness(self, query: Vector | None, limit: int) -> Nearness | None:
+        if query is None:
             return None
-        try:
-            # Questions stay off the disk, but a bullet's own text is there already.
-            query = self._cache.get([text]).get(text)
-            query = self._embedder.embed_query(text) if query is None else query
-        except ModelError:
-            return None
-        self._catch_up()
+        self.catch_up()
         cosines = self._matrix.cosines(query)
         known = np.flatnonzero(~np.isnan(cosines))
         if not len(known):
@@ -93,7 +93,7 @@ class Vectors:
         if self._filler:
             self._filler.join(10)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         with self._catching_up:
             self._follow_index()
             if self._filler and self._filler.is_alive():
@@ -108,6 +108,16 @@ class Vectors:
             self._filler.start()
             if loaded.wait(_LOADING_SECONDS) and len(self._pending) <= _INLINE:
                 self._filler.join(_LOADING_SECONDS)
+
+    def _embed_query(self, text: str) -> Vector | None:
+        if not self._embedder.understands(text):
+            return None
+        try:
+            # Questions stay off the disk, but a bullet's own text is there already.
+            query = self._cache.get([text]).get(text)
+            return self._embedder.embed_query(text) if query is None else query
+        except ModelError:
+            return None
 
     def _fill_behind(self, loaded: threading.Event) -> None:
         try:
