@@ -9,7 +9,9 @@ from ace_agent.settings import load_settings
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, set ACE_API_TOKEN.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     web: Annotated[bool, typer.Option(help="Serve the web UI as well as the API.")] = True,
     playbook: PlaybookOption = None,

@@ -20,6 +20,10 @@ from ace_agent.store.playbooks import StoredPlaybook
 _CONTENT = set(Bullet.model_fields) - {"id", "revision", "updated_at"}
 
 
+class StaleEdit(InputError):
+    """The bullet has changed since the person read it."""
+
+
 def add(stored: StoredPlaybook, content: str, section: str, *, pinned: bool) -> Commit:
     with stored.editing("add", texts=[content]) as draft:
         bullet = draft.playbook.add_bullet(section, content, evidence="feedback")
@@ -28,9 +32,18 @@ def add(stored: StoredPlaybook, content: str, section: str, *, pinned: bool) -> 
 
 
 def edit(
-    stored: StoredPlaybook, bullet_id: str, content: str | None, section: str | None
+    stored: StoredPlaybook,
+    bullet_id: str,
+    content: str | None,
+    section: str | None,
+    *,
+    revision: int | None = None,
 ) -> Commit:
+    """`revision` is the one that the person read."""
     with stored.editing("edit", ids=[bullet_id], texts=[content or ""]) as draft:
+        current = draft.playbook.get_bullet(bullet_id, include_inactive=True)
+        if current and revision not in (None, current.revision):
+            raise StaleEdit(f"{bullet_id} has changed since you read it. Read it again, then edit.")
         bullet = draft.playbook.require_bullet(bullet_id)
         content = bullet.content if content is None else content
         evidence = bullet.evidence if content == bullet.content else "feedback"

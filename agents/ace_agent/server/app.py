@@ -14,6 +14,9 @@ from ace_agent.learning.background import Background
 from ace_agent.learning.learners import Learners
 from ace_agent.pipeline.cycle import build_cycle
 from ace_agent.pipeline.step import Service
+from ace_agent.server import api
+from ace_agent.server.access import Token
+from ace_agent.server.guard import guard
 from ace_agent.settings import Settings
 from ace_agent.store.queue import Queue
 
@@ -58,7 +61,7 @@ def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAP
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
     (data / root_agent.name).mkdir(mode=0o700, parents=True, exist_ok=True)
-    return get_fast_api_app(
+    app = get_fast_api_app(
         agents_dir=str(data),
         agent_loader=_Loader(root_agent),
         web=web,
@@ -67,3 +70,8 @@ def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAP
         port=port,
         lifespan=lifespan,
     )
+    app.state.ace = service
+    app.include_router(api.router)
+    if token := Token.of(settings):
+        guard(app, token)
+    return app

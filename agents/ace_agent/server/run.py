@@ -1,6 +1,5 @@
 """Starting the server."""
 
-import ipaddress
 import logging
 import socket
 import sys
@@ -15,6 +14,7 @@ from ace_agent.models.embeddings import Embedder
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.local.server import require_local_extra, start_local_model
 from ace_agent.playbook.markdown import count
+from ace_agent.server.access import Token, require_token
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings
 from ace_agent.store.playbooks import StoredPlaybook
@@ -23,20 +23,21 @@ logger = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
+    require_token(settings, host)
     local_models = _local_models(settings)
     stored = StoredPlaybook.of(settings)
     head, database = stored.head(), stored.database
     database.close()
     with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
+        port = listener.getsockname()[1]
         app = create_app(settings, host=host, port=port, web=web)
         for line in describe_models(settings):
             print(line, file=sys.stderr)
         print(
             f"Playbook: {head.name}, {count(head.active, 'bullet')}, in {database}", file=sys.stderr
         )
-        if not ipaddress.ip_address(address).is_loopback:
-            logger.warning("Anyone who can reach this port can use the model and the playbook.")
+        if Token.of(settings):
+            print("Every route asks for ACE_API_TOKEN.", file=sys.stderr)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         print(f"ACE is running at {url}" + ("" if web else " (API only)"), flush=True)
         # In the background, so that the page and the chat commands work during a download.

@@ -1,0 +1,18 @@
+"""The JSON routes. The page calls the same functions. They block, so FastAPI gives them threads."""
+
+from fastapi import APIRouter
+
+from ace_agent.server.api import feedback
+from ace_agent.server.api.shared import Problem
+
+router = APIRouter(
+    prefix="/ace",
+    tags=["ACE"],
+    responses={
+        404: {"model": Problem, "description": "Nothing has that id."},
+        409: {"model": Problem, "description": "The bullet has changed, or learning is off."},
+        422: {"model": Problem, "description": "The request cannot be used."},
+        503: {"model": Problem, "description": "The store cannot be reached."},
+    },
+)
+router.include_router(feedback.router)

@@ -1,0 +1,58 @@
+"""Templates, and the headers that keep their text from ever running."""
+
+import base64
+import hashlib
+import re
+from pathlib import Path
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+
+from ace_agent.playbook.markdown import count
+from ace_agent.schemas.text import clip, storable
+from ace_agent.server.routing import Route
+
+_FOLDER = Path(__file__).with_name("templates")
+# Inline, so that the sign-in page needs no route outside the guard.
+_STYLE = (_FOLDER / "style.css").read_text("utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, a browser sends `Origin: null` and ADK refuses our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_FOLDER),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)
+
+
+def render(template: str, status: int = 200, /, **values: object) -> Response:
+    page = templates.get_template(f"{template}.html.j2").render(style=_STYLE, **values)
+    return HTMLResponse(storable(page), status, _HEADERS)
+
+
+def local_address(address: str) -> str:
+    """The address if it is a path on this server. Browsers read `//` and `/\\` as another host."""
+    return address if re.fullmatch(r"/(?!/)[^\\\x00-\x20]*", address) else "/ace"
+
+
+class PageRoute(Route):
+    def refuse(self, request: Request, status: int, message: str) -> Response:
+        """With what was typed into the form, so that it is not lost."""
+        form = getattr(request.state, "form", {})
+        typed = [form[name] for name in ("content", "correct_answer", "comment") if name in form]
+        back = local_address(form.get("back", ""))
+        return render("problem", status, message=message, back=back, typed=typed)
