@@ -17,6 +17,7 @@ from ace_agent.pipeline.step import Service
 from ace_agent.server import api
 from ace_agent.server.access import Token
 from ace_agent.server.guard import guard
+from ace_agent.server.page import forms, views
 from ace_agent.settings import Settings
 from ace_agent.store.queue import Queue
 
@@ -71,7 +72,8 @@ def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAP
         lifespan=lifespan,
     )
     app.state.ace = service
-    app.include_router(api.router)
+    for router in (api.router, views.router, forms.router):
+        app.include_router(router)
     if token := Token.of(settings):
         guard(app, token)
     return app

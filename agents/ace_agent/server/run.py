@@ -39,7 +39,8 @@ def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
         if Token.of(settings):
             print("Every route asks for ACE_API_TOKEN.", file=sys.stderr)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"ACE is running at {url}" + ("" if web else " (API only)"), flush=True)
+        print(f"ACE is running at {url}" + ("" if web else " (API only)"))
+        print(f"The playbook page is at {url}/ace", flush=True)
         # In the background, so that the page and the chat commands work during a download.
         threading.Thread(target=_load, args=(local_models, settings), daemon=True).start()
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)

@@ -45,16 +45,19 @@ class History:
         self._database = database
         self._playbook = playbook
 
-    def commits(self, limit: int) -> list[CommitSummary]:
+    def commits(self, limit: int, *, up_to: int | None = None) -> list[CommitSummary]:
         """Newest first."""
         ours = playbook_id(self._playbook)
         query = sa.select(*_COMMIT).where(commits.c.playbook_id == ours)
+        if up_to is not None:
+            query = query.where(commits.c.version <= up_to)
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(commits.c.version.desc()).limit(limit))
             found = {row.version: CommitSummary(**row._asdict(), changes={}) for row in rows}
             counts = (
                 sa.select(changes.c.version, changes.c.kind, sa.func.count())
-                .where(changes.c.playbook_id == ours, changes.c.version >= min(found, default=0))
+                .where(changes.c.playbook_id == ours)
+                .where(changes.c.version.between(min(found, default=0), max(found, default=0)))
                 .group_by(changes.c.version, changes.c.kind)
             )
             for version, kind, number in connection.execute(counts):

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from ace_agent.server.api import feedback
+from ace_agent.server.api import bullets, feedback, health, history, overview, review, runs
 from ace_agent.server.api.shared import Problem
 
 router = APIRouter(
@@ -16,3 +16,6 @@ router = APIRouter(
     },
 )
 router.include_router(feedback.router)
+router.include_router(health.router)
+for module in (overview, bullets, history, review, runs):
+    router.include_router(module.router, prefix="/api")

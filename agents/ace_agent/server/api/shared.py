@@ -24,6 +24,10 @@ class Body(BaseModel):
     )
 
 
+class ById(Body):
+    id: str
+
+
 class Problem(BaseModel):
     detail: str = Field(description="One line, fit to show as it is.")
 

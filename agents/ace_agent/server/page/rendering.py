@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse
 
 from ace_agent.playbook.markdown import count
 from ace_agent.schemas.text import clip, storable
+from ace_agent.server.page.diffs import word_diff
 from ace_agent.server.routing import Route
 
 _FOLDER = Path(__file__).with_name("templates")
@@ -35,7 +36,9 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    extensions=["jinja2.ext.do"],
 )
+templates.globals["word_diff"] = word_diff
 templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)
 
 

@@ -1,0 +1,127 @@
+"""Finding, explaining and changing bullets. Imported ids may hold `/`, so none is in a path."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.learning import manual
+from ace_agent.models.choice import token_budget
+from ace_agent.playbook.budget import bullet_tokens
+from ace_agent.playbook.rules import DEFAULT_SECTION
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.server.api.changes import BulletChange, Committed
+from ace_agent.server.api.shared import Body, ById, Opened, Page, Window
+from ace_agent.server.routing import Route
+from ace_agent.store.browsing import BulletFilter, find_bullets
+from ace_agent.store.history import LogEntry
+from ace_agent.store.log_pages import changes_of_bullet
+
+router = APIRouter(route_class=Route)
+
+
+class BulletQuery(Window, BulletFilter):
+    pass
+
+
+class WhyQuery(Window):
+    id: str
+
+
+class BulletEvent(BaseModel):
+    version: int
+    created_at: str
+    reason: str
+    change: BulletChange
+    experience: dict[str, str] | None = Field(description="What caused it, while that is kept.")
+
+
+class Why(BaseModel):
+    bullet: Bullet
+    score: float
+    retires_at: float
+    fits_budget: bool = Field(description="If not, it is too long ever to be served.")
+    origin: BulletEvent | None
+    history: Page[BulletEvent] = Field(description="Newest first.")
+
+
+class NewBullet(Body):
+    content: str
+    section: str = DEFAULT_SECTION
+    pinned: bool = False
+
+
+class Edit(ById):
+    revision: int = Field(description="The one that you read. If it is out of date, 409.")
+    content: str | None = None
+    section: str | None = None
+
+
+class Pin(ById):
+    pinned: bool = True
+
+
+@router.get("/bullets")
+def list_bullets(opened: Opened, query: Annotated[BulletQuery, Query()]) -> Page[Bullet]:
+    """Search and browse."""
+    return query.page(find_bullets(opened.database, opened.name, query, query.rows))
+
+
+@router.get("/bullet")
+def explain_bullet(opened: Opened, query: Annotated[WhyQuery, Query()]) -> Why:
+    """Why a bullet exists, and how it has fared."""
+    bullet = opened.bullet(query.id)
+
+    def event(entry: LogEntry, text: str) -> BulletEvent:
+        cause = opened.stored.experiences.get(entry.experience_id) if entry.experience_id else None
+        return BulletEvent(
+            version=entry.version,
+            created_at=entry.created_at,
+            reason=entry.reason,
+            change=BulletChange.logged(entry, text),
+            experience=cause.summary() if cause else None,
+        )
+
+    ours = opened.database, opened.name, bullet.id
+    first = changes_of_bullet(*ours, slice(0, 1), oldest_first=True)
+    return Why(
+        bullet=bullet,
+        score=opened.stored.scoring.score(bullet),
+        retires_at=opened.settings.retire_score,
+        fits_budget=bullet_tokens(bullet) <= token_budget(opened.settings),
+        origin=event(*first[0]) if first else None,
+        history=query.page([event(*found) for found in changes_of_bullet(*ours, query.rows)]),
+    )
+
+
+@router.post("/add")
+def add_bullet(opened: Opened, body: NewBullet) -> Committed:
+    """A repeat of an existing bullet counts as a vote for it."""
+    return Committed.of(manual.add(opened.stored, body.content, body.section, pinned=body.pinned))
+
+
+@router.post("/edit")
+def edit_bullet(opened: Opened, body: Edit) -> Committed:
+    """Rewrite or move a bullet, keeping its id, counters and sources."""
+    bullet_id = opened.bullet(body.id).id
+    return Committed.of(
+        manual.edit(opened.stored, bullet_id, body.content, body.section, revision=body.revision)
+    )
+
+
+@router.post("/pin")
+def pin_bullet(opened: Opened, body: Pin) -> Committed:
+    """A pinned bullet is always served, and only a person changes it."""
+    return Committed.of(manual.pin(opened.stored, [opened.bullet(body.id).id], pinned=body.pinned))
+
+
+@router.post("/remove")
+def remove_bullet(opened: Opened, body: ById) -> Committed:
+    """Stop serving a bullet."""
+    return Committed.of(manual.remove(opened.stored, [opened.bullet(body.id).id]))
+
+
+@router.post("/restore")
+def restore_bullet(opened: Opened, body: ById) -> Committed:
+    """Serve a removed, retired or archived bullet again."""
+    return Committed.of(manual.restore(opened.stored, [opened.bullet(body.id).id]))

@@ -1,0 +1,68 @@
+"""A playbook's versions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.errors import NotFoundError
+from ace_agent.learning import manual
+from ace_agent.server.api.changes import BulletChange, Committed
+from ace_agent.server.api.shared import Body, Count, Opened, Page, Window
+from ace_agent.server.routing import Route
+from ace_agent.store.history import CommitSummary
+from ace_agent.store.log_pages import changes_of_commit
+
+router = APIRouter(route_class=Route)
+
+_PREVIEW = Window(limit=3)
+
+
+class VersionQuery(Window):
+    version: Count
+
+
+class Version(BaseModel):
+    version: int
+    created_at: str
+    reason: str
+    counts: dict[str, int] = Field(description="Changes by kind.")
+    changes: Page[BulletChange]
+
+
+class Rollback(Body):
+    version: Count = Field(description="0 is the empty playbook.")
+
+
+@router.get("/history")
+def list_versions(opened: Opened, query: Annotated[Window, Query()]) -> Page[Version]:
+    """Newest first, each with its first few changes."""
+    up_to = opened.stored.head().version - query.offset
+    commits = opened.stored.history.commits(query.limit + 1, up_to=up_to)
+    return query.page([_version(opened, commit, _PREVIEW) for commit in commits])
+
+
+@router.get("/version")
+def read_version(opened: Opened, query: Annotated[VersionQuery, Query()]) -> Version:
+    """What one version changed."""
+    found = opened.stored.history.commits(1, up_to=query.version)
+    if not found or found[0].version != query.version:
+        raise NotFoundError(f"The playbook {opened.name} has no version {query.version}.")
+    return _version(opened, found[0], query)
+
+
+@router.post("/rollback")
+def roll_back(opened: Opened, body: Rollback) -> Committed:
+    """Go back to an earlier version. This makes a new one, so it can be undone too."""
+    return Committed.of(manual.rollback(opened.stored, body.version))
+
+
+def _version(opened: Opened, commit: CommitSummary, window: Window) -> Version:
+    found = changes_of_commit(opened.database, opened.name, commit.version, window.rows)
+    return Version(
+        version=commit.version,
+        created_at=commit.created_at,
+        reason=commit.reason,
+        counts=commit.changes,
+        changes=window.page([BulletChange.logged(*change) for change in found]),
+    )

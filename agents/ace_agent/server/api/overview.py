@@ -1,0 +1,88 @@
+"""The store's playbooks, and one playbook in figures."""
+
+from collections import Counter
+from typing import Annotated, Literal, get_args
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.server.api.shared import Opened, Page, Window
+from ace_agent.server.routing import Route
+from ace_agent.store.browsing import PlaybookSummary, find_playbooks
+from ace_agent.store.log_pages import Size, growth
+from ace_agent.store.queue import State
+from ace_agent.store.runs import Outcome, latest_outcomes
+
+router = APIRouter(route_class=Route)
+
+_GROWTH_POINTS = 120
+_CHARTED_RUNS = 2_000
+_MOST_GROUPS = 20
+
+
+class PlaybookQuery(Window):
+    q: str = Field(default="", max_length=500, description="Words in the name.")
+
+
+class Status(BaseModel):
+    playbook: str
+    version: int
+    bullets: int
+    held: int = Field(description="Lessons that wait for review.")
+    queue: dict[State, int]
+    learn: Literal["inline", "background", "off"]
+
+
+class RunGroup(BaseModel):
+    """Consecutive runs."""
+
+    start: str
+    end: str
+    outcomes: dict[Outcome, int]
+
+
+class Charts(BaseModel):
+    growth: list[Size]
+    outcomes: list[RunGroup] = Field(description=f"The latest {_CHARTED_RUNS:,} runs.")
+
+
+@router.get("/playbooks")
+def list_playbooks(
+    opened: Opened, query: Annotated[PlaybookQuery, Query()]
+) -> Page[PlaybookSummary]:
+    """Those with lessons to review first, then by name."""
+    return query.page(find_playbooks(opened.database, query.q, query.rows))
+
+
+@router.get("/status")
+def read_status(opened: Opened) -> Status:
+    """A playbook's size, and what waits. One that was never written to is empty."""
+    head = opened.stored.head()
+    return Status(
+        playbook=opened.name,
+        version=head.version,
+        bullets=head.active,
+        held=opened.stored.held.count(),
+        queue=opened.queue.counts(opened.settings.learn_attempts),
+        learn=opened.settings.learn,
+    )
+
+
+@router.get("/sections")
+def list_sections(opened: Opened) -> dict[str, int]:
+    """Active bullets per section, largest first."""
+    return opened.stored.section_sizes()
+
+
+@router.get("/charts")
+def read_charts(opened: Opened) -> Charts:
+    """Growth by version, and outcomes in groups of equal size, oldest first."""
+    runs = latest_outcomes(opened.database, opened.name, _CHARTED_RUNS)
+    number = min(len(runs), _MOST_GROUPS)
+    groups = []
+    for n in range(number):
+        group = runs[n * len(runs) // number : (n + 1) * len(runs) // number]
+        counts = Counter(outcome for _, outcome in group)
+        outcomes = {outcome: counts[outcome] for outcome in get_args(Outcome)}
+        groups.append(RunGroup(start=group[0][0], end=group[-1][0], outcomes=outcomes))
+    return Charts(growth=growth(opened.database, opened.name, _GROWTH_POINTS), outcomes=groups)

@@ -1,0 +1,65 @@
+"""The lessons that review mode holds."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.learning import review
+from ace_agent.schemas.bullet import Evidence
+from ace_agent.schemas.held import HeldLesson
+from ace_agent.schemas.replies import DeltaOperation
+from ace_agent.server.api.changes import BulletChange, Committed
+from ace_agent.server.api.shared import ById, Opened, Page, Window
+from ace_agent.server.routing import Route
+
+router = APIRouter(route_class=Route)
+
+
+class Held(BaseModel):
+    id: str
+    created_at: str
+    evidence: Evidence
+    experience: dict[str, str] | None = Field(description="What it was learned from.")
+    operations: list[DeltaOperation]
+    changes: list[BulletChange] = Field(description="What approval would do now.")
+    problem: str | None = Field(description="Why it cannot be approved.")
+
+
+class Rejected(BaseModel):
+    id: str
+
+
+@router.get("/review")
+def list_held(opened: Opened, query: Annotated[Window, Query()]) -> Page[Held]:
+    """Oldest first."""
+    lessons = opened.stored.held.oldest(query.limit + 1, skip=query.offset)
+    return query.page([_held(opened, lesson) for lesson in lessons])
+
+
+@router.post("/approve")
+def approve_lesson(opened: Opened, body: ById) -> Committed:
+    """Put a held lesson into the playbook."""
+    return Committed.of(review.approve(opened.stored, body.id))
+
+
+@router.post("/reject")
+def reject_lesson(opened: Opened, body: ById) -> Rejected:
+    """Drop a held lesson."""
+    review.reject(opened.stored, body.id)
+    return Rejected(id=body.id)
+
+
+def _held(opened: Opened, lesson: HeldLesson) -> Held:
+    preview = review.preview(opened.stored, lesson)
+    cause = opened.stored.experiences.get(lesson.experience_id)
+    source = {"question": lesson.source.question} if lesson.source else None
+    return Held(
+        id=lesson.id,
+        created_at=lesson.created_at,
+        evidence=lesson.evidence,
+        experience=cause.summary() if cause else source,
+        operations=lesson.operations,
+        changes=[] if preview.problem else list(map(BulletChange.of, preview.changes)),
+        problem=preview.problem,
+    )

@@ -1,0 +1,50 @@
+"""What the agent has answered, and what is still to be learned from it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.errors import NotFoundError, one_line
+from ace_agent.server.api.shared import Body, Opened, Page, Window
+from ace_agent.server.routing import Route
+from ace_agent.store.queue import Pending
+from ace_agent.store.runs import Outcome, Run, latest_runs
+
+router = APIRouter(route_class=Route)
+
+
+class AnswerQuery(Window):
+    outcome: Outcome | None = None
+
+
+class Retry(Body):
+    id: str | None = Field(default=None, description="An experience. Without it, all that failed.")
+
+
+class Retried(BaseModel):
+    requeued: int
+
+
+@router.get("/answers")
+def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Page[Run]:
+    """Recent runs with their steps and feedback, newest first."""
+    return query.page(latest_runs(opened.database, opened.name, query.outcome, query.rows))
+
+
+@router.get("/queue")
+def list_pending(opened: Opened, query: Annotated[Window, Query()]) -> Page[Pending]:
+    """Unlearned work of the playbook and of its agents' and users' playbooks, failures first."""
+    attempts = opened.settings.learn_attempts
+    return query.page(opened.queue.pending(attempts, query.rows.stop)[query.offset :])
+
+
+@router.post("/retry")
+def retry_work(opened: Opened, body: Retry) -> Retried:
+    """Let workers try failed work again, now."""
+    requeued = opened.queue.requeue(body.id)
+    if body.id is not None and not requeued:
+        name = one_line(body.id, 80)
+        raise NotFoundError(f"No experience {name} is waiting. A worker may have taken it.")
+    opened.service.background.wake()
+    return Retried(requeued=requeued)

@@ -1,0 +1,99 @@
+"""The pages. Each shows what a JSON route returns."""
+
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Request, Response
+
+from ace_agent.server.access import COOKIE, Token
+from ace_agent.server.api import bullets, history, overview, review, runs
+from ace_agent.server.api.shared import Opened, Window
+from ace_agent.server.page.forms import NOTICES
+from ace_agent.server.page.rendering import PageRoute, render
+
+router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
+
+
+@router.get("")
+def overview_page(request: Request, opened: Opened) -> Response:
+    newest = bullets.list_bullets(opened, bullets.BulletQuery(limit=5))
+    return _show("overview", request, opened, charts=overview.read_charts(opened), newest=newest)
+
+
+@router.get("/bullets")
+def bullets_page(
+    request: Request, opened: Opened, query: Annotated[bullets.BulletQuery, Query()]
+) -> Response:
+    page, sections = bullets.list_bullets(opened, query), overview.list_sections(opened)
+    return _show("bullets", request, opened, query=query, page=page, sections=sections)
+
+
+@router.get("/bullet")
+def bullet_page(
+    request: Request, opened: Opened, query: Annotated[bullets.WhyQuery, Query()]
+) -> Response:
+    return _show("bullet", request, opened, query=query, why=bullets.explain_bullet(opened, query))
+
+
+@router.get("/history")
+def history_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
+    return _show("history", request, opened, query=query, page=history.list_versions(opened, query))
+
+
+@router.get("/version")
+def version_page(
+    request: Request, opened: Opened, query: Annotated[history.VersionQuery, Query()]
+) -> Response:
+    commit = history.read_version(opened, query)
+    return _show("version", request, opened, query=query, commit=commit)
+
+
+@router.get("/review")
+def review_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
+    return _show("review", request, opened, query=query, page=review.list_held(opened, query))
+
+
+@router.get("/answers")
+def answers_page(
+    request: Request, opened: Opened, query: Annotated[runs.AnswerQuery, Query()]
+) -> Response:
+    return _show("answers", request, opened, query=query, page=runs.list_answers(opened, query))
+
+
+@router.get("/queue")
+def queue_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
+    return _show("queue", request, opened, query=query, page=runs.list_pending(opened, query))
+
+
+@router.get("/playbooks")
+def playbooks_page(
+    request: Request, opened: Opened, query: Annotated[overview.PlaybookQuery, Query()]
+) -> Response:
+    page = overview.list_playbooks(opened, query)
+    return _show("playbooks", request, opened, query=query, page=page)
+
+
+def _show(view: str, request: Request, opened: Opened, **values: object) -> Response:
+    asked = dict(request.query_params)
+    done, made = asked.pop("done", ""), asked.pop("made", "")
+
+    def link(to: str, /, **parameters: object) -> str:
+        """To a view, of this playbook unless another is named."""
+        parameters = {"playbook": opened.name} | parameters
+        query = urlencode({name: value for name, value in parameters.items() if value})
+        return f"/ace{'' if to == 'overview' else f'/{to}'}?{query}"
+
+    def here(**changes: object) -> str:
+        return link(view, **(asked | changes))
+
+    return render(
+        view,
+        view=view,
+        link=link,
+        here=here,
+        notice=NOTICES.get(done),
+        made=made if made.isdecimal() else None,
+        status=overview.read_status(opened),
+        is_signed_in=COOKIE in request.cookies and bool(Token.of(opened.settings)),
+        **values,
+    )

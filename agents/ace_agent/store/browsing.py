@@ -1,0 +1,90 @@
+"""Finding playbooks and bullets, a page at a time."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from ace_agent.schemas.bullet import Bullet, Evidence, Status
+from ace_agent.schemas.text import Text, storable
+from ace_agent.store.database import Database
+from ace_agent.store.head import playbook_id
+from ace_agent.store.tables import bullets, held, playbooks
+
+_MOST_WORDS = 12
+_NEWEST = bullets.c.position.desc()
+_ORDERS: dict[str, list[sa.ColumnElement[Any]]] = {
+    "newest": [_NEWEST],
+    "oldest": [bullets.c.position],
+    "helpful": [bullets.c.data["helpful"].as_float().desc(), _NEWEST],
+    "harmful": [bullets.c.data["harmful"].as_float().desc(), _NEWEST],
+}
+
+
+class BulletFilter(BaseModel):
+    q: Text = Field(default="", max_length=500, description="Words in the text, section or id.")
+    status: Status | Literal["pinned", "inactive", "any"] = "active"
+    evidence: Evidence | Literal[""] = ""
+    section: Text = ""
+    order: Literal["newest", "oldest", "helpful", "harmful"] = "newest"
+
+
+@dataclass(frozen=True)
+class PlaybookSummary:
+    name: str
+    version: int
+    bullets: int
+    held: int
+
+
+def find_bullets(
+    database: Database, playbook: str, wanted: BulletFilter, rows: slice
+) -> list[Bullet]:
+    """In the store, and not the search index, which has only active bullets and cannot page."""
+    content = bullets.c.data["content"].as_string()
+    ours = bullets.c.playbook_id == playbook_id(playbook)
+    query = sa.select(bullets.c.data).where(
+        ours,
+        _with_status(wanted.status),
+        *_holding(bullets.c.id + " " + bullets.c.section + " " + content, wanted.q),
+    )
+    if wanted.section:
+        query = query.where(bullets.c.section == wanted.section)
+    if wanted.evidence:
+        query = query.where(bullets.c.data["evidence"].as_string() == wanted.evidence)
+    query = query.order_by(*_ORDERS[wanted.order]).slice(rows.start, rows.stop)
+    with database.reading() as connection:
+        return [Bullet.model_validate(data) for data in connection.scalars(query)]
+
+
+def find_playbooks(database: Database, words: str, rows: slice) -> list[PlaybookSummary]:
+    """Those with lessons to review first, then by name."""
+    waiting = sa.select(sa.func.count()).where(held.c.playbook_id == playbooks.c.id)
+    to_review = waiting.scalar_subquery().label("held")
+    query = sa.select(playbooks.c.name, playbooks.c.version, playbooks.c.active, to_review)
+    query = query.where(*_holding(playbooks.c.name, storable(words)))
+    query = query.order_by(to_review.desc(), playbooks.c.name).slice(rows.start, rows.stop)
+    with database.reading() as connection:
+        return [PlaybookSummary(*row) for row in connection.execute(query)]
+
+
+def _with_status(status: str) -> sa.ColumnElement[bool]:
+    is_active = bullets.c.status == "active"
+    return {
+        "any": sa.true(),
+        "inactive": bullets.c.status.in_(["removed", "retired", "archived"]),
+        "pinned": is_active & bullets.c.standing.is_(None),  # see Scoring.standing
+    }.get(status, bullets.c.status == status)
+
+
+def _holding(text: sa.ColumnElement[str], words: str) -> list[sa.ColumnElement[bool]]:
+    """SQLite folds only ASCII, so other words are tried in each of their usual cases."""
+
+    def cases(word: str) -> set[str]:
+        return {word} if word.isascii() else {word, word.lower(), word.upper(), word.title()}
+
+    return [
+        sa.or_(*(text.icontains(case, autoescape=True) for case in cases(word)))
+        for word in words.split()[:_MOST_WORDS]
+    ]
