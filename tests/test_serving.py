@@ -29,6 +29,7 @@ def test_main_prints_a_loopback_url_and_serves_the_web_ui(model, tmp_path):
         serving(sys.executable, ROOT / "main.py", stdout=file, stderr=file) as client,
     ):
         assert f"http://127.0.0.1:{client.base_url.port}" in output.read_text()
+        assert f"http://127.0.0.1:{client.base_url.port}/ace\n" in output.read_text()
         assert "Model: openai/scripted" in output.read_text()
         assert "<html" in client.get("/", follow_redirects=True).text
         assert client.get("/list-apps").json() == ["ace_agent"]

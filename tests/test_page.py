@@ -1,0 +1,86 @@
+"""The playbook page, over HTTP."""
+
+import pytest
+
+from tests.support.chat import Chat
+
+VIEWS = ["", "/bullets", "/history", "/review", "/answers", "/queue", "/playbooks"]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_an_empty_store_has_every_view_under_a_strict_policy(start, view):
+    response = start().get(f"/ace{view}")
+    assert response.status_code == 200 and "empty" in response.text.partition("<main")[2]
+    policy = response.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
+
+
+@pytest.mark.parametrize("token", [None, "a-long-token-for-these-tests"])
+@pytest.mark.parametrize("origin", ["https://other.example", "http://127.0.0.1:9", "null"])
+def test_another_site_cannot_post(start, contents, token, origin):
+    client, form = start(ACE_API_TOKEN=token), {"content": "Planted."}
+    client.post("/ace/sign-in", data={"token": token})
+    assert client.post("/ace/do/add", data=form, headers={"Origin": origin}).status_code == 403
+    assert client.post("/ace/api/add", json=form, headers={"Origin": origin}).status_code == 403
+    assert contents() == []
+    client.post("/ace/do/add", data=form, headers={"Origin": "http://127.0.0.1:8000"})
+    assert contents() == ["Planted."]
+
+
+def test_another_host_name_cannot_read(start):
+    assert start().get("/ace", headers={"Host": "other.example"}).status_code == 403
+
+
+def test_a_form_goes_back_with_a_notice_and_never_to_another_site(start, contents):
+    client, form = start(), {"content": "One\r\ntwo", "back": "//other.example"}
+    added = client.post("/ace/do/add", data=form)
+    assert added.url == "http://127.0.0.1:8000/ace?done=add&made=1" and "Added." in added.text
+    assert "got a vote" in client.post("/ace/do/add", data=form).text
+    assert contents() == ["One\ntwo"]
+
+
+def test_a_refused_edit_keeps_what_was_typed(start, load):
+    load("Old.")
+    client, form = start(), {"id": "b-1", "revision": 1}
+    client.post("/ace/do/edit", data=form | {"content": "Theirs."})
+    response = client.post("/ace/do/edit", data=form | {"content": "My words."})
+    assert response.status_code == 409 and "My words.</textarea>" in response.text
+
+
+def test_mistakes_get_a_page(start):
+    client = start()
+    for response, status in (
+        (client.get("/ace/bullet?id=nothing"), 404),
+        (client.get("/ace/bullets?offset=many"), 422),
+        (client.get("/ace?playbook=<b>"), 422),
+        (client.post("/ace/do/nothing"), 404),
+        (client.post("/ace/do/rollback", data={"version": "last"}), 422),
+        (client.post("/ace/do/add", data={"content": "x" * 2_000_001}), 413),
+    ):
+        assert response.status_code == status and 'role="alert"' in response.text
+
+
+def test_with_learning_off_there_are_no_thumbs(start):
+    Chat(start()).say("Which form?")
+    page = start(ACE_LEARN="off").get("/ace/answers").text
+    assert "Which form?" in page and "Learning is off" in page and "do/feedback" not in page
+
+
+def test_a_broken_store_is_503(start, tmp_path):
+    (tmp_path / "junk.db").write_text("not a database, " * 100)
+    client = start(ACE_DATABASE_URL=f"sqlite:///{tmp_path / 'junk.db'}")
+    for path in ("/ace", "/ace/health", "/ace/api/bullets"):
+        response = client.get(path)
+        assert response.status_code == 503 and "Cannot use the store" in response.text
+
+
+def test_the_json_routes_are_documented_with_types(start):
+    paths = start().get("/openapi.json").json()["paths"]
+    ours = {path: routes for path, routes in paths.items() if path.startswith("/ace")}
+    assert {"/ace/feedback", "/ace/health", "/ace/api/rollback"} < set(ours)
+    for path, routes in ours.items():
+        (route,) = routes.values()
+        assert route["responses"]["200"]["content"]["application/json"]["schema"], path
+    assert {"playbook", "q", "offset"} < {
+        parameter["name"] for parameter in ours["/ace/api/bullets"]["get"]["parameters"]
+    }
