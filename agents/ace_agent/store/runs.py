@@ -27,24 +27,24 @@ class Run:
 
 
 _sibling = experiences.alias("sibling")
-
-
-def _of_run(column: str, *order: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
-    query = sa.select(_sibling.c[column]).where(
-        _sibling.c.invocation_id == experiences.c.invocation_id,
-        # `+ 0` keeps the planner off the indexes that start with the playbook.
-        _sibling.c.playbook_id + 0 == experiences.c.playbook_id,
-    )
-    return query.order_by(*order, _sibling.c.id).limit(1).scalar_subquery()
-
-
-# The latest verdict decides; a comment that comes after it changes nothing.
-_DECIDING = sa.case((_sibling.c.outcome.in_(["right", "wrong"]), 0), else_=1)
-_BY_VERDICT = _DECIDING, _sibling.c.created_at.desc()
-_OUTCOME = sa.func.coalesce(_of_run("outcome", *_BY_VERDICT), "unjudged")
-_IS_FIRST = experiences.c.id == _of_run("id", _sibling.c.created_at)
-_IS_DECIDING = experiences.c.id == _of_run("id", *_BY_VERDICT)
+_SAME_RUN = sa.and_(
+    _sibling.c.invocation_id == experiences.c.invocation_id,
+    # `+ 0` keeps the planner off the indexes that start with the playbook.
+    _sibling.c.playbook_id + 0 == experiences.c.playbook_id,
+)
+_IS_FIRST = ~sa.exists().where(_SAME_RUN, _sibling.c.created_at < experiences.c.created_at)
 _LATEST = experiences.c.created_at.desc()
+
+
+def _deciding(column: str) -> sa.ScalarSelect[Any]:
+    """Of the row with the run's latest verdict: a comment that comes after changes nothing."""
+    verdicts_first = sa.case((_sibling.c.outcome.in_(["right", "wrong"]), 0), else_=1)
+    query = sa.select(_sibling.c[column]).where(_SAME_RUN)
+    return query.order_by(verdicts_first, _sibling.c.created_at.desc()).limit(1).scalar_subquery()
+
+
+_OUTCOME = sa.func.coalesce(_deciding("outcome"), "unjudged")
+_IS_DECIDING = experiences.c.id == _deciding("id")
 
 
 def latest_runs(
