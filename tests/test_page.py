@@ -84,3 +84,14 @@ def test_the_json_routes_are_documented_with_types(start):
     assert {"playbook", "q", "offset"} < {
         parameter["name"] for parameter in ours["/ace/api/bullets"]["get"]["parameters"]
     }
+
+
+def test_what_was_forgotten_is_on_no_page(database, start, ace):
+    client = start()
+    Chat(client, user="leaver").say("Which secret form?", ground_truth="R-17")
+    Chat(client).say("Which team?", ground_truth="Billing")
+    assert "secret form" in client.get("/ace/history").text
+    assert ace("forget", "--user", "leaver").code == 0
+    for view in (*VIEWS, "/bullets?status=any", "/version?version=1", "/bullet?id=general-00002"):
+        response = client.get(f"/ace{view}")
+        assert response.status_code == 200 and "secret form" not in response.text, view
