@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from ace_agent.errors import SettingsError, one_line
+from ace_agent.hooks.project import project_playbook
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +143,8 @@ class Settings(BaseModel):
 def load_settings(**flags: Any) -> Settings:
     """Read the settings. A flag that is None counts as not given.
 
-    The working directory is never consulted: ACE may be run inside anyone's repository.
+    No setting comes from the working directory: ACE may be run inside anyone's repository. The
+    playbook `.` is that of the project there.
     """
     checkout = _checkout()
     from_dotenv = _load_dotenv(checkout) if checkout else {}
@@ -163,6 +165,8 @@ def load_settings(**flags: Any) -> Settings:
             # Not an error: other software uses the ACE_ prefix too.
             logger.warning("%s is not a setting. Did you mean ACE_%s?", variable, guess)
     found |= {name: (value, "a flag") for name, value in flags.items() if value is not None}
+    if found.get("playbook", [None])[0] == ".":
+        found["playbook"] = (project_playbook(Path.cwd()), found["playbook"][1])
     return _validate(found)
 
 

@@ -8,6 +8,7 @@ import typer
 from ace_agent.cli.options import JsonOption, OnlyPlaybook
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
+from ace_agent.hosts.intake import Intake
 from ace_agent.learning import forget as forgetting
 from ace_agent.playbook.markdown import count
 from ace_agent.settings import load_settings
@@ -16,7 +17,9 @@ from ace_agent.store.playbooks import StoredPlaybook
 
 
 def forget(
-    session: Annotated[str | None, typer.Option(metavar="ID", help="An ADK session.")] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="An ADK or coding session.")
+    ] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="An ADK user.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     playbook: OnlyPlaybook = None,
@@ -26,8 +29,10 @@ def forget(
     if session is None and user is None:
         raise InputError("Give --session ID or --user ID, or both for one user's session.")
     settings = load_settings(playbook=playbook)
+    stored = StoredPlaybook.of(settings)
+    Intake(settings, stored.database).take_spool()  # or it would be learned afterwards
     erased = forgetting.forget(
-        StoredPlaybook.of(settings),
+        stored,
         settings,
         session_id=session,
         user_id=user,

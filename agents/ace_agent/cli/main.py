@@ -16,6 +16,7 @@ from ace_agent.cli.config import config
 from ace_agent.cli.deploy import deploy
 from ace_agent.cli.doctor import doctor
 from ace_agent.cli.forget import forget
+from ace_agent.cli.learn import learn
 from ace_agent.cli.retry import retry
 from ace_agent.cli.serve import serve
 from ace_agent.cli.terminal import note
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, ask, worker, queue, retry, forget, config, doctor, deploy):
+for command in (serve, ask, learn, worker, queue, retry, forget, config, doctor, deploy):
     app.command()(command)
 app.command()(training.train)
 app.command("eval")(training.evaluate)

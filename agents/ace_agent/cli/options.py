@@ -7,7 +7,9 @@ import typer
 PlaybookOption = Annotated[
     str | None,
     typer.Option(
-        "--playbook", metavar="NAME", help="The playbook to use, instead of ACE_PLAYBOOK."
+        "--playbook",
+        metavar="NAME",
+        help="The playbook to use, instead of ACE_PLAYBOOK; . is this project's.",
     ),
 ]
 OnlyPlaybook = Annotated[

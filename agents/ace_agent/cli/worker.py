@@ -34,6 +34,10 @@ def worker(
     require_learning(settings)
     from google.adk.telemetry.setup import maybe_set_otel_providers
 
+    from ace_agent.hooks.profile import Profile
+    from ace_agent.hosts.intake import Intake
+    from ace_agent.hosts.mirror import Mirror
+    from ace_agent.hosts.model import has_chosen_model
     from ace_agent.learning.learners import Learners
     from ace_agent.learning.report import describe_held
     from ace_agent.learning.worker import Worker
@@ -45,7 +49,14 @@ def worker(
     for line in describe_models(settings):
         note(line)
     note(f"{count(waiting, 'experience')} waiting in {learners.database}.")
-    working = Worker(learners, queue, listener=_report)
+    intake, mirror = Intake(settings, learners.database), Mirror(settings, learners.database)
+
+    def serve_the_hooks() -> None:
+        intake.take_spool()
+        mirror.refresh()
+
+    taken = queue if has_chosen_model(settings, Profile()) else queue.without_sessions()
+    working = Worker(learners, taken, listener=_report, chores=serve_the_hooks)
     if not drain:
         asyncio.run(_run_until_stopped(working))
         return

@@ -53,7 +53,8 @@ class Background:
     def of(learners: Learners, queue: Queue, head_start: float = 0) -> "Background":
         settings = learners.settings
         is_wanted = settings.in_process_worker and settings.learn != "off"
-        return Background(Worker(learners, queue, head_start=head_start) if is_wanted else None)
+        worker = Worker(learners, queue.without_sessions(), head_start=head_start)
+        return Background(worker if is_wanted else None)
 
     def wake(self) -> None:
         """There may be work. Starts the worker if it is not running."""

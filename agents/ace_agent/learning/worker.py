@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,12 +22,16 @@ logger = logging.getLogger(__name__)
 
 Listener = Callable[[Work, Outcome], None]
 _POLL_SECONDS = 1
+_CHORE_SECONDS = 2
 _EXPIRY_SECONDS = 3_600
 _AT_ONCE = 4
 
 
 class Worker:
-    """Any number may share a queue. `head_start` is how early this one takes what is due."""
+    """Any number may share a queue. `head_start` is how early this one takes what is due.
+
+    `chores` is called in a thread every few seconds, before a look at the queue.
+    """
 
     def __init__(
         self,
@@ -35,7 +40,10 @@ class Worker:
         *,
         head_start: float = 0,
         listener: Listener = lambda work, outcome: None,
+        chores: Callable[[], None] = lambda: None,
     ) -> None:
+        self._chores, self._tidied_at = chores, -float("inf")
+        self._tidying = threading.Lock()
         self._learners, self._queue, self._listener = learners, queue, listener
         self._settings, self._head_start = learners.settings, head_start
         self._spool = Spool(learners.database, learners.settings.home)
@@ -130,7 +138,8 @@ class Worker:
         self, *, due_by: float | None = None, skip: list[tuple[str, str]] | None = None
     ) -> Work | None:
         def claim() -> Work | None:
-            self._tidy()
+            with self._tidying:
+                self._tidy()
             return self._queue.claim(
                 self._settings.lease_seconds,
                 skip=list(skip or []),
@@ -149,6 +158,9 @@ class Worker:
 
     def _tidy(self) -> None:
         self._spool.flush()
+        if time.monotonic() - self._tidied_at > _CHORE_SECONDS:
+            self._chores()
+            self._tidied_at = time.monotonic()
         days = self._settings.retention_days
         if days and time.monotonic() - self._expired_at > _EXPIRY_SECONDS:
             oldest = datetime.now(UTC) - timedelta(days=days)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from google.adk.events import Event
 
+from ace_agent.playbook.echoes import Echoes
 from ace_agent.playbook.redact import redact_and_clip
-from ace_agent.plugin.injection import Echoes
 from ace_agent.plugin.steps import Step, as_text, steps_of, text_of
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, serving

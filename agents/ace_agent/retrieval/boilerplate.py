@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from ace_agent.retrieval.terms import UNSPACED
+from ace_agent.hooks.terms import UNSPACED
 from ace_agent.schemas.text import clip
 
 _LONG = 400  # characters

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from ace_agent.hooks.keywords import KeywordQuery
+from ace_agent.hooks.shelf import MERIT
 from ace_agent.retrieval.index_writer import IndexWriter
-from ace_agent.retrieval.keywords import KeywordQuery
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.head import Head
 from ace_agent.store.playbooks import StoredPlaybook
 
-FORMAT = 2
-_SCHEMA = """
+FORMAT = 3
+_SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS state AS
     SELECT 0 AS version, '' AS stamp, 0 AS bullets, 0 AS tokens, 0 AS length;
@@ -30,6 +31,7 @@ CREATE TABLE IF NOT EXISTS entries (
     pinned INTEGER, tokens INTEGER, terms TEXT, data TEXT
 );
 CREATE INDEX IF NOT EXISTS pinned ON entries (position) WHERE pinned;
+CREATE INDEX IF NOT EXISTS merit ON entries ({MERIT}, position);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(terms, content='', tokenize=ascii);
 CREATE TABLE IF NOT EXISTS terms (term TEXT PRIMARY KEY, bullets INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS journal (turn INTEGER PRIMARY KEY AUTOINCREMENT, position UNIQUE);

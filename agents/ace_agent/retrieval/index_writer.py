@@ -4,8 +4,8 @@ import sqlite3
 from collections import Counter
 from datetime import datetime
 
+from ace_agent.hooks.terms import terms
 from ace_agent.playbook.budget import bullet_tokens
-from ace_agent.retrieval.terms import terms
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.head import Head
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ace_agent.errors import ModelError, StoreError, one_line
+from ace_agent.hooks.places import index_link, write_atomically
 from ace_agent.models.embeddings import Embedder
 from ace_agent.playbook.budget import fit
 from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
@@ -48,6 +49,9 @@ class Retriever:
         self._index: Index | None = None
         self._vectors: Vectors | None = None
         self._lock = threading.Lock()
+        self._home = None if folder else settings.home  # a private copy is not for the hooks
+        if self._home:
+            stored.after_commit = self._follow_commit
 
     def select(self, question: str, tokens: int) -> list[Bullet]:
         """The whole playbook in creation order if it fits, or else pinned and relevant bullets."""
@@ -55,7 +59,7 @@ class Retriever:
         def choose(index: Index) -> list[Bullet]:
             if index.total_tokens() <= tokens:
                 return list(index.bullets(index.positions()).values())
-            matches = self._for_question(index, question, _MOST_RELEVANT)
+            matches = self._for_question(index, question, _worth_ranking(tokens))
             best = max((match.relevance for match in matches), default=0)
             matches = matches[:_MOST_WEAK] if best < _WEAK else matches
             return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
@@ -168,10 +172,10 @@ class Retriever:
         path = self._folder / f"{head.uid}.{head.erasures}.v{FORMAT}.db"
 
         def attempt() -> list[T]:
-            is_new = self._index is None or self._index.path != path
-            index = self._open(path)
+            earlier, index = self._index, self._open(path)
             index.catch_up(self._stored, head)
-            if is_new:
+            if index is not earlier:
+                self._publish(path)
                 self._drop_erased(head)
             return read(index) if head.active else []
 
@@ -185,6 +189,17 @@ class Retriever:
                 return attempt()
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
+
+    def _follow_commit(self) -> None:
+        try:
+            self.refresh()
+        except StoreError as error:
+            logger.warning("The change is stored, but hooks cannot serve it yet. %s", error)
+
+    def _publish(self, path: Path) -> None:
+        """Hooks cannot ask the store which file a playbook's index is."""
+        if self._home:
+            write_atomically(index_link(self._home, self._stored.name), path.name)
 
     def _outdated(self, head: Head) -> list[Path]:
         files = {path: path.name.split(".")[1] for path in self._folder.glob(f"{head.uid}.*")}
@@ -201,7 +216,7 @@ class Retriever:
 
     def _open(self, path: Path) -> Index:
         with self._lock:
-            if self._index is None or self._index.path != path:
+            if self._index is None or self._index.path != path or not path.exists():
                 if self._vectors:
                     self._vectors.stop()
                 index = Index(path)
@@ -216,6 +231,11 @@ class Retriever:
             for path in paths:
                 for suffix in ("", "-wal", "-shm"):
                     Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _worth_ranking(tokens: int) -> int:
+    """About as many bullets as could fit."""
+    return min(_MOST_RELEVANT, max(_CANDIDATES, tokens // 40))
 
 
 def _with_pinned(index: Index, matches: list[Match], least: float, tokens: int) -> list[Bullet]:

@@ -9,13 +9,15 @@ from pydantic import BaseModel, ConfigDict
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import Text, says
 
+SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
+
 
 class Feedback(BaseModel):
     """An outside judgement of an answer."""
 
     model_config = ConfigDict(frozen=True)
 
-    source: Literal["user", "label"] = "user"
+    source: Literal["user", "label", "session"] = "user"
     correct_answer: Text | None = None
     score: float | None = None  # 0 is bad, 1 is good
     comment: Text | None = None
@@ -43,6 +45,11 @@ class Experience(BaseModel):
     agent: Text | None = None  # the user's own agent, if the Generator did not answer
     can_rerun: bool = False  # that agent, without side effects
     needs_review: bool = False  # whatever the settings of the process that learns from it
+    only_tags: bool = False  # another playbook gets the lessons
+
+    @property
+    def is_session(self) -> bool:
+        return self.id.startswith(SESSION_PREFIX)
 
     @property
     def run_id(self) -> str:

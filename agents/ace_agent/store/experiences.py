@@ -1,6 +1,7 @@
 """One playbook's experiences. `queue` hands out those that are still to be learned."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,9 +13,9 @@ from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import storable
 from ace_agent.store.database import Database, insert_once
-from ace_agent.store.head import Head, ensure_head, playbook_id
+from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
 from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work
-from ace_agent.store.tables import experiences, held, playbooks
+from ace_agent.store.tables import experiences, held, playbooks, seen
 
 KEPT = experiences.c.stage != "expired"
 
@@ -52,6 +53,24 @@ class Experiences:
         wait = HEAD_START_SECONDS if experience.can_rerun and experience.correct_answer else 0
         stage = "recorded" if to_learn else "done"
         return self._add(redact_experience(experience), stage=stage, due_at=time.time() + wait)
+
+    def unseen(self, keys: Collection[str]) -> set[str]:
+        """Those of a transcript's entries that no experience was made from."""
+        ours = seen.c.playbook_id == playbook_id(self._playbook)
+        with self._database.reading() as connection:
+            found = connection.scalars(sa.select(seen.c.key).where(ours, seen.c.key.in_(keys)))
+            return set(keys) - set(found)
+
+    def enqueue_piece(self, experience: Experience, keys: Collection[str]) -> None:
+        """Raises `AlreadyLearned`, and stores nothing, if one of its entries has been seen."""
+        experience = redact_experience(experience)
+        with self._database.writing() as connection:
+            head = lock_head(connection, self._playbook)
+            known = sa.select(seen.c.key).where(seen.c.playbook_id == head.id, seen.c.key.in_(keys))
+            if connection.execute(known).first():
+                raise AlreadyLearned(experience.id)
+            connection.execute(seen.insert(), [{"playbook_id": head.id, "key": k} for k in keys])
+            insert_once(connection, experiences, _row(head, experience))
 
     def get(self, experience_id: str) -> Experience | None:
         named = experiences.c.id == storable(experience_id)

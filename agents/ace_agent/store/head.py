@@ -1,6 +1,7 @@
 """A playbook's own row: its latest state in a few numbers."""
 
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,9 +42,10 @@ def read_head(connection: sa.Connection, name: str) -> Head:
     return _head(row) if row else Head(name)
 
 
-def all_heads(database: Database) -> list[Head]:
+def all_heads(database: Database, among: Collection[str] | None = None) -> list[Head]:
+    query = _HEADS if among is None else _HEADS.where(playbooks.c.name.in_(among))
     with database.reading() as connection:
-        rows = connection.execute(_HEADS.where(playbooks.c.version > 0).order_by(playbooks.c.name))
+        rows = connection.execute(query.where(playbooks.c.version > 0).order_by(playbooks.c.name))
         return [_head(row) for row in rows.mappings()]
 
 

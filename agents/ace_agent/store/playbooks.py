@@ -1,6 +1,6 @@
 """One named playbook in the database."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -54,6 +54,7 @@ class StoredPlaybook:
         self.queue = Queue(database, name)
         self.held = HeldLessons(database, name)
         self.history = History(database, name)
+        self.after_commit: Callable[[], None] = lambda: None
 
     @staticmethod
     def of(settings: Settings) -> "StoredPlaybook":
@@ -195,6 +196,8 @@ class StoredPlaybook:
                 experience_id=progress.experience_id if progress else key,
                 stage=progress.stage if progress else None,
             )
+        if draft.commit.changes:
+            self.after_commit()
 
     def _archive_excess(
         self, connection: sa.Connection, head: Head, before: dict[str, Bullet], edited: Playbook

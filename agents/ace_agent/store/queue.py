@@ -1,5 +1,6 @@
 """The experiences that are still to be learned, each handed to one process under a lease."""
 
+import copy
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, Literal, get_args
 import sqlalchemy as sa
 
 from ace_agent.playbook.redact import redact
-from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.experience import SESSION_PREFIX, Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import storable
 from ace_agent.store.database import Database
@@ -63,6 +64,19 @@ class Queue:
                 name == playbook, *(sa.func.substr(name, 1, len(s)) == s for s in starts)
             )
             self._ours &= sa.exists().where(playbooks.c.id == experiences.c.playbook_id, named)
+
+    def of_sessions(self, host: str) -> "Queue":
+        """Only what came from one coding agent's transcripts."""
+        return self._narrowed(experiences.c.id.startswith(f"{SESSION_PREFIX}{host}/"))
+
+    def without_sessions(self) -> "Queue":
+        """Transcripts go only to a model that the user chose for them."""
+        return self._narrowed(~experiences.c.id.startswith(SESSION_PREFIX))
+
+    def _narrowed(self, which: sa.ColumnElement[bool]) -> "Queue":
+        narrowed = copy.copy(self)
+        narrowed._ours &= which
+        return narrowed
 
     def claim(
         self,

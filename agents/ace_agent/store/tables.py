@@ -18,7 +18,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-SCHEMA_REVISION = "0002"
+SCHEMA_REVISION = "0003"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -128,4 +128,11 @@ spending = Table(
     Column("day", Text, primary_key=True),  # UTC
     Column("calls", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
+)
+
+seen = Table(
+    "ace_seen_entries",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("key", Text, primary_key=True),  # a digest of a transcript's entry
 )

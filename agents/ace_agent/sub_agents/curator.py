@@ -31,7 +31,9 @@ class Curator(RoleAgent):
         brief = Brief(
             bullets, {**self.quote(experience), "reflection": reflection, "failed": failed}
         )
-        if self.choice.is_embedded:
+        if experience.only_tags or (experience.is_session and not _has_finding(reflection)):
+            brief.reply = DeltaBatch(operations=[])
+        elif self.choice.is_embedded:
             small.fit_curation(brief, experience, reflection)
         return brief
 
@@ -41,7 +43,7 @@ class Curator(RoleAgent):
         for operation in reply.operations:
             operation.content = operation.content and redact(operation.content, known=known)
             operation.section = redact(operation.section)
-        if turn.experience and turn.experience.agent and not turn.experience.feedback:
+        if turn.experience and turn.experience.agent and turn.experience.was_right is None:
             # A repeat would count as a vote, and a bullet must not vouch for itself.
             own = {text_key(b.content) for b in brief.bullets if b.id in turn.experience.served}
             reply.operations = [
@@ -66,6 +68,11 @@ class Curator(RoleAgent):
         ]
         others = [bullet for bullet in related if bullet.id not in must_see]
         return [*playbook.get(must_see), *fit(others, tokens)]
+
+
+def _has_finding(reflection: Reflection) -> bool:
+    is_blaming = any(tag.tag == "harmful" for tag in reflection.bullet_tags)
+    return is_blaming or bool(reflection.key_insight.strip())
 
 
 class GroupCurator(Curator):

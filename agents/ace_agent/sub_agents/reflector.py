@@ -38,7 +38,7 @@ class Reflector(RoleAgent):
             "rating": "" if not is_rated else "good" if experience.was_right else "bad",
             "failed": [(clip(lesson, limit), problem) for lesson, problem in turn.failed[-3:]],
         }
-        brief = Brief(bullets, values)
+        brief = Brief(bullets, values, template="session" if experience.is_session else None)
         if self.choice.is_embedded:
             small.fit_reflection(brief, experience)
         return brief
@@ -62,6 +62,9 @@ class Reflector(RoleAgent):
 
     def _bullets(self, experience: Experience) -> list[Bullet]:
         """Those cited, then the most relevant of the others that were served."""
+        if experience.is_session:  # served in order of relevance, and none is ever cited
+            served = filter(experience.was_served, self.resources.playbook.get(experience.served))
+            return fit(served, self.choice.capacity.context_tokens)
         uncited = [i for i in experience.served if i not in experience.cited]
         retriever = self.resources.retriever
         # Beyond the budget they were served by relevance already.

@@ -8,6 +8,7 @@ from ace_agent.errors import InputError
 from ace_agent.learning.learner import Learner
 from ace_agent.playbook.examples import is_example
 from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.sub_agents.resources import Resources
 from ace_agent.training.estimate import describe_plan
 from ace_agent.training.fork import fill_fork, open_fork, promote
 from ace_agent.training.own_agent import OwnAgent, settings_and_host
@@ -46,7 +47,7 @@ def train(
     if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):
         raise InputError("Train for one epoch or more; online, for one, and one case at a time.")
     settings, host = settings_and_host(agent, playbook, replay)
-    target = StoredPlaybook.of(settings)
+    target = Resources(settings).playbook
     setup = Setup.of(
         settings,
         target.head().task,

@@ -57,7 +57,6 @@ class Opened:
             pinned = sum(map(bullet_tokens, self.retriever.pinned()))
             if pinned > budget:
                 note(f"Pinned bullets take {pinned:,} tokens, and only {budget:,} are served.")
-        self.retriever.refresh()
 
 
 def changes_json(changes: Iterable[Change]) -> list[dict[str, Any]]:

@@ -70,14 +70,15 @@ class OpenPlaybook:
             PlaybookName | None, Query(description="The default is ACE_PLAYBOOK.")
         ] = None,
     ) -> None:
-        self.service = service
-        self.settings = service.learners.settings
-        self.database = service.learners.database
+        self.service, learners = service, service.learners
+        self.settings = learners.settings
+        self.database = learners.database
         self.name = playbook or self.settings.playbook
         # Not through `learners.of`: browsing would push busy playbooks out of its cache.
         self.stored: StoredPlaybook = StoredPlaybook(
-            self.database, self.name, service.learners.main.resources.playbook.scoring
+            self.database, self.name, learners.main.resources.playbook.scoring
         )
+        self.stored.after_commit = lambda: learners.of(self.name).resources.playbook.after_commit()
         self.queue = Queue(self.database, self.name, offshoots=True)
 
     def bullet(self, bullet_id: str) -> Bullet:

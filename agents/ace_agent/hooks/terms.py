@@ -1,4 +1,4 @@
-"""Splitting text into search terms. Standard library only."""
+"""Splitting text into search terms."""
 
 import re
 import unicodedata

@@ -1,10 +1,10 @@
-"""BM25 over the index, at a cost that does not grow with it. Standard library only."""
+"""BM25 over the index, at a cost that does not grow with it."""
 
 import json
 import math
 import sqlite3
 
-from ace_agent.retrieval.terms import terms
+from ace_agent.hooks.terms import terms
 
 _MAX_TERMS = 300
 # FTS5 scores every bullet that holds any term, so it is given only the rarest terms.

@@ -1,0 +1,107 @@
+"""`ace learn`."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.errors import AceError, InputError
+from ace_agent.hooks.profile import read_profile
+from ace_agent.hooks.project import playbook_for
+from ace_agent.hosts.intake import Intake, Taken
+from ace_agent.hosts.model import with_hosts_model
+from ace_agent.hosts.transcripts import SUFFIXES, Transcript
+from ace_agent.learning.feedback import require_learning
+from ace_agent.models.choice import describe_models
+from ace_agent.playbook import render
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.markdown import count
+from ace_agent.settings import Settings, load_settings
+from ace_agent.store.database import Database
+from ace_agent.store.queue import Queue
+
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Transcripts, or folders of them.")
+]
+
+
+def learn(
+    files: Files,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the pieces.")] = False,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn from transcripts of Claude Code or Codex, each into its project's playbook."""
+    settings = load_settings(playbook=playbook)
+    require_learning(settings)
+    intake, reports = Intake(settings, Database(settings)), []
+    problems: list[str] = []
+    for transcript in _transcripts(files, problems):
+        name = settings.playbook if playbook else playbook_for(Path(transcript.cwd or "."))
+        session = transcript.session_id or transcript.path.stem
+        taken = intake.take(transcript, name, session, dry_run=dry_run)
+        reports.append({"file": str(transcript.path), "host": transcript.host, "playbook": name})
+        reports[-1] |= vars(taken)
+        (note if as_json else say)(f"{transcript.path}: {_describe(taken)}, for {name}.")
+    failed = 0
+    for host, name in [] if dry_run else dict.fromkeys((r["host"], r["playbook"]) for r in reports):
+        changes, failures = _drain(settings, host, name)
+        failed += failures
+        if changes and not as_json:
+            say(render.diff(changes))
+    if as_json:
+        say_json(reports)
+    if failed:
+        problems.append(f"{count(failed, 'piece')} failed, and can be retried: see `ace queue`.")
+    for problem in problems[:-1]:
+        note(problem)
+    if problems:
+        raise AceError(problems[-1])
+
+
+def _transcripts(paths: list[Path], problems: list[str]) -> Iterator[Transcript]:
+    """One bad file does not stop the rest. A folder may hold other files too."""
+    for path in paths:
+        inside = [p for p in path.rglob("*") if p.name.endswith(SUFFIXES) and p.is_file()]
+        if path.is_dir() and not inside:
+            problems.append(f"{path} holds no transcript.")
+        for file in sorted(inside, key=lambda p: p.stat().st_mtime) if path.is_dir() else [path]:
+            try:
+                yield Transcript(file)
+            except InputError as error:
+                (note if path.is_dir() else problems.append)(str(error))
+
+
+def _describe(taken: Taken) -> str:
+    if taken.pieces:
+        return f"{count(taken.pieces, 'piece')} to learn from"
+    return "learned already" if taken.known_entries else "nothing worth learning from"
+
+
+def _drain(settings: Settings, host: str, playbook: str) -> tuple[list[Change], int]:
+    settings = with_hosts_model(settings, read_profile(settings.home, host))
+    queue = Queue(Database(settings), playbook).of_sessions(host)
+    if not (total := sum(queue.counts(settings.learn_attempts).values())):
+        return [], 0
+    from ace_agent.learning.commits import Outcome
+    from ace_agent.learning.learners import Learners
+    from ace_agent.learning.worker import Worker
+
+    for line in describe_models(settings):
+        note(line)
+    logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # said below
+    outcomes: list[Outcome] = []
+
+    def report(_: object, outcome: Outcome) -> None:
+        outcomes.append(outcome)
+        result = "held for review" if outcome.held else count(len(outcome.changes), "change")
+        note(f"Piece {len(outcomes):,} of {total:,}: {outcome.failure or result}")
+
+    learners = Learners(settings.model_copy(update={"worker_concurrency": 1}))
+    asyncio.run(Worker(learners, queue, listener=report).drain())
+    return [change for outcome in outcomes for change in outcome.changes], queue.count_waiting()

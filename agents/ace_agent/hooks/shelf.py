@@ -1,0 +1,69 @@
+"""Reading a playbook's local index, which `ace_agent.retrieval` writes."""
+
+import json
+import math
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+from ace_agent.hooks.journal import Served
+from ace_agent.hooks.places import index_link
+
+# Of the index's `merit` order. The hooks read no settings, so these are the default scores.
+MERIT = "helpful - 3 * harmful"
+_MOST_PINNED = 500
+_CANDIDATES = 60
+_NEAR_BEST = 0.35  # of the best match's relevance
+
+
+class Lesson(NamedTuple):
+    key: Served
+    content: str
+    weight: float  # merit or relevance
+
+
+class Shelf:
+    """Raises `FileNotFoundError` for a playbook that has no index."""
+
+    def __init__(self, home: Path, playbook: str) -> None:
+        self._playbook = playbook
+        path = home / "index" / index_link(home, playbook).read_text(encoding="utf-8")
+        self._db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=1)
+        self._db.execute("BEGIN")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def pinned(self) -> list[Lesson]:
+        query = "SELECT data, 0 FROM entries WHERE pinned ORDER BY position LIMIT ?"
+        return [self._lesson(*row) for row in self._db.execute(query, (_MOST_PINNED,))]
+
+    def best(self, limit: int) -> list[Lesson]:
+        """Of equals, the newest."""
+        query = (
+            f"SELECT data, {MERIT} FROM entries WHERE {MERIT} >= 0 AND NOT pinned"
+            f" ORDER BY {MERIT} DESC, position DESC LIMIT ?"
+        )
+        return [self._lesson(*row) for row in self._db.execute(query, (limit,))]
+
+    def relevant(self, text: str) -> list[Lesson]:
+        from ace_agent.hooks.keywords import KeywordQuery  # its patterns take time to compile
+
+        query = KeywordQuery(self._db, text)
+        rows = self._db.execute(
+            f"SELECT data, terms, {MERIT} FROM entries"
+            " WHERE position IN (SELECT value FROM json_each(?))",
+            (json.dumps(query.candidates(_CANDIDATES)),),
+        )
+        scored = [(data, query.score(terms), merit) for data, terms, merit in rows]
+        least = _NEAR_BEST * max((score for _, score, _ in scored), default=0)
+        return [
+            self._lesson(data, score * (1 + math.tanh(merit / 8) / 4))
+            for data, score, merit in scored
+            if score >= least
+        ]
+
+    def _lesson(self, data: str, weight: float) -> Lesson:
+        bullet = json.loads(data)
+        key = Served(self._playbook, bullet["id"], bullet["revision"])
+        return Lesson(key, bullet["content"], weight)

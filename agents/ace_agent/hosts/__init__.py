@@ -1,0 +1,1 @@
+"""Claude Code and Codex: their transcripts, and installing the hooks."""
