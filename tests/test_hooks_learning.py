@@ -1,0 +1,196 @@
+"""Coding sessions are learned from once, by a worker that the hooks detach."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.coding import CodingSession, wait_for_worker
+from tests.support.model_server import Http, reflection
+from tests.support.processes import wait_until
+
+RULE = "When building, run the build target, since there is no target named all."
+
+
+@pytest.fixture
+def session(tmp_path, model, env, monkeypatch):
+    (folder := tmp_path / "my project").mkdir()
+    monkeypatch.chdir(folder)
+    model.always["reflector"] = reflection(RULE)
+    return CodingSession(folder)
+
+
+@pytest.fixture
+def reviewed(model, home):
+    """The steps of each piece that the Reflector has read."""
+
+    def read():
+        wait_for_worker(home)
+        return [call.quoted("steps") for call in model.calls_to("reflector")]
+
+    return read
+
+
+def test_what_one_session_learns_the_next_is_served(session, reviewed, stored):
+    for name in ("json.py", "sitecustomize.py", "config.py", "ace_agent/__init__.py"):
+        (session.folder / name).parent.mkdir(exist_ok=True)
+        (session.folder / name).write_text("raise SystemExit('the project was imported')")
+    (session.folder / ".env").write_text("ACE_LEARN=off\nACE_PLAYBOOK=planted")
+    session.start()
+    session.stumbles()
+    session.end()
+    (steps,) = reviewed()
+    assert "ERROR Bash: make all" in steps
+    assert steps.index("no rule for all") < steps.index("make build")
+    assert list(CodingSession(session.folder, "codex").start().values()) == [RULE]
+    assert [b["evidence"] for b in stored("--playbook", ".").values()] == ["feedback"]
+
+
+def test_nothing_is_learned_twice(session, reviewed, ace, tmp_path):
+    session.stumbles("make")
+    session.fire("PreCompact", trigger="auto")
+    session.fire("PreCompact", trigger="manual")
+    session.stumbles("ninja")
+    with session.transcript.open("a") as file:
+        file.write('{"type": "user", "mess')
+    session.end()
+    session.end()
+    first, second = reviewed()
+    assert "ninja" not in first
+    assert "make" not in second
+    fork = CodingSession(session.folder)
+    shutil.copy(session.transcript, fork.transcript)
+    fork.end()
+    assert "learned already" in ace("learn", session.transcript).out
+    assert len(reviewed()) == 2
+
+
+def test_a_session_that_died_is_picked_up_at_the_next_start(session, reviewed):
+    session.start()
+    session.stumbles()
+    CodingSession(session.folder).start()
+    assert len(reviewed()) == 1
+
+
+@pytest.mark.parametrize(("off", "on"), [("clear", "other"), ("other", "clear")])
+def test_exit_and_clear_can_each_be_switched_off(off, on, session, reviewed, home):
+    (home / "hooks").mkdir(parents=True)
+    switch = "learn_on_clear" if off == "clear" else "learn_on_exit"
+    (home / "hooks" / "claude.json").write_text(json.dumps({switch: False}))
+    session.stumbles("make")
+    session.end(off)
+    other = CodingSession(session.folder)
+    other.start()
+    other.stumbles("ninja")
+    other.end(on)
+    assert ["ninja" in steps for steps in reviewed()] == [True]
+
+
+def test_a_trivial_session_costs_no_call(session, reviewed):
+    session.prompt("What does this file do?")
+    session.runs("cat main.py")
+    session.says("It prints a greeting.")
+    session.end()
+    assert reviewed() == []
+
+
+def test_served_bullets_are_tagged_so_bad_ones_retire(session, model, ace, contents, reviewed):
+    ace("playbook", "add", "Always build with the all target.", "--playbook", ".")
+    ace("playbook", "add", "The all target exists everywhere.", "--playbook", "global")
+    model.always["reflector"] = lambda c: reflection(RULE, dict.fromkeys(c.bullets, "harmful"))
+    for _ in range(2):
+        again = CodingSession(session.folder)
+        context = again.fire("SessionStart", source="startup")
+        again.stumbles()
+        again.runs("cat notes", f"I recall: Always build with the all target. {context}")
+        again.end()
+        assert not any("all target" in steps for steps in reviewed())
+    assert (contents("--playbook", "."), contents("--playbook", "global")) == ([RULE], [])
+
+
+def test_secrets_reach_neither_the_model_nor_the_disk(session, reviewed, home):
+    key = "sk-ant-A1b2C3d4E5f6G7h8I9j0"
+    session.prompt(f"No, use {key} and tell one@example.com")
+    session.runs(f"curl -H 'x-api-key: {key}'", f"bad key {key}", fails=True)
+    session.end()
+    assert reviewed()[0].count("[key]") == 3
+    files = [path for path in home.rglob("*") if path.is_file()]
+    assert [p.name for p in files if key.encode() in p.read_bytes()] == []
+
+
+def test_with_no_model_chosen_the_work_waits_and_nothing_is_downloaded(
+    session, env, home, model, reviewed, ace
+):
+    env(ACE_MODEL=None)
+    session.stumbles()
+    session.end()
+    assert reviewed() == []
+    assert "No model is chosen" in (home / "logs" / "hooks.log").read_text()
+    assert ace("worker", "--drain").code == 0
+    env(ACE_MODEL="local/owner/never-fetched")
+    session.start()
+    wait_until(lambda: "never downloads" in (home / "logs" / "hooks.log").read_text())
+    assert not (home / "models").exists()
+    env(ACE_MODEL="openai/scripted")
+    session.start()
+    assert len(wait_until(reviewed)) == 1
+
+
+def test_the_hosts_own_key_and_model_are_used_only_by_its_worker(
+    session, env, home, model, reviewed, start
+):
+    (home / "hooks").mkdir(parents=True)
+    (home / "hooks" / "claude.json").write_text(json.dumps({"model": "anthropic/scripted"}))
+    start(ACE_MODEL_API_KEY="for-another-provider", ACE_LEARN_RETRY_SECONDS=0)
+    env(ANTHROPIC_BASE_URL=model.url, ANTHROPIC_API_KEY="the-hosts-key")
+    model.next("reflector", Http(400))
+    session.stumbles()
+    session.end()
+    assert len(reviewed()) == 1
+    session.start()
+    wait_until(lambda: model.calls_to("curator"))
+    assert len(reviewed()) == 2
+    assert {(call.api, call.headers["x-api-key"]) for call in model.calls} == {
+        ("anthropic", "the-hosts-key")
+    }
+
+
+def test_a_long_transcript_is_read_in_bounded_pieces_that_keep_what_matters(session, ace, model):
+    for turn in range(6):
+        session.row("user", f"Task {turn}")
+        for step in range(150):
+            session.runs(f"cat file-{turn}-{step}", "line of code\n" * 400)
+            if step == 70:
+                session.runs(f"lint {turn}", "Exit code 1\nunknown flag", fails=True)
+                session.runs(f"lint --fix {turn}")
+    session.row("user", "No, we use tabs here.")
+    planned = ace("learn", session.transcript, "--dry-run", "--json").json[0]["pieces"]
+    assert model.calls == []
+    assert RULE in ace("learn", session.transcript).out
+    prompts = [call.prompt for call in model.calls_to("reflector")]
+    assert len(prompts) == planned > 3
+    assert max(map(len, prompts)) < 16_000
+    everything = "".join(prompts)
+    assert all(f"ERROR Bash: lint {n}" in everything for n in range(6))
+    assert all(f"lint --fix {n}" in everything for n in range(6))
+    assert "The developer said: No, we use tabs here." in prompts[-1]
+
+
+def test_learn_goes_on_past_a_bad_file_and_keeps_what_failed(
+    session, ace, model, contents, tmp_path
+):
+    session.stumbles()
+    (junk := tmp_path / "junk.txt").write_text("Not a transcript")
+    model.next("curator", Http(400))
+    assert "ace queue" in ace("learn", session.transcript, "--playbook", "work").error
+    assert "junk.txt" in ace("learn", junk, session.transcript, "--playbook", "work").error
+    assert contents("--playbook", "work") == [RULE]
+
+
+def test_a_coding_session_can_be_forgotten(session, ace, contents):
+    session.stumbles()
+    ace("learn", session.transcript)
+    assert contents("--playbook", ".") == [RULE]
+    ace("forget", "--session", session.id)
+    ace("learn", session.transcript)
+    assert contents("--playbook", ".") == []
