@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from google.genai import types
 
 import ace_agent
 from tests.support.chat import Chat
@@ -31,7 +32,7 @@ def test_a_replay_runs_on_the_agents_own_event_loop(host, env, stored):
 
     async def serve():
         await shop.plugin.feedback(await shop.ask("Which form?"), correct_answer="R-17")
-        await asyncio.to_thread(wait_until, lambda: len(loops) == 2)
+        await asyncio.to_thread(wait_until, lambda: len(loops) == 3)
         await shop.plugin.drain()
 
     asyncio.run(serve())
@@ -40,7 +41,7 @@ def test_a_replay_runs_on_the_agents_own_event_loop(host, env, stored):
 
 
 @pytest.mark.parametrize(
-    ("replay", "runs", "evidence"), [(None, 1, "feedback"), (True, 2, "verified")]
+    ("replay", "runs", "evidence"), [(None, 1, "feedback"), (True, 3, "verified")]
 )
 def test_tools_are_rerun_only_if_asked(replay, runs, evidence, host, stored, model):
     sent = []
@@ -143,3 +144,64 @@ def test_useless_feedback_is_refused():
     for judgement in ({}, {"comment": " "}, {"score": 5}, {"score": float("nan")}, {"score": "1"}):
         with pytest.raises(ace_agent.AceError, match=r"score"):
             ace_agent.feedback("e-1", **judgement)
+
+
+def test_a_lesson_is_not_credited_with_what_a_mere_rerun_mends(host, model, stored):
+    answers = iter(["Wrong.", "R-17", "R-17"])
+    model.next("reflector", reflection("Bananas are yellow."))
+    shop = host(agent(lambda _: next(answers)))
+    shop.feedback(shop.run("Which form?"), correct_answer="R-17")
+    shop.drain()
+    assert [bullet["evidence"] for bullet in stored().values()] == ["feedback"]
+
+
+def test_tools_are_never_rerun_on_a_placeholder(host):
+    shop = host(replay=True)
+    shop.feedback(shop.run("Mail one@example.com"), correct_answer="Sent")
+    shop.drain()
+    assert len(shop.root.model.requests) == 1
+
+
+def test_a_run_has_one_verdict_on_a_bullet_and_it_is_the_latest(host, load, model, stored):
+    load({"content": "Be brief.", "evidence": "feedback"})
+    model.always["reflector"] = lambda c: reflection(
+        tags={"b-1": "harmful" if "rated bad" in c.prompt else "helpful"}
+    )
+    shop = host()
+    invocation_id = shop.run("Hello")
+    shop.drain()
+    for judgement, record in [
+        ({"score": 0}, (0, 1)),
+        ({"score": 0, "comment": "Too short."}, (0, 1)),
+        ({"score": 1}, (1, 0)),
+        ({"score": 0}, (0, 1)),
+    ]:
+        assert not shop.feedback(invocation_id, **judgement).duplicate
+        assert shop.feedback(invocation_id, **judgement).duplicate
+        shop.drain()
+        assert (stored()["b-1"]["helpful"], stored()["b-1"]["harmful"]) == record
+
+
+@pytest.mark.parametrize("is_learned_first", [True, False])
+def test_a_corrected_correction_leaves_one_lesson(is_learned_first, host, contents):
+    shop = host()
+    invocation_id = shop.run("Which team?")
+    shop.feedback(invocation_id, correct_answer="Biling")
+    if is_learned_first:
+        shop.drain()
+    shop.feedback(invocation_id, correct_answer="Shipping")
+    shop.drain()
+    assert contents() == [lesson("Which team?", "Shipping")]
+
+
+def test_feedback_may_follow_at_once_when_the_caller_stops_at_the_answer(host):
+    shop = host()
+
+    async def ask_and_judge():
+        message = types.UserContent("Hello")
+        async for event in shop.runner.run_async(user_id="u", session_id="s", new_message=message):
+            if event.is_final_response():
+                break
+        return await shop.plugin.feedback(event.invocation_id, score=1)
+
+    assert asyncio.run(ask_and_judge()).playbooks == ["default"]

@@ -139,6 +139,22 @@ def test_a_session_goes_with_its_pending_and_held_work(host, model, ace, traces)
     assert traces("wombat") == []
 
 
+def test_a_users_own_playbook_and_others_reflections_keep_no_trace(host, model, ace, traces):
+    model.next("reflector", reflection("Leaves are food."))
+    own = host(playbook="own", per_user=True)
+    own.run("Food?", user="quokka-keeper")
+    own.drain()
+    shared = host()
+    model.next("reflector", reflection("A quokka eats leaves."))
+    shared.run("Food?", user="quokka-keeper")
+    shared.drain()
+    model.next("reflector", reflection(error="It ignored what a quokka eats."))
+    shared.run("Food?", user="u-2")
+    shared.drain()
+    ace("forget", "--user", "quokka-keeper")
+    assert traces("quokka") == []
+
+
 def test_learning_that_is_under_way_commits_nothing(host, model, ace, traces):
     def slow_curator(_):
         assert run(BIN / "ace", "forget", "--user", "u-1").returncode == 0

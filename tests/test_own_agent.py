@@ -42,7 +42,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 4, "verified")]
+    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 6, "verified")]
 )
 def test_training_reruns_tools_only_if_asked(
     flags, runs, evidence, model, ace, folder, cases, stored

@@ -1,19 +1,21 @@
 """One line gives any ADK agent a playbook."""
 
 import asyncio
+import copy
 import gc
 import json
+import pickle
 import sys
 
 import pytest
-from google.adk.agents import ParallelAgent, RunConfig, SequentialAgent
+from google.adk.agents import LoopAgent, ParallelAgent, RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps import ResumabilityConfig
 from google.adk.evaluation.eval_set import EvalSet
 from google.adk.evaluation.evaluation_generator import EvaluationGenerator
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
-from google.adk.tools import AgentTool, FunctionTool
+from google.adk.tools import AgentTool, FunctionTool, exit_loop
 from google.adk.workflow import Workflow
 from google.genai import types
 
@@ -246,6 +248,31 @@ def test_a_bullet_is_not_learned_from_its_own_echo(host, load, model, stored):
     assert reviewed(model).prompt.count("euros") == 1
     assert reviewed(model).bullets == {"b-1": RULE}
     assert stored()["b-1"]["helpful"] == 0
+
+
+def test_one_plugins_bullets_stay_out_of_anothers_trace(host, ace, model):
+    ace("playbook", "add", RULE, "--playbook", "own/user:user")
+    root = agent(using("look_up", "Done.", order=RULE), tools=[look_up])
+    shop = host(root, AcePlugin("own", per_user=True), playbook="shared")
+    shop.run("Hello")
+    shop.drain()
+    assert "euros" not in reviewed(model).prompt
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_the_answer_of_a_loop_is_its_last_text(host, model):
+    critic = agent(lambda _: call("exit_loop"), "critic", tools=[exit_loop])
+    shop = host(LoopAgent(name="loop", sub_agents=[agent(lambda _: "A draft."), critic]))
+    shop.run("Write")
+    shop.drain()
+    assert reviewed(model).quoted("attempt") == "A draft."
+
+
+def test_a_plugin_at_work_can_be_copied_and_pickled(host):
+    shop = host(playbook="shop", per_user=True)
+    shop.run("Hello")
+    for twin in (copy.deepcopy(shop.plugin), pickle.loads(pickle.dumps(shop.plugin))):
+        assert (twin.playbook, twin.per_user) == ("shop", True)
 
 
 def test_a_structured_instruction_is_kept(host, load):

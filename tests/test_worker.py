@@ -103,6 +103,17 @@ def test_work_that_keeps_failing_is_visible_and_can_be_retried(
     assert wait_until(contents) == ["Remember apples."]
 
 
+def test_a_damaged_row_is_reported_and_passed_over(host, database, ace, contents):
+    shop = host()
+    damaged = shop.run("apples")
+    shop.run("pears")
+    with database.begin() as connection:
+        connection.execute(tables.experiences.update().filter_by(id=damaged).values(data={}))
+    assert ace("worker", "--drain").code == 1
+    assert contents() == ["Remember pears."]
+    assert "damaged" in ace("queue").out
+
+
 def test_one_failure_does_not_hold_up_a_drain(host, model, ace, contents, counts):
     model.always["curator"] = lambda c: Http(400) if c.question == "bad" else delta(add(c.question))
     shop = host()

@@ -8,7 +8,7 @@ from pathlib import Path
 from ace_agent.hooks import pointer_notices, processes, spooling
 from ace_agent.hooks.journal import Journal, Session
 from ace_agent.hooks.log import log_error
-from ace_agent.hooks.places import index_link, unfinished_mark
+from ace_agent.hooks.places import unfinished_mark
 from ace_agent.hooks.profile import read_profile
 from ace_agent.hooks.project import playbook_for
 from ace_agent.hooks.serving import Server, size
@@ -98,7 +98,7 @@ class Hook:
             or profile.store_is_remote
             or bool(spooling.jobs(home, host))
             or unfinished_mark(home, host).exists()
-            or ((home / "ace.db").exists() and not index_link(home, "").parent.exists())
+            or ((home / "ace.db").exists() and not (home / "index").exists())
         )
 
     def _spool(self, session: Session, *, is_wanted: bool, is_open: bool) -> None:

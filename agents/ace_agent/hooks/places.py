@@ -18,7 +18,7 @@ def digest(text: str, length: int = 32) -> str:
 
 def index_link(home: Path, playbook: str) -> Path:
     """A file that holds the name of the playbook's index file."""
-    return home / "index" / "names" / digest(playbook)
+    return home / "index" / f"{digest(playbook)}.name"
 
 
 def spool_folder(home: Path) -> Path:

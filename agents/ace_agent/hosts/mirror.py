@@ -36,4 +36,4 @@ class Mirror:
                 stored = StoredPlaybook(self._database, head.name, Scoring.of(self._settings))
                 Retriever(stored, self._settings).refresh()
                 self._stamps[head.name] = head.stamp
-        make_private(index_link(home, GLOBAL).parent)
+        make_private(home / "index")

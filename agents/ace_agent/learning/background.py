@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_STOP_SECONDS = 2
+_STOP_SECONDS = 1
 _YIELD_SECONDS = 0.04
 
 

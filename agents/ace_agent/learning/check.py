@@ -141,6 +141,9 @@ class Checker:
         before = case.feedback.score if case.feedback else None
         if before is None:
             before = await self._judge.score(case.task, case.answer, case.correct_answer or "")
+        if case.agent and before < 1 <= after:
+            # A rerun lacks older turns and other plugins' bullets, so it may be right by itself.
+            _, before = await self._replay(case, company)
         if after >= 1 or after > before:
             return None, before < 1 <= after
         return f"replayed with this lesson, the answer was wrong ({clip(answer, 120)})", False

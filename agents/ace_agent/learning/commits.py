@@ -1,11 +1,10 @@
 """The two commits of an experience: its tags, then its delta. Both block."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ace_agent.errors import RuleError
 from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.learning.review import hold
+from ace_agent.learning.second_thoughts import SecondThoughts
 from ace_agent.playbook.budget import over_budget
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import Refusal
@@ -16,7 +15,6 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.held import HeldLesson
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.experiences import AlreadyLearned, Progress
-from ace_agent.store.history import LogEntry
 from ace_agent.sub_agents.resources import Resources
 
 
@@ -37,23 +35,22 @@ def commit_tags(
     """Count the verdicts on bullets that were served, one each, and keep the reflection."""
     stored = resources.playbook
     tags = {tag.id: tag.tag for tag in reflection.bullet_tags if tag.id in experience.served}
-    disproved = _disproved(resources, experience)
+    earlier = SecondThoughts(stored, experience)
     sources = [resources.retriever.source(experience)] if tags and experience.was_right else []
     try:
         with stored.editing(
             "reflection",
-            ids=[*tags, *(entry.bullet_id for entry in disproved)],
-            texts=[entry.before.get("content", "") for entry in disproved],
+            ids=[*tags, *(entry.bullet_id for entry in earlier.disproved)],
+            texts=[entry.before.get("content", "") for entry in earlier.disproved],
             progress=Progress(experience.id, "reflected", reflection),
         ) as draft:
             for bullet in draft.playbook.bullets():
                 if tag := tags.get(bullet.id) if experience.was_served(bullet) else None:
+                    earlier.withdraw_tags(draft.playbook, bullet, tag)
                     _tag(draft.playbook, bullet, tag, experience, stored.scoring)
                 if tag == "helpful" and draft.playbook.get_bullet(bullet.id):
                     draft.playbook.add_sources(bullet.id, sources)
-            for entry in disproved:
-                with suppress(RuleError):  # the bullet has moved on since
-                    _undo(draft.playbook, entry)
+            earlier.undo_lessons(draft.playbook)
     except AlreadyLearned:
         return []
     return list(draft.commit.changes)
@@ -92,24 +89,3 @@ def _tag(
     elif scoring.should_retire(bullet):
         note = f"retired at a score of {scoring.score(bullet):g}"
         playbook.remove_bullet(bullet.id, status="retired", note=note)
-
-
-def _disproved(resources: Resources, experience: Experience) -> list[LogEntry]:
-    """What was drawn unchecked from an answer falls with that answer."""
-    if not experience.follows or experience.was_right is not False:
-        return []
-    entries = resources.playbook.history.of_experience(experience.follows)
-    return [entry for entry in entries if entry.reason == "curation"]
-
-
-def _undo(playbook: Playbook, entry: LogEntry) -> None:
-    bullet = playbook.require_bullet(entry.bullet_id)
-    if bullet.evidence != "self-judged" or bullet.pinned:
-        return
-    if bullet.content != entry.after.get("content"):
-        return
-    if entry.kind == "add":
-        note = "self-judged, from an answer that was wrong"
-        playbook.remove_bullet(bullet.id, status="retired", note=note)
-    else:
-        playbook.update_bullet(bullet.id, entry.before["content"])

@@ -131,6 +131,7 @@ class Learner:
                 await asyncio.to_thread(
                     self._playbook.queue.release,
                     (self._playbook.name, turn.experience.id),
+                    turn.attempts,
                     turn.failure or "",
                     wait=seconds_until_reset() if turn.is_capped else wait,
                     counts=not turn.is_capped,

@@ -153,7 +153,9 @@ class Worker:
         except asyncio.CancelledError:
             with suppress(StoreError, OSError):
                 if work := await claiming:
-                    self._learners.of(work.playbook).abandon(Turn(experience=work.experience))
+                    self._learners.of(work.playbook).abandon(
+                        Turn(experience=work.experience, attempts=work.attempts)
+                    )
             raise
 
     def _tidy(self) -> None:

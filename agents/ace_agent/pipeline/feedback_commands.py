@@ -54,7 +54,8 @@ async def _give(chat: Chat, feedback: Feedback) -> str | None:
     original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
     if original is None:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")
-    settings, judged = chat.learner.resources.settings, original.with_feedback(feedback)
+    settings = chat.learner.resources.settings
+    judged = await asyncio.to_thread(experiences.judged, original, feedback)
     if settings.learn == "background":
         is_new = await asyncio.to_thread(experiences.enqueue, judged)
         return "Noted. It is learned in the background." if is_new else _COUNTED
@@ -62,5 +63,5 @@ async def _give(chat: Chat, feedback: Feedback) -> str | None:
     if work is None:
         held = await asyncio.to_thread(chat.playbook.queue.seconds_held, only=judged.id)
         return describe_held(held) if held else _COUNTED
-    chat.turn.experience = work.experience
+    chat.turn.experience, chat.turn.attempts = work.experience, work.attempts
     return None

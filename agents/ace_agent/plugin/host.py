@@ -86,7 +86,7 @@ class Host:
         return self.app.root_agent.name if self.app.root_agent else self.app.name
 
     def can_rerun(self, case: Experience) -> bool:
-        return self.may_rerun and case.agent == self.name
+        return self.may_rerun and case.can_rerun and case.agent == self.name
 
     async def rerun(self, case: Experience, bullets: list[Bullet]) -> str:
         return (await self.attempt(case.task, bullets, case.history)).answer
@@ -105,16 +105,18 @@ class LiveHosts:
 
     def __init__(self, timeout_seconds: float) -> None:
         self._timeout = timeout_seconds
-        self._hosts: dict[str | None, tuple[Host, asyncio.AbstractEventLoop]] = {}
+        self._hosts: dict[
+            tuple[str | None, str | None], tuple[Host, asyncio.AbstractEventLoop]
+        ] = {}
 
-    def add(self, host: Host) -> None:
-        self._hosts[host.name] = host, asyncio.get_running_loop()
+    def add(self, app: str, host: Host) -> None:
+        self._hosts[app, host.name] = host, asyncio.get_running_loop()
 
     def can_rerun(self, case: Experience) -> bool:
-        return case.can_rerun and case.agent in self._hosts
+        return case.can_rerun and (case.app, case.agent) in self._hosts
 
     async def rerun(self, case: Experience, bullets: list[Bullet]) -> str:
-        host, loop = self._hosts[case.agent]
+        host, loop = self._hosts[case.app, case.agent]
         # The agent's clients belong to the loop that it runs on, while that one lasts.
         loop = loop if loop.is_running() else asyncio.get_running_loop()
         running = asyncio.run_coroutine_threadsafe(host.rerun(case, bullets), loop)

@@ -23,6 +23,8 @@ from ace_agent.schemas.steps import ERROR
 
 logger = logging.getLogger(__name__)
 
+_ENDING_SECONDS = 1
+
 
 class Observer(BasePlugin):
     """It writes nothing to the session."""
@@ -30,6 +32,7 @@ class Observer(BasePlugin):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._runs: dict[str, Run] = {}  # by invocation id
+        self._ending: dict[str, asyncio.Future[None]] = {}
         self._last_problem = ""
 
     async def _begin(self, run: Run, context: InvocationContext) -> None:
@@ -51,7 +54,10 @@ class Observer(BasePlugin):
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> None:
         with self._contained():
-            run = await self._run_of(callback_context.get_invocation_context())
+            context = callback_context.get_invocation_context()
+            run, plugins = await self._run_of(context), context.plugin_manager.plugins
+            others = (p._runs.get(run.invocation_id) for p in plugins if isinstance(p, Observer))
+            run.peers = [other for other in others if other and other is not run]
             await self._serve(run, callback_context.agent_name, llm_request)
 
     async def on_tool_error_callback(
@@ -82,7 +88,7 @@ class Observer(BasePlugin):
         parent = self._runs.get(getattr(context, "_parent_invocation_id", None) or "")
         root = getattr(context.agent, "root_agent", context.agent)
         name = getattr(root, "name", context.app_name)
-        run = parent or Run(invocation_id, name, session.id, session.user_id)
+        run = parent or Run(invocation_id, context.app_name, name, session.id, session.user_id)
         self._runs[invocation_id] = run
         # ADK calls nothing back when a run is cancelled.
         weakref.finalize(session, self._drop, invocation_id, weakref.ref(run))
@@ -108,7 +114,16 @@ class Observer(BasePlugin):
             run.read(context.session.events)
             run.error = f"{type(error).__name__}: {error}" if error else None
             # Shielded, because a client may hang up as soon as it has read the answer.
-            await asyncio.shield(self._end(run))
+            self._ending[run.invocation_id] = ending = asyncio.ensure_future(self._end(run))
+            ending.add_done_callback(lambda _: self._ending.pop(run.invocation_id, None))
+            await asyncio.shield(ending)
+
+    async def _let_runs_end(self, only: str | None = None) -> None:
+        """If its caller stops reading at the answer, ADK ends a run a moment later."""
+        ids = {only} if only else {*self._runs, *self._ending}
+        deadline = time.monotonic() + _ENDING_SECONDS
+        while time.monotonic() < deadline and ids & {*self._runs, *self._ending}:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
     @contextmanager
     def _contained(self) -> Iterator[None]:

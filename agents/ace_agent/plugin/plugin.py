@@ -1,11 +1,12 @@
 """`AcePlugin`."""
 
 import asyncio
-import hashlib
 import os
-import re
 import threading
+from collections.abc import Callable
 from contextvars import Context
+from functools import partial
+from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.apps import App
@@ -17,7 +18,7 @@ from ace_agent.learning.feedback import (
     make_feedback,
     require_learning,
 )
-from ace_agent.playbook.redact import redact
+from ace_agent.playbook.redact import name_part
 from ace_agent.plugin.host import Host, only_calls_models
 from ace_agent.plugin.injection import for_host, inject
 from ace_agent.plugin.observer import Observer
@@ -25,7 +26,7 @@ from ace_agent.plugin.run import Run
 from ace_agent.plugin.service import Service
 from ace_agent.settings import Settings, load_settings, valid_playbook_name
 
-_CLOSING_SECONDS = 2.5  # ADK gives a plugin 5 to close, and stopping may take 2
+_CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
 
 
 class AcePlugin(Observer):
@@ -60,6 +61,15 @@ class AcePlugin(Observer):
         self._started: Service | None = None
         self._starting = threading.Lock()
 
+    def __reduce__(self) -> tuple[Callable[[], "AcePlugin"], tuple[()]]:
+        """A copy, or a pickle for deployment, has the same options and starts afresh."""
+        scope: dict[str, Any] = {
+            "per_agent": self.per_agent,
+            "per_user": self.per_user,
+            "replay": self.replay,
+        }
+        return partial(type(self), self.playbook, review=self._review, **scope), ()
+
     async def feedback(
         self,
         invocation_id: str,
@@ -70,6 +80,7 @@ class AcePlugin(Observer):
     ) -> FeedbackReceipt:
         """Say how a run went. `score` is from 0 to 1. An unknown id is a `LookupError`."""
         judgement, service = make_feedback(correct_answer, score, comment), await self._service()
+        await self._let_runs_end(str(invocation_id))
         receipt = await asyncio.to_thread(
             give_feedback, service.learners.database, service.settings, invocation_id, judgement
         )
@@ -83,10 +94,12 @@ class AcePlugin(Observer):
         """Learn from everything that is recorded, now. Returns how many experiences failed."""
         service = await self._service()
         require_learning(service.settings)
+        await self._let_runs_end()
         return await service.worker.drain()
 
     async def close(self) -> None:
         """Gives learning a moment to finish. What is left stays queued, for the next process."""
+        await self._let_runs_end()
         if self._started:
             await asyncio.to_thread(self._started.background.stop, _CLOSING_SECONDS)
 
@@ -100,7 +113,7 @@ class AcePlugin(Observer):
             plugins = context.plugin_manager.plugins if self.replay else []
             others = [plugin for plugin in plugins if not isinstance(plugin, Observer)]
             app = App(name="ace_replay", root_agent=root, plugins=others)
-            service.hosts.add(Host(app, service.prompts, may_rerun=True))
+            service.hosts.add(context.app_name, Host(app, service.prompts, may_rerun=True))
 
     async def _serve(self, run: Run, agent: str, request: LlmRequest) -> None:
         service = await self._service()
@@ -118,11 +131,10 @@ class AcePlugin(Observer):
         if settings.learn == "off" or run.is_paused:
             return
         served = run.served or {self._playbook_of(settings, run.root_agent, run.user_id): []}
-        everything = [bullet for bullets in served.values() for bullet in bullets]
         mine = []
         for playbook, bullets in served.items():
             agent = run.agents.get(playbook) if self.per_agent else None
-            experience = await asyncio.to_thread(run.experience, bullets, everything, agent)
+            experience = await asyncio.to_thread(run.experience, bullets, run.all_served, agent)
             experience = experience.model_copy(update={"needs_review": settings.review})
             mine.append(await service.record(playbook, experience))
         if settings.learn == "background":
@@ -132,8 +144,8 @@ class AcePlugin(Observer):
 
     def _playbook_of(self, settings: Settings, agent: str, user_id: str) -> str:
         name = settings.playbook
-        name += f"/agent:{_name_part(agent)}" if self.per_agent else ""
-        name += f"/user:{_name_part(user_id)}" if self.per_user else ""
+        name += f"/agent:{name_part(agent)}" if self.per_agent else ""
+        name += f"/user:{name_part(user_id)}" if self.per_user else ""
         return valid_playbook_name(name)
 
     async def _service(self) -> Service:
@@ -149,10 +161,3 @@ class AcePlugin(Observer):
                     settings = settings.model_copy(update={"learn": "background"})
                 self._started = Service(settings)
             return self._started
-
-
-def _name_part(text: str) -> str:
-    """The text, or its digest if it would not fit in a name or is a personal detail."""
-    if re.fullmatch(r"[A-Za-z0-9_.-]{1,48}", text) and redact(text) == text:
-        return text
-    return "sha256:" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

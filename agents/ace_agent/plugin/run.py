@@ -24,6 +24,7 @@ _SEARCHED_CHARS = 60_000  # for echoes: more than any playbook block and the par
 @dataclass
 class Run:
     invocation_id: str
+    app: str
     root_agent: str
     session_id: str
     user_id: str
@@ -34,6 +35,7 @@ class Run:
     side_steps: list[Step] = field(default_factory=list)  # that the session does not show
     error: str | None = None
     can_rerun: bool = False
+    peers: list["Run"] = field(default_factory=list)  # the same run, as other plugins see it
     # By playbook. Agents that run in parallel wait for the same selection.
     selections: dict[str, asyncio.Future[list[Bullet]]] = field(default_factory=dict)
     agents: dict[str, str] = field(default_factory=dict)  # the first that each playbook served
@@ -62,6 +64,11 @@ class Run:
             playbook: chosen.result() if chosen.done() and not chosen.exception() else []
             for playbook, chosen in self.selections.items()
         }
+
+    @property
+    def all_served(self) -> list[Bullet]:
+        groups = (group for run in (self, *self.peers) for group in run.served.values())
+        return [bullet for group in groups for bullet in group]
 
     @property
     def answer(self) -> str:
@@ -99,15 +106,19 @@ class Run:
         if steps and isinstance(steps[-1].detail, str) and steps[-1].detail == answer:
             steps.pop()
         lines = [clean(str(step), MAX_STEP_CHARS) for step in steps]
+        task = clean(self.task, MAX_TEXT_CHARS, is_answer=True)
+        history = [(clean(q, _HISTORY_CHARS), clean(a, _HISTORY_CHARS)) for q, a in self.history]
+        is_whole = (task, history) == (self.task, self.history)
         return Experience(
             id=self.id or self.invocation_id,
             invocation_id=self.invocation_id,
             agent=agent or self.root_agent,
-            can_rerun=self.can_rerun and len(self.task) <= MAX_TEXT_CHARS and not self.has_files,
+            app=self.app,
+            can_rerun=self.can_rerun and is_whole and not self.has_files,
             session_id=self.session_id,
             user_id=self.user_id,
-            task=clean(self.task, MAX_TEXT_CHARS, is_answer=True),
-            history=[(clean(q, _HISTORY_CHARS), clean(a, _HISTORY_CHARS)) for q, a in self.history],
+            task=task,
+            history=history,
             steps=bounded_steps(lines, MAX_TEXT_CHARS),
             answer=clean(answer, MAX_TEXT_CHARS, is_answer=True),
             error=self.failure and clean(self.failure, MAX_STEP_CHARS),
@@ -134,7 +145,8 @@ def _answer(events: Sequence[Event]) -> str:
             continue
         if text := text_of(event.content):
             return text
-        if event.actions.skip_summarization and (replies := event.get_function_responses()):
+        is_tools_word = event.actions.skip_summarization and not event.actions.escalate
+        if is_tools_word and (replies := event.get_function_responses()):
             return as_text(replies[-1].response)
         if event.output is not None:
             return as_text(event.output)

@@ -35,7 +35,7 @@ class Service:
         self.learners = Learners(settings, self.hosts)
         self.prompts = self.learners.main.resources.prompts
         queue = Queue(self.learners.database, settings.playbook, offshoots=True)
-        self.worker = Worker(self.learners, queue)
+        self.worker = Worker(self.learners, queue.without_sessions())
         self.background = Background.of(self.learners, queue, HEAD_START_SECONDS)
         self._spool = Spool(self.learners.database, settings.home)
         # Not the loop's own pool, which a store that hangs would take from the agent.

@@ -43,6 +43,7 @@ class Experience(BaseModel):
     revisions: dict[str, int] = {}  # of the bullets served, where above 1
     error: Text | None = None  # that ended the run
     agent: Text | None = None  # the user's own agent, if the Generator did not answer
+    app: Text | None = None  # that the agent ran in
     can_rerun: bool = False  # that agent, without side effects
     needs_review: bool = False  # whatever the settings of the process that learns from it
     only_tags: bool = False  # another playbook gets the lessons
@@ -94,12 +95,23 @@ class Experience(BaseModel):
         }
         return {label: text for label, text in parts.items() if text}
 
-    def with_feedback(self, feedback: Feedback) -> "Experience":
-        """A follow-up whose id depends on the feedback, so that a repeat counts once."""
-        digest = hashlib.sha256(feedback.model_dump_json().encode()).hexdigest()[:12]
-        return self.model_copy(
-            update={"id": f"{self.id}/{digest}", "feedback": feedback, "follows": self.id}
-        )
+    def overrules(self, earlier: "Experience") -> bool:
+        """Whether the two verdicts on one run cannot both be true."""
+        labels = {e.correct_answer and e.correct_answer.casefold() for e in (self, earlier)}
+        return {self.was_right, earlier.was_right} == {True, False} or len(labels - {None}) > 1
+
+    def with_feedback(
+        self, feedback: Feedback, earlier: Sequence["Experience"] = ()
+    ) -> "Experience":
+        """A follow-up whose id depends on the feedback, so that a repeat counts once.
+
+        To go back to a verdict that `earlier` feedback has overruled is no repeat.
+        """
+        judged = self.model_copy(update={"feedback": feedback, "follows": self.id})
+        overruled = [other.id for other in earlier if judged.overrules(other)]
+        identity = "".join([feedback.model_dump_json(), *overruled[-1:]])
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        return judged.model_copy(update={"id": f"{self.id}/{digest}"})
 
 
 def serving(bullets: Sequence[Bullet]) -> dict[str, Any]:

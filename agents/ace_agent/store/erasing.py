@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.redact import pseudonym
+from ace_agent.playbook.redact import name_part, pseudonym
 from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.store.commit import bullet_columns, is_active, log_row
@@ -49,6 +49,9 @@ def erase(
     for name in found:
         with database.writing() as connection:
             results.append(_Eraser(connection, lock_head(connection, name), scoring).run(theirs))
+            if user_id and not session_id and name.endswith(f"/user:{name_part(user_id)}"):
+                nameless = f"{name.rpartition('/user:')[0]}/user:forgotten-{uuid.uuid4().hex[:8]}"
+                connection.execute(playbooks.update().filter_by(name=name).values(name=nameless))
             if dry_run:
                 connection.rollback()
     return results
@@ -70,6 +73,11 @@ class _Eraser:
         for bullet_id in self._touched(forgotten):
             self._rewrite(bullet_id, forgotten)
         self._undo_merges()
+        # They may quote an erased bullet, and nothing reads them once their lesson is in.
+        spent = experiences.update().where(self._ours(experiences), experiences.c.stage == "done")
+        self._connection.execute(
+            spent.where(experiences.c.reflection.is_not(None)).values(reflection=None)
+        )
         for batch in _batches(forgotten):
             execute = self._connection.execute
             execute(held.delete().where(self._ours(held), held.c.experience_id.in_(batch)))

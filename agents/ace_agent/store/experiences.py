@@ -80,6 +80,14 @@ class Experiences:
             return self.inherited.get(experience_id) if self.inherited else None
         return Experience.model_validate(data)
 
+    def feedback_on(self, run: str) -> list[Experience]:
+        """The follow-ups of an experience, oldest first."""
+        with self._database.reading() as connection:
+            return _follow_ups(connection, self._ours, run)
+
+    def judged(self, run: Experience, feedback: Feedback) -> Experience:
+        return run.with_feedback(feedback, self.feedback_on(run.id))
+
     def learned(self) -> list[Experience]:
         query = sa.select(experiences.c.data).where(self._ours, experiences.c.stage == "done")
         with self._database.reading() as connection:
@@ -118,7 +126,8 @@ def with_feedback(
     with database.reading() as connection:
         rows = connection.execute(query.order_by(experiences.c.created_at)).all()
     found = ((row.name, Experience.model_validate(row.data)) for row in rows)
-    return {name: run.with_feedback(feedback) for name, run in found if not run.follows}
+    runs = {name: run for name, run in found if not run.follows}
+    return {name: Experiences(database, name).judged(run, feedback) for name, run in runs.items()}
 
 
 def expire(database: Database, before: str) -> int:
@@ -145,15 +154,35 @@ def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
 
 
 def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> bool:
-    """Feedback replaces self-judgement that is still to come. False if the run is gone."""
-    run = sa.and_(experiences.c.playbook_id == head.id, experiences.c.id == judged.follows)
-    data = connection.scalar(sa.select(experiences.c.data).where(run, KEPT).with_for_update())
-    if data and not data.get("feedback"):
-        connection.execute(experiences.update().where(run).values(stage="done", error=None))
-        if judged.was_right is False:
-            drawn = held.delete().filter_by(playbook_id=head.id, experience_id=judged.follows)
-            connection.execute(drawn)
-    return data is not None
+    """Stop self-judgement and overruled feedback. False for a repeat, or a run that is gone."""
+    ours = experiences.c.playbook_id == head.id
+    query = sa.select(experiences.c.data).where(ours, KEPT, experiences.c.id == judged.follows)
+    if (data := connection.scalar(query.with_for_update())) is None:
+        return False
+    earlier = _follow_ups(connection, ours, judged.follows or "")
+    if any(other.id == judged.id for other in earlier):
+        return False
+    false = [other.id for other in earlier if judged.overrules(other)]
+    unjudged = [] if data.get("feedback") else [data["id"]]
+    stopped = experiences.update().where(ours, UNFINISHED, experiences.c.id.in_(false + unjudged))
+    connection.execute(stopped.values(stage="done", error=None))
+    false += unjudged if judged.was_right is False else []
+    drawn = held.delete().where(held.c.playbook_id == head.id, held.c.experience_id.in_(false))
+    connection.execute(drawn)
+    return True
+
+
+def _follow_ups(
+    connection: sa.Connection, ours: sa.ColumnElement[bool], run: str
+) -> list[Experience]:
+    invocation = sa.select(experiences.c.invocation_id).where(ours, experiences.c.id == run)
+    same = experiences.c.invocation_id == connection.scalar(invocation)
+    rows = connection.execute(
+        sa.select(experiences.c.created_at, experiences.c.data).where(ours, KEPT, same)
+    )
+    # Sorted here, or SQLite would walk the index of times.
+    found = (Experience.model_validate(row.data) for row in sorted(rows, key=lambda row: row[0]))
+    return [experience for experience in found if experience.follows == run]
 
 
 def _row(head: Head, experience: Experience) -> dict[str, object]:

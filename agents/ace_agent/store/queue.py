@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from ace_agent.playbook.redact import redact
 from ace_agent.schemas.experience import SESSION_PREFIX, Experience
@@ -110,27 +111,36 @@ class Queue:
                 return None
             lease = {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1}
             connection.execute(_update(row.playbook, row.id), lease)
-        reflection = Reflection.model_validate(row.reflection) if row.reflection else None
-        return Work(row.playbook, Experience.model_validate(row.data), reflection, row.attempts + 1)
+        try:
+            reflection = Reflection.model_validate(row.reflection) if row.reflection else None
+            experience = Experience.model_validate(row.data)
+        except ValidationError as error:
+            key, problem = (row.playbook, row.id), error.errors()[0]["msg"]
+            self.release(key, row.attempts + 1, f"The stored experience is damaged: {problem}.")
+            limits: dict[str, Any] = {"due_by": due_by, "max_attempts": max_attempts}
+            return self.claim(lease_seconds, only=only, run=run, skip=[*skip, key], **limits)
+        return Work(row.playbook, experience, reflection, row.attempts + 1)
 
     def renew(self, work: Work, lease_seconds: float) -> None:
-        """Unless it has been released or has passed to another since."""
-        update = _update(*work.key).where(
-            experiences.c.attempts == work.attempts, experiences.c.leased_until > 0
-        )
+        update = _while_held(work.key, work.attempts)
         with self._database.writing() as connection:
             connection.execute(update, {"leased_until": time.time() + lease_seconds})
 
     def release(
-        self, key: tuple[str, str], error: str, *, wait: float = 0, counts: bool = True
+        self,
+        key: tuple[str, str],
+        attempt: int,
+        error: str,
+        *,
+        wait: float = 0,
+        counts: bool = True,
     ) -> None:
         """Give up a lease, keeping the experience. An attempt that `counts` is one of a few."""
-        update = _update(*key).values(
+        update = _while_held(key, attempt).values(
             leased_until=0, due_at=time.time() + wait, error=redact(storable(error))
         )
         if not counts:
             update = update.values(attempts=experiences.c.attempts - 1)
-            update = update.where(experiences.c.leased_until > 0)  # so that it happens once
         with self._database.writing() as connection:
             connection.execute(update)
 
@@ -194,6 +204,11 @@ _NAME = (
 def _update(playbook: str, experience_id: str) -> sa.Update:
     ours = experiences.c.playbook_id == playbook_id(playbook)
     return experiences.update().where(ours, experiences.c.id == experience_id, UNFINISHED)
+
+
+def _while_held(key: tuple[str, str], attempt: int) -> sa.Update:
+    """Nothing, once that attempt's lease has been released or has passed to another."""
+    return _update(*key).where(experiences.c.attempts == attempt, experiences.c.leased_until > 0)
 
 
 def _state(max_attempts: int) -> sa.Label[Any]:

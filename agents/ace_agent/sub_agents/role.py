@@ -172,7 +172,9 @@ class RoleAgent(LlmAgent):
 
             def release() -> None:
                 with suppress(StoreError):  # the lease runs out by itself
-                    stored.queue.release(key, "Learning was cut short.", counts=False)
+                    stored.queue.release(
+                        key, turn.attempts, "Learning was cut short.", counts=False
+                    )
 
             try:
                 asyncio.get_running_loop().run_in_executor(None, release)

@@ -52,7 +52,7 @@ class Answerer:
         # Whole, to be scored and replayed. The store redacts them.
         whole = {"id": experience_id, "task": case.question, "answer": storable(run.answer)}
         nobody = dict.fromkeys(("invocation_id", "session_id", "user_id"))
-        return traced.model_copy(update=whole | nobody)
+        return traced.model_copy(update={**whole, **nobody, "can_rerun": self._host.may_rerun})
 
 
 def score_of(experience: Experience) -> float | None:
