@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ace_agent import DeltaBatch, GeneratorOutput, Reflection
 from ace_agent.schemas.bullet import PlaybookDocument
+from ace_agent.schemas.pointer import PointerClear, PointerSet
 
 FOLDER = Path(__file__).parents[1] / "schemas"
 MODELS = {
@@ -12,6 +13,8 @@ MODELS = {
     "generator-output": GeneratorOutput,
     "reflection": Reflection,
     "delta-batch": DeltaBatch,
+    "pointer-set": PointerSet,
+    "pointer-clear": PointerClear,
 }
 
 

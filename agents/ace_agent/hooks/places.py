@@ -25,6 +25,11 @@ def spool_folder(home: Path) -> Path:
     return home / "hooks" / "spool"
 
 
+def pointer_folder(home: Path) -> Path:
+    """All that `ace pointer` writes to, and so all that a sandbox must allow."""
+    return home / "pointers"
+
+
 def unfinished_mark(home: Path, host: str) -> Path:
     """It exists while the store may hold work of this host's sessions."""
     return home / "hooks" / f"{host}.unfinished"

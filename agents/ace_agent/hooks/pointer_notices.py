@@ -1,19 +1,96 @@
 """What the hooks tell the agent about its task pointer."""
 
+import shlex
+import sys
+from collections.abc import Callable
 from pathlib import Path
+
+from ace_agent.hooks.log import log_error
+from ace_agent.hooks.pointer import Pointer
+from ace_agent.hooks.pointer_format import LISTS, DamagedError, Record, compact
+from ace_agent.hooks.pointer_text import render
+from ace_agent.hooks.serving import size
+
+_NONE = "This session has no task pointer yet."
+_LOST = "This session's task pointer was damaged, and is now empty."
+_DIRTY = "Your task pointer is DIRTY: it predates the user's latest message."
+_RESTORED = "The task pointer that you last published. The user's later messages come first."
+_WHEN = (
+    "It carries your goal through compaction. In work of several steps, publish it when the goal"
+    " or the next step changes; skip it for a quick question. Run, as a command of its own:"
+)
+
+
+def publish_command() -> str:
+    """How every command to publish begins, quoted for a POSIX shell."""
+    return shlex.join([_program(), "pointer", "set"])
 
 
 def at_start(home: Path, session_id: str, source: str, room: int) -> str:
-    return ""
+    if source == "clear":
+        fence(home, session_id)
+    if source not in ("compact", "resume"):
+        return ""
+    pointer = Pointer(home, session_id)
+    record, loss = _recovering(home, pointer, pointer.read)
+    how = _how_to_publish(home, pointer, record)
+    notice = _wrap(loss or _NONE, how)
+    if record.task:
+        opening = f"{_RESTORED} {_DIRTY}" if record.state == "DIRTY" else _RESTORED
+        notice = _wrap(opening, render(record.task), how)
+        if size(notice) > room:
+            show = shlex.join([_program(), "pointer", "show", *_options(home, pointer)])
+            how = f"That was shortened. To see it whole, run: {show}\n{how}"
+            notice = _wrap(opening, render(record.task, room - size(_wrap(opening, "", how))), how)
+    return notice if size(notice) <= room else ""
 
 
 def at_prompt(home: Path, session_id: str) -> str:
-    return ""
+    pointer = Pointer(home, session_id)
+    record, loss = _recovering(home, pointer, pointer.mark_dirty)
+    return _wrap(_DIRTY if record.task else loss or _NONE, _how_to_publish(home, pointer, record))
 
 
 def check(home: Path, session_id: str) -> None:
-    pass
+    Pointer(home, session_id).read()
 
 
 def fence(home: Path, session_id: str) -> None:
-    pass
+    Pointer(home, session_id).clear()
+
+
+def _recovering(home: Path, pointer: Pointer, act: Callable[[], Record]) -> tuple[Record, str]:
+    try:
+        return act(), ""
+    except DamagedError as error:
+        log_error(home, f"{error} It was cleared.")
+        pointer.clear()
+        return act(), _LOST
+
+
+def _how_to_publish(home: Path, pointer: Pointer, record: Record) -> str:
+    expected = {"expected_generation": record.generation, "expected_revision": record.revision}
+    request = compact(expected | {"goal": "...", "next_step": "..."})
+    options = _options(home, pointer)
+    lines = [_WHEN, f"{publish_command()} {shlex.join(options)} <<'JSON'", request, "JSON"]
+    if sys.platform == "win32":
+        words = [_program(), "pointer", "set", *options]
+        quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
+        lines.append(f"In PowerShell, pipe the JSON, in ASCII with \\u escapes, to: & {quoted}")
+    lines.append(f"Optional lists of strings: {', '.join(LISTS)}. It prints the new revision.")
+    return "\n".join(lines)
+
+
+def _options(home: Path, pointer: Pointer) -> list[str]:
+    return ["--home", home.as_posix(), "--session", pointer.name]
+
+
+def _program() -> str:
+    """In a virtual environment `ace` is beside Python; elsewhere, beside the running script."""
+    name = "ace.exe" if sys.platform == "win32" else "ace"
+    places = (Path(sys.executable).parent / name, Path(sys.argv[0]).resolve().parent / name)
+    return next((place.as_posix() for place in places if place.is_file()), name)
+
+
+def _wrap(*parts: str) -> str:
+    return "\n".join(["<ace_pointer>", *parts, "</ace_pointer>"])

@@ -1,0 +1,88 @@
+"""`ace pointer`. It loads no settings and opens no store: it runs in an agent's sandbox."""
+
+import errno
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from ace_agent.cli.terminal import note, say_json
+from ace_agent.errors import InputError, one_line
+from ace_agent.hooks.places import find_home, pointer_folder
+from ace_agent.hooks.pointer import Pointer
+from ace_agent.hooks.pointer_format import (
+    MAX_REQUEST_BYTES,
+    DamagedError,
+    PointerError,
+    StaleError,
+    parse_clear,
+    parse_set,
+)
+
+app = typer.Typer(
+    help="Keep a coding session's goal and next step across compaction.", no_args_is_help=True
+)
+Session = Annotated[str, typer.Option(metavar="ID", help="The coding agent's session.")]
+Home = Annotated[str | None, typer.Option(metavar="FOLDER", help="Instead of ACE_HOME.")]
+
+
+@app.command("set")
+def publish(session: Session, home: Home = None) -> None:
+    """Publish the JSON on stdin: expected_generation, expected_revision, goal, next_step."""
+    with _opened(home, session) as pointer:
+        say_json(pointer.publish(*parse_set(_request())).version._asdict(), indent=None)
+
+
+@app.command()
+def show(session: Session, home: Home = None) -> None:
+    """Print the pointer, with its generation and revision, as JSON."""
+    with _opened(home, session) as pointer:
+        say_json(pointer.read()._asdict())
+
+
+@app.command()
+def clear(
+    session: Session,
+    home: Home = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Read no JSON, and clear even a damaged pointer.")
+    ] = False,
+) -> None:
+    """Empty the pointer. The JSON on stdin has expected_generation and expected_revision."""
+    with _opened(home, session) as pointer:
+        expected = None if force else parse_clear(_request())
+        say_json(pointer.clear(expected).version._asdict(), indent=None)
+
+
+def _request() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("Pipe the request to this command, as JSON. --help names its fields.")
+    return sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1)
+
+
+@contextmanager
+def _opened(given_home: str | None, session: str) -> Iterator[Pointer]:
+    if not session:
+        raise InputError("--session is empty.")
+    try:
+        home = find_home(given_home)
+    except RuntimeError:
+        raise InputError("Cannot find that home folder. Give --home an absolute path.") from None
+    try:
+        yield Pointer(home, session)
+    except StaleError as error:
+        note(f"Error: {error}")
+        raise typer.Exit(2) from None
+    except DamagedError as error:
+        raise InputError(f"{error} `ace pointer clear --force` starts it afresh.") from None
+    except PointerError as error:
+        raise InputError(str(error)) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        problem = f"Cannot use {pointer_folder(home)}: {one_line(error.strerror or error)}."
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            problem += " A sandbox must allow writing to that folder (in Codex, `writable_roots`)."
+        raise InputError(problem) from None
