@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ace_agent.cli import data, playbook, review, training
+from ace_agent.cli import data, hooks, playbook, review, training
 from ace_agent.cli.ask import ask
 from ace_agent.cli.config import config
 from ace_agent.cli.deploy import deploy
@@ -37,6 +37,7 @@ app.command("eval")(training.evaluate)
 app.add_typer(playbook.app, name="playbook")
 app.add_typer(review.app, name="review")
 app.add_typer(data.app, name="data")
+app.add_typer(hooks.app, name="hooks")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
