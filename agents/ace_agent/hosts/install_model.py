@@ -36,6 +36,7 @@ def with_model(
 ) -> Profile:
     offer = ModelChoice(HOST_FACTS[host].model)
     key = _key_variable(offer)
+    has_model = readers(settings, profile._replace(needs_named_model=False))
     if named is not None:
         profile = profile._replace(model=_full_name(named))
     elif use_host_key:
@@ -44,9 +45,8 @@ def with_model(
                 f"--use-host-key needs {KEY_VARIABLES[offer.provider]}, which is unset."
             )
         profile = profile._replace(model=offer.name)
-    elif key and not readers(settings, profile._replace(needs_named_model=False)):
-        if agrees(f"Have {offer.name} read your transcripts, billed to your {key}?"):
-            profile = profile._replace(model=offer.name)
+    elif key and not has_model and agrees(f"Have {offer.name} read transcripts, billed to {key}?"):
+        profile = profile._replace(model=offer.name)
     # Google's credentials count only if they are what the user is now told about.
     lenient, strict = (profile._replace(needs_named_model=needs) for needs in (False, True))
     return lenient if readers(settings, lenient) and not readers(settings, strict) else strict
