@@ -56,7 +56,7 @@ def expecting(record):
 
 
 def request_in(notice):
-    return json.loads(re.search(r"(?m)^\{.*\}$", notice)[0])
+    return json.loads(re.search(r"(?m)^printf %s '(.*?)'", notice)[1])
 
 
 def records(home):
@@ -258,9 +258,10 @@ def test_a_prompt_makes_it_dirty_until_it_is_published_again(pointer, hook):
 def test_the_command_works_as_typed(hook, tmp_path, session):
     home = tmp_path / 'Ann\'s "own" $HOME'
     notice = hook("UserPromptSubmit", session, home)
-    command = re.search(rf"(?ms)^{re.escape(publish_command())} .*^JSON$", notice)[0]
+    command = re.search(rf"(?m)^printf .* {re.escape(publish_command())} .*", notice)[0]
     goal = "Keep $PATH, `this` and Ann's café"
-    done = run("/bin/sh", "-c", command.replace("...", goal, 1), env={"PATH": ""}, cwd=tmp_path)
+    command = command.replace("...", goal.replace("'", "\\u0027"), 1)
+    done = run("/bin/sh", "-c", command, env={"PATH": ""}, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert f"Goal: {goal}\n" in hook("SessionStart", session, home, source="resume")
 

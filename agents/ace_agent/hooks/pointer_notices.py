@@ -72,7 +72,9 @@ def _how_to_publish(home: Path, pointer: Pointer, record: Record) -> str:
     expected = {"expected_generation": record.generation, "expected_revision": record.revision}
     request = compact(expected | {"goal": "...", "next_step": "..."})
     options = _options(home, pointer)
-    lines = [_WHEN, f"{publish_command()} {shlex.join(options)} <<'JSON'", request, "JSON"]
+    # Claude Code asks about a here-document that holds JSON, whatever its rules allow.
+    command = f"printf %s '{request}' | {publish_command()} {shlex.join(options)}"
+    lines = [_WHEN, command, "Write an apostrophe as \\u0027."]
     if sys.platform == "win32":
         words = [_program(), "pointer", "set", *options]
         quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
