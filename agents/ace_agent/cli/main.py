@@ -7,38 +7,52 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from ace_agent.cli import data, hooks, playbook, pointer, review, training
-from ace_agent.cli.ask import ask
-from ace_agent.cli.config import config
-from ace_agent.cli.deploy import deploy
-from ace_agent.cli.doctor import doctor
-from ace_agent.cli.forget import forget
-from ace_agent.cli.learn import learn
-from ace_agent.cli.retry import retry
-from ace_agent.cli.serve import serve
 from ace_agent.cli.terminal import note
-from ace_agent.cli.worker import queue, worker
 from ace_agent.errors import AceError
 
-app = typer.Typer(
-    help="Agents that get better from experience, by keeping a playbook of lessons.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (serve, ask, learn, worker, queue, retry, forget, config, doctor, deploy):
-    app.command()(command)
-app.command()(training.train)
-app.command("eval")(training.evaluate)
-app.add_typer(playbook.app, name="playbook")
-app.add_typer(review.app, name="review")
-app.add_typer(data.app, name="data")
-app.add_typer(hooks.app, name="hooks")
-app.add_typer(pointer.app, name="pointer")
+# Each command's function or group, in `ace_agent.cli`. Only the one that is run is imported.
+_COMMANDS = {
+    "serve": "serve:serve",
+    "ask": "ask:ask",
+    "train": "training:train",
+    "eval": "training:evaluate",
+    "learn": "learn:learn",
+    "worker": "worker:worker",
+    "queue": "worker:queue",
+    "retry": "retry:retry",
+    "forget": "forget:forget",
+    "deploy": "deploy:deploy",
+    "config": "config:config",
+    "doctor": "doctor:doctor",
+    "playbook": "playbook:app",
+    "review": "review:app",
+    "hooks": "hooks:app",
+    "pointer": "pointer:app",
+    "data": "data:app",
+}
+
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Agents that get better from experience, by keeping a playbook of lessons.",
+        callback=lambda: None,  # so that a lone command still has its name
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(":")
+        command = getattr(import_module(f"ace_agent.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -48,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     warnings.filterwarnings("ignore", r".*\[EXPERIMENTAL\]")  # ADK, about its own parts
     try:
-        app(arguments, prog_name="ace")
+        _app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="ace")
     except AceError as error:
         note(f"Error: {error}")
         sys.exit(1)

@@ -89,6 +89,8 @@ class Hook:
                 continue
             # Codex says nothing of a session that /clear ends, until the next one starts.
             is_cleared = self._event.get("source") == "clear" and mine and other.pid == mine
+            if is_cleared:
+                self._safely(partial(pointer_notices.fence, home, other.id))
             if is_cleared or processes.may_have_died(other):
                 is_wanted = profile.learn_on_clear if is_cleared else profile.learn_on_exit
                 self._safely(partial(self._spool, other, is_wanted=is_wanted, is_open=False))
