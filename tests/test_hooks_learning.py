@@ -101,6 +101,7 @@ def test_served_bullets_are_tagged_so_bad_ones_retire(session, model, ace, conte
     for _ in range(2):
         again = CodingSession(session.folder)
         context = again.fire("SessionStart", source="startup")
+        context += again.fire("UserPromptSubmit", prompt="Build every target")
         again.stumbles()
         again.runs("cat notes", f"I recall: Always build with the all target. {context}")
         again.end()
@@ -150,8 +151,8 @@ def test_the_hosts_own_key_and_model_are_used_only_by_its_worker(
     session.start()
     wait_until(lambda: model.calls_to("curator"))
     assert len(reviewed()) == 2
-    assert {(call.api, call.headers["x-api-key"]) for call in model.calls} == {
-        ("anthropic", "the-hosts-key")
+    assert {(call.api, call.headers["authorization"]) for call in model.calls} == {
+        ("anthropic", "Bearer the-hosts-key")
     }
 
 

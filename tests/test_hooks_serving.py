@@ -169,6 +169,7 @@ def test_odd_events_and_a_broken_home_are_survived(session, load, env, home):
     load(DEPLOY)
     odd = {"transcript_path": None, "cwd": None, "prompt": 'deploy \ud800 \x00 AND "(', "new": {}}
     assert DEPLOY in session.fire("UserPromptSubmit", **odd)
+    assert session.fire("UserPromptSubmit", prompt="<task-notification>deploy") == ""
     assert session.fire("Stop") == session.fire("SessionStart", agent_id="sub-agent") == ""
     assert session.fire("SessionEnd", transcript_path=str(home)) == ""
     (home / "hooks" / "journal.db").write_text("garbage " * 1000)

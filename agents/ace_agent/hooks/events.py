@@ -56,6 +56,8 @@ class Hook:
         return f"{pointer}\n\n{bullets}".strip()
 
     def _prompt(self) -> str:
+        if self._event.get("prompt", "").startswith("<task-notification>"):
+            return ""  # Claude Code's own note, and no word of the user's
         pointer = self._safely(lambda: pointer_notices.at_prompt(self._home, self._session.id))
         bullets, served = self._server.at_prompt(
             self._event.get("prompt", ""),
