@@ -1,6 +1,7 @@
 import gc
 import itertools
 import json
+import logging
 import os
 import re
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from ace_agent.cli.main import main
 from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
 from tests.support.chat import Chat
+from tests.support.developer import results
 from tests.support.host import Host, agent
 from tests.support.model_server import ModelServer, add, delta
 from tests.support.postgres import PostgresServer, find_programs
@@ -166,6 +168,31 @@ def ace(capsys):
         return Result(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, env):
+    """The developer agent's default folder, with no skills of the person who runs the tests."""
+    env(HOME=tmp_path, USERPROFILE=tmp_path, TAVILY_API_KEY=None)
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "workspace").mkdir()
+    handlers = logging.root.handlers[:]
+    yield folder
+    logging.root.handlers[:] = handlers
+    logging.captureWarnings(False)
+
+
+@pytest.fixture
+def dev(workspace, model, ace):
+    """Has the developer agent make these calls, and returns their results."""
+
+    def work(*calls, flags=("--yes",), task="Work"):
+        model.next("other", *calls, "Done.")
+        work.result = ace("dev", "-p", task, *flags)
+        assert (work.result.code, work.result.out) == (0, "Done.\n"), work.result.err
+        return results(model)
+
+    return work
 
 
 @pytest.fixture

@@ -124,9 +124,15 @@ class Settings(BaseModel):
     prompts_dir: DirectoryPath | None = None
     log_model_calls: bool = False
 
+    workspace_dir: Path | None = None
+    skills_dir: str = ""
+    dev_allow: str = ""
+    dev_max_steps: int = Field(default=30, ge=1)
+    dev_compact_tokens: int | None = Field(default=None, ge=1)
+
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)
 
-    @field_validator("home", "prompts_dir", mode="before")
+    @field_validator("home", "prompts_dir", "workspace_dir", mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
         return _path(value) if isinstance(value, str | Path) else value

@@ -160,6 +160,9 @@ class ModelServer(ThreadingHTTPServer):
     def next(self, role, *replies):
         self._next[role].extend(replies)
 
+    def first(self, role, reply):
+        self._next[role].appendleft(reply)
+
     def unscript(self):
         self._next.clear()
 

@@ -1,6 +1,7 @@
 """The request and reply formats of the OpenAI, Gemini and Anthropic APIs."""
 
 import json
+import uuid
 
 
 def _text(value):
@@ -34,6 +35,14 @@ class OpenAI:
             "choices": [{"index": 0, "message": message, "finish_reason": reason}],
             "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
         }
+
+    @staticmethod
+    def write_call(body, name, arguments):
+        reply = OpenAI.write(body, None, "stop")
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
+        reply["choices"][0]["message"]["tool_calls"] = [call]
+        return reply
 
     @staticmethod
     def read_embeddings(body):
@@ -87,7 +96,7 @@ class Anthropic:
     def read(body):
         tools = body.get("tools") or [{}]
         schema = (body.get("output_config") or {}).get("format", {}).get("schema")
-        schema = schema or tools[0].get("input_schema")
+        schema = schema or (tools[0].get("input_schema") if len(tools) == 1 else None)
         return _text(body.get("system")), _text(body["messages"]), schema
 
     @staticmethod
@@ -106,6 +115,12 @@ class Anthropic:
             "stop_reason": reason,
             "usage": {"input_tokens": 100, "output_tokens": 20},
         }
+
+    @staticmethod
+    def write_call(body, name, arguments):
+        call = {"id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": arguments}
+        content = [{"type": "tool_use", **call}]
+        return Anthropic.write(body, "", "stop") | {"content": content, "stop_reason": "tool_use"}
 
 
 def format_at(path):

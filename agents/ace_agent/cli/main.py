@@ -18,6 +18,7 @@ from ace_agent.errors import AceError
 _COMMANDS = {
     "serve": "serve:serve",
     "ask": "ask:ask",
+    "dev": "dev:dev",
     "train": "training:train",
     "eval": "training:evaluate",
     "learn": "learn:learn",

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ace_agent.cli.options import PlaybookOption
+from ace_agent.cli.terminal import note
 from ace_agent.settings import load_settings
 
 
@@ -20,4 +21,12 @@ def serve(
     settings = load_settings(playbook=playbook)
     from ace_agent.server.run import serve
 
-    serve(settings, host=host, port=port, web=web)
+    apps = []
+    if settings.workspace_dir:
+        from ace_developer.developer import Developer
+
+        developer = Developer(settings, settings.workspace_dir)
+        apps.append(developer.app)
+        for line in [f"Developer agent: in {developer.workspace.root}", *developer.skills.problems]:
+            note(line)
+    serve(settings, host=host, port=port, web=web, apps=apps)

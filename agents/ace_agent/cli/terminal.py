@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from ace_agent.errors import InputError, one_line
+from ace_agent.schemas.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROL_LEFT_BY_JSON = re.compile("[\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n"))
 
 
 def say(text: str) -> None:

@@ -21,7 +21,15 @@ from ace_agent.models.choice import (
 )
 from ace_agent.settings import ROLES, Settings
 
-_STAYS_HERE = {"home", "prompts_dir", "log_model_calls", "api_token"}
+_STAYS_HERE = {
+    "home",
+    "prompts_dir",
+    "log_model_calls",
+    "api_token",
+    "workspace_dir",
+    "skills_dir",
+    "dev_allow",
+}
 _FIXED = {"ACE_DESTRUCTIVE_COMMANDS": "false", "ACE_IN_PROCESS_WORKER": "false"}
 _ADDRESS_VARIABLES = {
     "openai": "OPENAI_BASE_URL",

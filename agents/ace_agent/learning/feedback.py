@@ -40,7 +40,9 @@ def feedback(
         database.close()
 
 
-def make_feedback(correct_answer: object, score: object, comment: object) -> Feedback:
+def make_feedback(
+    correct_answer: object = None, score: object = None, comment: object = None
+) -> Feedback:
     if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
         raise InputError("The score must be a number from 0 (bad) to 1 (good).")
     judgement = Feedback(

@@ -32,13 +32,14 @@ class Capacity:
     quote_chars: int  # of a question or an answer, for the Reflector and the Curator
     history_turns: int
     history_chars: int  # of each earlier question and answer
+    conversation_tokens: int  # at which the developer agent's history is compacted
 
 
-HOSTED = Capacity(8_000, 1_500, 200_000, 12_000, 6, 2_000)
+HOSTED = Capacity(8_000, 1_500, 200_000, 12_000, 6, 2_000, 60_000)
 # Ollama silently drops what overflows its default context of 4,096 tokens.
-OLLAMA = Capacity(1_200, 500, 200_000, 3_000, 3, 600)
+OLLAMA = Capacity(1_200, 500, 200_000, 3_000, 3, 600, 3_000)
 # On two cores, every 40 tokens of prompt cost a second.
-EMBEDDED = Capacity(220, 150, 12_000, 700, 2, 300)
+EMBEDDED = Capacity(220, 150, 12_000, 700, 2, 300, 5_500)
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,7 @@ class ReliableLlm(BaseLlm):
         try:
             response = await self.ask_until_valid(llm_request)
         except AceError as error:
-            response = LlmResponse(
-                error_code="MODEL_FAILED",
-                error_message=str(error),
-                usage_metadata=_NO_USAGE,
-            )
+            response = failed_response(error)
         yield response
 
     async def ask_until_valid(self, request: LlmRequest) -> LlmResponse:
@@ -63,6 +59,12 @@ class ReliableLlm(BaseLlm):
         if ending not in _ORDINARY_ENDINGS and not reply_text(response):
             raise BadReply(f"it was empty or blocked ({getattr(ending, 'value', ending)})")
         return parse_reply(reply_text(response), self.reply_type)
+
+
+def failed_response(error: AceError) -> LlmResponse:
+    return LlmResponse(
+        error_code="MODEL_FAILED", error_message=str(error), usage_metadata=_NO_USAGE
+    )
 
 
 def _with_reminder(request: LlmRequest, problem: str) -> LlmRequest:

@@ -18,13 +18,15 @@ class Command:
     summary: str
     run: Callable[[Chat, str], Awaitable[str | None]]
 
+    def __str__(self) -> str:
+        """Its line in the help."""
+        name, *aliases = self.names
+        usage = f"`{f'/{name} {self.argument}'.strip()}`"
+        return f"- {', '.join([usage, *(f'`/{a}`' for a in aliases)])}: {self.summary}"
+
 
 async def _help(chat: Chat, argument: str) -> str:
-    rows = []
-    for command in COMMANDS:
-        name, *aliases = command.names
-        usage = f"`{f'/{name} {command.argument}'.strip()}`"
-        rows.append(f"- {', '.join([usage, *(f'`/{a}`' for a in aliases)])}: {command.summary}")
+    rows = map(str, COMMANDS)
     return "\n".join(
         ["Ask anything, then say how the answer was.", "", *rows, "", *chat.page_link]
     ).rstrip()

@@ -3,13 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from google.adk.agents import InvocationContext
 from google.adk.apps import App
+from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 
 from ace_agent.learning.feedback import (
@@ -24,6 +25,7 @@ from ace_agent.plugin.injection import for_host, inject
 from ace_agent.plugin.observer import Observer
 from ace_agent.plugin.run import Run
 from ace_agent.plugin.service import Service
+from ace_agent.schemas.experience import Feedback
 from ace_agent.settings import Settings, load_settings, valid_playbook_name
 
 _CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
@@ -39,6 +41,9 @@ class AcePlugin(Observer):
         replay: Whether ACE may run the agent again, tools included, to check a lesson. By
             default it does so only if the agent has no tools, callbacks or code of its own.
         review: Hold new lessons for approval. By default `ACE_REVIEW`.
+        learn: `inline`, `background` or `off`. By default `ACE_LEARN`, or else `background`.
+        judge: Gets a finished run's events, and may return feedback on it: a dict with any of
+            `correct_answer`, `score` and `comment`. It runs in a thread, before the run returns.
 
     The settings are read at the first run. If they are wrong, the agent runs without ACE.
     """
@@ -51,13 +56,16 @@ class AcePlugin(Observer):
         per_user: bool = False,
         replay: bool | None = None,
         review: bool | None = None,
+        learn: Literal["inline", "background", "off"] | None = None,
+        judge: Callable[[Sequence[Event]], Mapping[str, Any] | None] | None = None,
     ) -> None:
         self.playbook = None if playbook is None else valid_playbook_name(playbook)
         self.per_agent, self.per_user, self.replay = per_agent, per_user, replay
         # An app may have several, such as one for everybody and one per user.
         parts = ["ace", self.playbook, "per_agent" * per_agent, "per_user" * per_user]
         super().__init__(":".join(filter(None, parts)))
-        self._review = review
+        self._flags: dict[str, Any] = {"review": review, "learn": learn}
+        self._judge = judge
         self._started: Service | None = None
         self._starting = threading.Lock()
 
@@ -68,7 +76,7 @@ class AcePlugin(Observer):
             "per_user": self.per_user,
             "replay": self.replay,
         }
-        return partial(type(self), self.playbook, review=self._review, **scope), ()
+        return partial(type(self), self.playbook, judge=self._judge, **self._flags, **scope), ()
 
     async def feedback(
         self,
@@ -131,16 +139,22 @@ class AcePlugin(Observer):
         if settings.learn == "off" or run.is_paused:
             return
         served = run.served or {self._playbook_of(settings, run.root_agent, run.user_id): []}
-        mine = []
+        mine, known = [], {"needs_review": settings.review, "feedback": await self._judged(run)}
         for playbook, bullets in served.items():
             agent = run.agents.get(playbook) if self.per_agent else None
             experience = await asyncio.to_thread(run.experience, bullets, run.all_served, agent)
-            experience = experience.model_copy(update={"needs_review": settings.review})
+            experience = experience.model_copy(update=known)
             mine.append(await service.record(playbook, experience))
         if settings.learn == "background":
             service.background.wake()
         for work in filter(None, mine):
             await service.worker.learn(work)
+
+    async def _judged(self, run: Run) -> Feedback | None:
+        with self._contained():
+            if self._judge and (verdict := await asyncio.to_thread(self._judge, run.events)):
+                return make_feedback(**verdict)
+        return None
 
     def _playbook_of(self, settings: Settings, agent: str, user_id: str) -> str:
         name = settings.playbook
@@ -154,7 +168,7 @@ class AcePlugin(Observer):
     def _start(self) -> Service:
         with self._starting:
             if self._started is None:
-                settings = for_host(load_settings(playbook=self.playbook, review=self._review))
+                settings = for_host(load_settings(playbook=self.playbook, **self._flags))
                 # Agent Engine promises no CPU between requests.
                 has_spare_time = not os.environ.get("GOOGLE_CLOUD_AGENT_ENGINE_ID")
                 if settings.origin("learn") == "default" and has_spare_time:

@@ -49,6 +49,8 @@ def steps_of(event: Event) -> Iterator[Step]:
     if said := text_of(event.content):
         yield step(f"{event.author} says:", said)
     for part in (event.content.parts if event.content else None) or []:
+        if _is_about_confirmation(part, event):
+            continue
         if call := part.function_call:
             yield step(f"{event.author} calls {call.name}:", call.args or {})
         elif reply := part.function_response:
@@ -60,6 +62,13 @@ def steps_of(event: Event) -> Iterator[Step]:
             yield step("The code prints:", ran.output or "", failed=ran.outcome != "OUTCOME_OK")
     if event.error_code:
         yield step(f"{event.author}, {event.error_code}:", event.error_message or "", failed=True)
+
+
+def _is_about_confirmation(part: types.Part, event: Event) -> bool:
+    """ADK words its request as an error. Only the tool's later result says what happened."""
+    named = part.function_call or part.function_response
+    asked = event.actions.requested_tool_confirmations if part.function_response else {}
+    return bool(named and (named.name == "adk_request_confirmation" or named.id in asked))
 
 
 def _is_failure(result: Mapping[str, Any]) -> bool:

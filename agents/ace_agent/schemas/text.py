@@ -7,10 +7,16 @@ from pydantic import BeforeValidator
 
 # JSON can carry NUL and half a surrogate pair; PostgreSQL and UTF-8 cannot.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """With no character that a terminal would act on."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n"))
 
 
 def clip(text: str, limit: int) -> str:

@@ -1,15 +1,17 @@
 """ADK's FastAPI app, wherever the package is installed."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
 from google.adk.agents import BaseAgent
+from google.adk.apps import App
 from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
 
+from ace_agent.hooks.places import make_private
 from ace_agent.learning.background import Background
 from ace_agent.learning.learners import Learners
 from ace_agent.pipeline.cycle import build_cycle
@@ -23,10 +25,10 @@ from ace_agent.store.queue import Queue
 
 
 class _Loader(BaseAgentLoader):
-    def __init__(self, *agents: BaseAgent) -> None:
+    def __init__(self, *agents: BaseAgent | App) -> None:
         self._agents = {agent.name: agent for agent in agents}
 
-    def load_agent(self, agent_name: str) -> BaseAgent:
+    def load_agent(self, agent_name: str) -> BaseAgent | App:
         if agent_name not in self._agents:
             raise ValueError(f"No app is named {agent_name!r}. Use {' or '.join(self._agents)}.")
         return self._agents[agent_name]
@@ -39,7 +41,7 @@ class _Loader(BaseAgentLoader):
             {
                 "name": name,
                 "root_agent_name": name,
-                "description": agent.description,
+                "description": getattr(agent.root_agent, "description", ""),
                 "language": "python",
                 "is_computer_use": False,
             }
@@ -47,7 +49,9 @@ class _Loader(BaseAgentLoader):
         ]
 
 
-def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAPI:
+def create_app(
+    settings: Settings, *, host: str, port: int, web: bool, apps: Sequence[App] = ()
+) -> FastAPI:
     learners = Learners(settings)
     service = Service(learners, Background.of(learners, Queue(learners.database)), page="/ace")
     root_agent = build_cycle(settings, service)
@@ -61,10 +65,12 @@ def create_app(settings: Settings, *, host: str, port: int, web: bool) -> FastAP
 
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
-    (data / root_agent.name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    loader = _Loader(root_agent, *apps)
+    for name in loader.list_agents():
+        make_private(data / name)
     app = get_fast_api_app(
         agents_dir=str(data),
-        agent_loader=_Loader(root_agent),
+        agent_loader=loader,
         web=web,
         host=host,
         bind_host=host,

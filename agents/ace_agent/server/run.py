@@ -4,9 +4,11 @@ import logging
 import socket
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 
 import uvicorn
+from google.adk.apps import App
 
 from ace_agent.errors import AceError, InputError
 from ace_agent.models.choice import choose_model, describe_models
@@ -22,7 +24,7 @@ from ace_agent.store.playbooks import StoredPlaybook
 logger = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
+def serve(settings: Settings, *, host: str, port: int, web: bool, apps: Sequence[App] = ()) -> None:
     require_token(settings, host)
     local_models = _local_models(settings)
     stored = StoredPlaybook.of(settings)
@@ -30,7 +32,7 @@ def serve(settings: Settings, *, host: str, port: int, web: bool) -> None:
     database.close()
     with _listen(host, port) as listener:
         port = listener.getsockname()[1]
-        app = create_app(settings, host=host, port=port, web=web)
+        app = create_app(settings, host=host, port=port, web=web, apps=apps)
         for line in describe_models(settings):
             print(line, file=sys.stderr)
         print(

@@ -1,0 +1,1 @@
+"""A developer agent: ADK's loop, tools for one folder, and AcePlugin."""

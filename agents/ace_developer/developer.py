@@ -1,0 +1,100 @@
+"""Putting the agent together."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from google.adk.agents import LlmAgent
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.apps import App
+from google.adk.apps.app import EventsCompactionConfig
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.tool_context import ToolContext
+
+from ace_agent import AcePlugin
+from ace_agent.hooks.project import project_playbook
+from ace_agent.models.plain import PlainLlm
+from ace_agent.settings import Settings
+from ace_developer import history
+from ace_developer.goal import Goal
+from ace_developer.outcome import feedback_from_commands
+from ace_developer.permissions import Permissions
+from ace_developer.run_log import RunLog
+from ace_developer.skills.library import SkillLibrary
+from ace_developer.skills.use import SkillUse
+from ace_developer.step_limit import StepLimit
+from ace_developer.tools.files import Files
+from ace_developer.tools.processes import Processes
+from ace_developer.tools.web import Web
+from ace_developer.tools.workspace import Workspace
+
+NAME = "ace_developer"
+_INSTRUCTION = Path(__file__).with_name("instruction.md").read_text(encoding="utf-8").strip()
+_LEAST_OUTPUT_CHARS = 2_000
+_EVENTS_KEPT_WHOLE = 6
+
+
+class Developer:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Path,
+        *,
+        allow_all: bool = False,
+        learn: Literal["inline"] | None = None,
+    ) -> None:
+        self.model = PlainLlm.of(settings)
+        capacity = self.model.endpoint.choice.capacity
+        self.workspace = Workspace(folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS))
+        is_named = settings.origin("playbook") in ("a flag", "the environment")
+        self.playbook = settings.playbook if is_named else project_playbook(self.workspace.root)
+        self.plugin = AcePlugin(self.playbook, learn=learn, judge=feedback_from_commands)
+        self.skills = SkillLibrary(settings.skills_dir)
+        self.processes = Processes(self.workspace)
+        self.log = RunLog(settings.home)
+        self._goal = Goal(settings.home)
+        self._skill_use = SkillUse(self.skills, self.workspace.output_chars)
+
+        functions: list[Callable[..., Any]] = [
+            *Files(self.workspace).tools,
+            *self.processes.tools,
+            *Web(self.workspace.output_chars).tools,
+            self._goal.set_goal,
+        ]
+        permissions = Permissions(settings.dev_allow, allow_all=allow_all)
+        tools = [FunctionTool(f, require_confirmation=permissions.check_for(f)) for f in functions]
+        agent = LlmAgent(
+            name=NAME,
+            description="Builds and mends code in one folder, and learns from its commands.",
+            model=self.model,
+            instruction=self._instruction,
+            tools=[*tools, self._skill_use],
+            before_agent_callback=[self._skill_use.refuse_unknown, self._goal.note_request],
+            before_model_callback=StepLimit(settings.dev_max_steps),
+            before_tool_callback=self._skill_use.enforce,
+            on_tool_error_callback=_as_result,
+        )
+        compaction = EventsCompactionConfig(
+            token_threshold=settings.dev_compact_tokens or capacity.conversation_tokens,
+            event_retention_size=_EVENTS_KEPT_WHOLE,
+        )
+        self.app = App(
+            name=NAME,
+            root_agent=agent,
+            plugins=[self.plugin, self.log],
+            events_compaction_config=compaction,
+        )
+
+    def _instruction(self, context: ReadonlyContext) -> str:
+        # A function, so that ADK takes no braces in a skill or a goal for placeholders.
+        parts = [_INSTRUCTION, self._skill_use.instruction(context)]
+        if history.is_compacted(context.session):
+            parts.append(self._goal.reminder(context.session))
+        return "\n\n".join(filter(None, parts))
+
+
+def _as_result(
+    tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, error: Exception
+) -> dict[str, str]:
+    return {"error": f"{type(error).__name__}: {error}"}

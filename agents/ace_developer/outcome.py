@@ -1,0 +1,30 @@
+"""Exit codes and test results, as feedback on a run."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from google.adk.events import Event
+
+from ace_developer import history
+
+_TESTS = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|tox|rspec|tests?)(\b|_)|_test\b")
+_READERS = ("cat", "diff", "find", "git", "grep", "head", "ls", "mkdir", "rg", "tail")
+_COMMANDS_TOLD = 12
+
+
+def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
+    """Only the last test run gives a score: `grep` and `diff` exit 1 when all is well."""
+    lines, score = [], None
+    for call in history.calls(events):
+        if call.result and isinstance(code := call.result.get("exit_code"), int):
+            lines.append(f"{history.describe(call.name, call.arguments)[:200]}: exit code {code}")
+            if _is_test(call.arguments.get("command") or [""]):
+                score = float(code == 0)
+    return {"score": score, "comment": "\n".join(lines[-_COMMANDS_TOLD:])} if lines else None
+
+
+def _is_test(command: list[str]) -> bool:
+    words = [PurePath(str(word)).name for word in command[:3]]
+    return words[0] not in _READERS and bool(_TESTS.search(" ".join(words)))

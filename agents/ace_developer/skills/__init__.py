@@ -1,0 +1,1 @@
+"""Skills: folders of instructions for one kind of task."""

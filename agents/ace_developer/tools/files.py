@@ -1,0 +1,122 @@
+"""Files and folders. ADK's own file tools come with its unconfined shell."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ace_agent.schemas.text import storable
+from ace_developer.tools.workspace import Workspace
+
+MAX_FILE_BYTES = 20_000_000
+_UNOPENED = {".git", ".venv", "__pycache__", "node_modules"}
+_MOST_ENTRIES = 300
+
+
+class Files:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.tools: list[Callable[..., Any]] = [
+            self.create_file,
+            self.read_file,
+            self.append_file,
+            self.replace_in_file,
+            self.delete_file,
+            self.create_folder,
+            self.list_folder,
+            self.delete_folder,
+        ]
+
+    def create_file(self, path: str, content: str, overwrite: bool = False) -> dict[str, Any]:
+        """Write a text file, and any folders above it."""
+        target = self._workspace.changeable(path)
+        if target.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists. Use replace_in_file, or set overwrite.")
+        _write(target, content.encode())
+        return {"written": path}
+
+    def read_file(self, path: str, offset: int = 0) -> dict[str, Any]:
+        """Read a text file. A long one comes in parts: pass next_offset as offset for the next."""
+        return read_part(self._workspace.inside(path), offset, self._workspace.output_chars)
+
+    def append_file(self, path: str, content: str) -> dict[str, Any]:
+        """Add text to the end of a file, creating it if need be."""
+        target = self._workspace.changeable(path)
+        _write(target, (_read(target) if target.exists() else b"") + content.encode())
+        return {"appended": path}
+
+    def replace_in_file(self, path: str, old: str, new: str) -> dict[str, Any]:
+        """Replace a passage that stands in the file exactly once."""
+        target = self._workspace.changeable(path)
+        data, before, after = _read(target), old.encode(), new.encode()
+        if b"\r\n" in data and data.count(b"\r\n") == data.count(b"\n"):
+            before, after = (
+                t.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for t in (before, after)
+            )
+        if not before or data.count(before) != 1:
+            raise ValueError(f"The passage is in {path} {data.count(before)} times, and not once.")
+        _write(target, data.replace(before, after))
+        return {"replaced": path}
+
+    def delete_file(self, path: str) -> dict[str, Any]:
+        """Delete a file."""
+        self._workspace.changeable(path, follow_link=False).unlink()
+        return {"deleted": path}
+
+    def create_folder(self, path: str) -> dict[str, Any]:
+        """Create a folder, and any above it."""
+        self._workspace.changeable(path).mkdir(parents=True, exist_ok=True)
+        return {"created": path}
+
+    def list_folder(self, path: str = ".", depth: int = 3) -> dict[str, Any]:
+        """Show a folder as a tree."""
+        lines = list(islice(_tree(self._workspace.inside(path), depth, ""), _MOST_ENTRIES + 1))
+        tree = "\n".join(lines[:_MOST_ENTRIES])[: self._workspace.output_chars]
+        is_cut = len(tree) < len("\n".join(lines))
+        return {"tree": tree + "\n[cut short: list less deep]" * is_cut or "[empty]"}
+
+    def delete_folder(self, path: str) -> dict[str, Any]:
+        """Delete a folder with everything in it."""
+        shutil.rmtree(self._workspace.changeable(path, follow_link=False))
+        return {"deleted": path}
+
+
+def read_part(path: Path, offset: int, chars: int) -> dict[str, Any]:
+    data = _read(path)
+    if b"\0" in data[:8192]:
+        raise ValueError(f"{path.name} is not UTF-8 text.")
+    text, start = data.decode("utf-8-sig", "replace"), max(offset, 0)
+    rest = {"next_offset": start + chars} if start + chars < len(text) else {}
+    return {"content": text[start : start + chars], **rest}
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():  # a pipe would never end
+        raise FileNotFoundError(f"{path.name} is not a file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{path.name} is over {MAX_FILE_BYTES:,} bytes. Use a command on it.")
+    return path.read_bytes()
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Whole or not at all, and never through a hard link."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".ace-{os.urandom(4).hex()}")
+    try:
+        partial.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _tree(folder: Path, depth: int, indent: str) -> Iterator[str]:
+    for entry in sorted(folder.iterdir()):
+        name = storable(entry.name)
+        is_folder = not entry.is_symlink() and entry.is_dir()
+        yield indent + name + ("/" if is_folder else " (link)" * entry.is_symlink())
+        if is_folder and depth > 1 and name not in _UNOPENED and os.access(entry, os.R_OK):
+            yield from _tree(entry, depth - 1, indent + "  ")

@@ -1,0 +1,124 @@
+"""`ace dev` at a terminal, and with its input piped."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from tests.support.developer import is_running, python
+from tests.support.model_server import lesson
+from tests.support.processes import BIN, run, wait_until
+from tests.test_developer_skills import write_skill
+
+_TAKE_TERMINAL = (
+    "import fcntl, os, signal, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
+    "signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+class Terminal:
+    def __init__(self):
+        self._ours, theirs = pty.openpty()
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _TAKE_TERMINAL, BIN / "ace", "dev"],
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+            env=os.environ | {"TERM": "xterm", "COLUMNS": "200", "PROMPT_TOOLKIT_NO_CPR": "1"},
+        )
+        os.close(theirs)
+        self._unread = ""
+
+    def type(self, keys):
+        os.write(self._ours, keys.encode())
+
+    def expect(self, text):
+        """Returns what came before it."""
+
+        def has_come():
+            with suppress(OSError):
+                while select.select([self._ours], [], [], 0)[0]:
+                    self._unread += os.read(self._ours, 65_536).decode(errors="replace")
+            self._unread = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", self._unread)
+            return text in self._unread
+
+        wait_until(has_come, 60)
+        before, _, self._unread = self._unread.partition(text)
+        return before
+
+    def say(self, message):
+        self.expect(">")
+        self.type(message + "\r")
+
+
+@pytest.fixture
+def terminal(workspace, model):
+    opened = Terminal()
+    yield opened
+    opened.process.kill()
+    opened.process.wait()
+
+
+def test_it_asks_and_ctrl_c_stops_only_the_step(terminal, model, workspace):
+    slow = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(600)"
+    model.next("other", python("open('refused', 'w')"), python(slow), "Still \x1b]0;here.")
+    terminal.say("Work")
+    assert "open(" in terminal.expect("Allow? [y/N]")
+    terminal.type("\r")
+    terminal.expect("rejected")
+    terminal.expect("Allow? [y/N]")
+    terminal.type("y\r")
+    terminal.expect("Running run_command")
+    pid = wait_until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text())
+    terminal.type("\x03")
+    terminal.expect("Stopped.")
+    wait_until(lambda: not is_running(pid), 10)
+    assert not (workspace / "refused").exists()
+
+    terminal.say("\x1b[A again")  # the up arrow brings back the last message
+    terminal.expect("Still \\x1b]0;here.")
+    assert model.calls_to("other")[-1].body["messages"][-1]["content"] == "Work again"
+    terminal.say("/quit")
+    assert terminal.process.wait(60) == 0
+
+
+def test_commands(workspace, model, tmp_path):
+    def add_a_skill(_):
+        write_skill(tmp_path / ".agents" / "skills", "late")
+        return "First answer."
+
+    model.next("other", add_a_skill, "Second answer.", "Third answer.")
+    script = """/help
+        /good
+        Which form?
+        /correct R-17
+        /pbs
+        /pbc
+        /skills
+        /skills reload
+        /logs on
+        Remember me?
+        /logs off
+        /clear
+        Who am I?
+        /nonsense
+        /exit
+        Never read
+    """
+    result = run(BIN / "ace", "dev", input=script)
+    assert result.returncode == 0
+    for shown in ("/skills reload", "/playbook-search", "0 skills", "`/late`", "stays as it is"):
+        assert shown in result.stdout
+    assert lesson("Which form?", "R-17") in result.stdout
+    assert result.stderr.count("Error: ") == 2
+    assert "says: Second answer." in result.stderr
+    assert "says: Third" not in result.stderr
+    _, second, third = model.calls_to("other")
+    assert "First answer." in second.prompt
+    assert third.prompt == "Who am I?"
