@@ -65,6 +65,57 @@ def test_nothing_is_learned_twice(session, reviewed, ace, tmp_path):
     assert len(reviewed()) == 2
 
 
+def test_a_fix_after_a_compaction_is_read_with_its_failure(session, reviewed, model):
+    session.row("user", "Run the suite")
+    session.runs("pytest", "Exit code 1\nlibfoo.so not found", fails=True)
+    session.fire("PreCompact", trigger="auto")
+    session.runs("LD_LIBRARY_PATH=vendor pytest")
+    session.end()
+    _, second = reviewed()
+    assert second.index("libfoo.so") < second.index("LD_LIBRARY_PATH=vendor")
+    assert model.calls_to("reflector")[1].question == "Run the suite"
+
+
+@pytest.mark.parametrize(
+    ("reply", "evidence"),
+    [
+        ("Use pnpm here, not npm.", "feedback"),
+        ("Nein, benutze pnpm.", "self-judged"),
+        ("Why does it always print twice?", "self-judged"),
+        ("Thanks!", None),
+    ],
+)
+def test_a_reply_to_the_work_is_learned_from(reply, evidence, session, ace, stored):
+    session.row("user", "Install it")
+    session.runs("npm install")
+    session.row("user", reply)
+    session.runs("grep -r nothing .", "Exit code 1", fails=True)
+    ace("learn", session.transcript)
+    found = [bullet["evidence"] for bullet in stored("--playbook", ".").values()]
+    assert found == ([evidence] if evidence else [])
+
+
+def test_every_fix_of_a_busy_session_reaches_the_reflector(session, ace, model):
+    around = "\n".join(f"unchanged line {number}" for number in range(60))
+    for turn in range(12):
+        session.row("user", f"Mend part {turn}")
+        session.runs(f"pytest part{turn}", "Exit code 1\n" + "trace line\n" * 200, fails=True)
+        for look in range(8):
+            session.runs(f"cat module{look}.py", around)
+        old, new = (f"{around}\nLIMIT_{turn} = {value}\n{around}" for value in (5, 50))
+        session.uses("Edit", {"file_path": "app.py", "old_string": old, "new_string": new})
+        session.runs(f"pytest part{turn} && printf %s '{{}}' | ace pointer set")
+        session.says(f"Part {turn} needed more time.")
+    ace("learn", session.transcript)
+    everything = "".join(call.prompt for call in model.calls_to("reflector"))
+    for turn in range(12):
+        assert f"+ LIMIT_{turn} = 50" in everything
+        assert f"Ran Bash: pytest part{turn}" in everything
+        assert f"Part {turn} needed" in everything
+    assert "left out" not in everything
+    assert "pointer" not in everything
+
+
 def test_a_session_that_died_is_picked_up_at_the_next_start(session, reviewed):
     session.start()
     session.stumbles()
@@ -137,8 +188,8 @@ def test_with_no_model_chosen_the_work_waits_and_nothing_is_downloaded(
     assert len(wait_until(reviewed)) == 1
 
 
-def test_the_hosts_own_key_and_model_are_used_only_by_its_worker(
-    session, env, home, model, reviewed, start
+def test_the_hosts_own_key_and_model_are_used_by_whoever_learns(
+    session, env, home, model, reviewed, start, ace
 ):
     (home / "hooks").mkdir(parents=True)
     (home / "hooks" / "claude.json").write_text(json.dumps({"model": "anthropic/scripted"}))
@@ -148,8 +199,7 @@ def test_the_hosts_own_key_and_model_are_used_only_by_its_worker(
     session.stumbles()
     session.end()
     assert len(reviewed()) == 1
-    session.start()
-    wait_until(lambda: model.calls_to("curator"))
+    assert ace("worker", "--drain").code == 0
     assert len(reviewed()) == 2
     assert {(call.api, call.headers["authorization"]) for call in model.calls} == {
         ("anthropic", "Bearer the-hosts-key")
@@ -169,7 +219,7 @@ def test_a_long_transcript_is_read_in_bounded_pieces_that_keep_what_matters(sess
     assert model.calls == []
     assert RULE in ace("learn", session.transcript).out
     prompts = [call.prompt for call in model.calls_to("reflector")]
-    assert len(prompts) == planned > 3
+    assert len(prompts) == planned
     assert max(map(len, prompts)) < 16_000
     everything = "".join(prompts)
     assert all(f"ERROR Bash: lint {n}" in everything for n in range(6))

@@ -176,6 +176,12 @@ def load_settings(**flags: Any) -> Settings:
     return _validate(found)
 
 
+def folders_playbook(settings: Settings, folder: Path) -> str:
+    """As the hooks choose it. They read no file of settings, so a name there does not count."""
+    is_named = settings.origin("playbook") in ("a flag", "the environment")
+    return settings.playbook if is_named else project_playbook(folder)
+
+
 def valid_playbook_name(name: str) -> str:
     return _validate({"playbook": (name, "an argument")}).playbook
 

@@ -13,9 +13,8 @@ from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 from ace_agent import AcePlugin
-from ace_agent.hooks.project import project_playbook
 from ace_agent.models.plain import PlainLlm
-from ace_agent.settings import Settings
+from ace_agent.settings import Settings, folders_playbook
 from ace_developer import history
 from ace_developer.goal import Goal
 from ace_developer.outcome import feedback_from_commands
@@ -47,8 +46,7 @@ class Developer:
         self.model = PlainLlm.of(settings)
         capacity = self.model.endpoint.choice.capacity
         self.workspace = Workspace(folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS))
-        is_named = settings.origin("playbook") in ("a flag", "the environment")
-        self.playbook = settings.playbook if is_named else project_playbook(self.workspace.root)
+        self.playbook = folders_playbook(settings, self.workspace.root)
         self.plugin = AcePlugin(self.playbook, learn=learn, judge=feedback_from_commands)
         self.skills = SkillLibrary(settings.skills_dir)
         self.processes = Processes(self.workspace)

@@ -48,8 +48,11 @@ class CodingSession:
         self.row("assistant", [{"type": "text", "text": text}])
 
     def runs(self, command, output="ok", *, fails=False):
+        self.uses("Bash", {"command": command}, output, fails=fails)
+
+    def uses(self, tool, arguments, output="ok", *, fails=False):
         call = f"toolu_{uuid.uuid4().hex}"
-        use = {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": command}}
+        use = {"type": "tool_use", "id": call, "name": tool, "input": arguments}
         self.row("assistant", [use])
         result = {"type": "tool_result", "tool_use_id": call, "content": output, "is_error": fails}
         self.row("user", [result])

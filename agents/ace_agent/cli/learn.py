@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,8 @@ import typer
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import AceError, InputError
+from ace_agent.hooks.journal import Journal
 from ace_agent.hooks.profile import read_profile
-from ace_agent.hooks.project import playbook_for
 from ace_agent.hosts.intake import Intake, Taken
 from ace_agent.hosts.model import with_hosts_model
 from ace_agent.hosts.transcripts import SUFFIXES, Transcript
@@ -21,7 +22,7 @@ from ace_agent.models.choice import describe_models
 from ace_agent.playbook import render
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.markdown import count
-from ace_agent.settings import Settings, load_settings
+from ace_agent.settings import Settings, folders_playbook, load_settings
 from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue
 
@@ -42,8 +43,8 @@ def learn(
     intake, reports = Intake(settings, Database(settings)), []
     problems: list[str] = []
     for transcript in _transcripts(files, problems):
-        name = settings.playbook if playbook else playbook_for(Path(transcript.cwd or "."))
         session = transcript.session_id or transcript.path.stem
+        name = _playbook_of(settings, transcript, session)
         taken = intake.take(transcript, name, session, dry_run=dry_run)
         reports.append({"file": str(transcript.path), "host": transcript.host, "playbook": name})
         reports[-1] |= vars(taken)
@@ -62,6 +63,15 @@ def learn(
         note(problem)
     if problems:
         raise AceError(problems[-1])
+
+
+def _playbook_of(settings: Settings, transcript: Transcript, session: str) -> str:
+    """Unless one is named, that which the hooks gave the session, so it is not learned again."""
+    name = folders_playbook(settings, Path(transcript.cwd or "."))
+    if name == settings.playbook or not (settings.home / "hooks").is_dir():
+        return name
+    with closing(Journal(settings.home)) as journal:
+        return journal.playbook_of(transcript.host, session) or name
 
 
 def _transcripts(paths: list[Path], problems: list[str]) -> Iterator[Transcript]:
@@ -84,16 +94,12 @@ def _describe(taken: Taken) -> str:
 
 
 def _drain(settings: Settings, host: str, playbook: str) -> tuple[list[Change], int]:
-    settings = with_hosts_model(settings, read_profile(settings.home, host))
     queue = Queue(Database(settings), playbook).of_sessions(host)
     if not (total := sum(queue.counts(settings.learn_attempts).values())):
         return [], 0
+    from ace_agent.hosts.session_worker import session_worker
     from ace_agent.learning.commits import Outcome
-    from ace_agent.learning.learners import Learners
-    from ace_agent.learning.worker import Worker
 
-    for line in describe_models(settings):
-        note(line)
     logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # said below
     outcomes: list[Outcome] = []
 
@@ -102,6 +108,8 @@ def _drain(settings: Settings, host: str, playbook: str) -> tuple[list[Change], 
         result = "held for review" if outcome.held else count(len(outcome.changes), "change")
         note(f"Piece {len(outcomes):,} of {total:,}: {outcome.failure or result}")
 
-    learners = Learners(settings.model_copy(update={"worker_concurrency": 1}))
-    asyncio.run(Worker(learners, queue, listener=report).drain())
+    worker = session_worker(settings, host, queue, listener=report, may_download=True)
+    for line in describe_models(with_hosts_model(settings, read_profile(settings.home, host))):
+        note(line)
+    asyncio.run(worker.drain())
     return [change for outcome in outcomes for change in outcome.changes], queue.count_waiting()

@@ -12,7 +12,8 @@ import typer
 from ace_agent.cli.options import JsonOption, OnlyPlaybook
 from ace_agent.cli.playbook.shared import Limit
 from ace_agent.cli.terminal import note, say, say_json
-from ace_agent.errors import one_line
+from ace_agent.errors import ModelError, one_line
+from ace_agent.hooks.places import HOSTS
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
 from ace_agent.playbook.markdown import count
@@ -34,10 +35,9 @@ def worker(
     require_learning(settings)
     from google.adk.telemetry.setup import maybe_set_otel_providers
 
-    from ace_agent.hooks.profile import Profile
     from ace_agent.hosts.intake import Intake
     from ace_agent.hosts.mirror import Mirror
-    from ace_agent.hosts.model import has_chosen_model
+    from ace_agent.hosts.session_worker import session_worker
     from ace_agent.learning.learners import Learners
     from ace_agent.learning.report import describe_held
     from ace_agent.learning.worker import Worker
@@ -55,12 +55,15 @@ def worker(
         intake.take_spool()
         mirror.refresh()
 
-    taken = queue if has_chosen_model(settings, Profile()) else queue.without_sessions()
-    working = Worker(learners, taken, listener=_report, chores=serve_the_hooks)
+    workers = [Worker(learners, queue.without_sessions(), listener=_report, chores=serve_the_hooks)]
+    for host in HOSTS:
+        with suppress(ModelError):  # its sessions wait, and `ace hooks status` says why
+            workers.append(session_worker(settings, host, queue, listener=_report))
     if not drain:
-        asyncio.run(_run_until_stopped(working))
+        asyncio.run(_run_until_stopped(workers))
         return
-    asyncio.run(working.drain(lambda held: note(f"Waiting for {describe_held(held)}")))
+    for each in workers:
+        asyncio.run(each.drain(lambda held: note(f"Waiting for {describe_held(held)}")))
     counts = queue.counts(settings.learn_attempts)
     if left := counts["failed"] + counts["retrying"] + counts["waiting"]:
         note(f"{count(left, 'experience')} not learned: `ace queue` says why.")
@@ -95,8 +98,8 @@ def _queue(database: Database, settings: Settings, playbook: str | None) -> Queu
     return Queue(database, playbook and settings.playbook, offshoots=True)
 
 
-async def _run_until_stopped(working: "Worker") -> None:
-    running = asyncio.create_task(working.run(asyncio.Event()))
+async def _run_until_stopped(workers: list["Worker"]) -> None:
+    running = asyncio.gather(*(each.run(asyncio.Event()) for each in workers))
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, running.cancel)

@@ -35,8 +35,12 @@ class Hook:
 
     def run(self) -> str:
         """Returns the context for the agent."""
-        act = (self._start, self._prompt, self._before_compaction, self._end)
-        context = act[EVENTS.index(self._event["hook_event_name"])]()
+        context = {
+            "SessionStart": self._start,
+            "UserPromptSubmit": self._prompt,
+            "PreCompact": self._before_compaction,
+            "SessionEnd": self._end,
+        }[self._event["hook_event_name"]]()
         self._journal.close()
         if self._needs_worker or self._server.is_index_broken:
             self._safely(lambda: processes.detach_worker(self._home, self._host))

@@ -106,6 +106,10 @@ class Journal:
         query = f"SELECT {_SESSION} FROM sessions WHERE is_open ORDER BY seen_at"
         return [Session(*row) for row in self._db.execute(query)]
 
+    def playbook_of(self, host: str, session: str) -> str | None:
+        query = "SELECT playbook FROM sessions WHERE host = ? AND id = ?"
+        return next((name for (name,) in self._db.execute(query, (host, session))), None)
+
     def playbooks(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT DISTINCT playbook FROM sessions")]
 

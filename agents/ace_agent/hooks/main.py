@@ -14,7 +14,7 @@ _USAGE = "Usage: ace-hook claude|codex [--home FOLDER] < EVENT. `ace hooks insta
 _MAX_EVENT_BYTES = 32_000_000
 
 
-def main() -> None:
+def respond() -> None:
     # Not argparse: it exits 2 on a mistake, and that blocks the user's prompt.
     host, *options = sys.argv[1:] or [""]
     given = options[1] if options[:1] == ["--home"] and len(options) > 1 else None

@@ -1,17 +1,16 @@
 """A task as text for a model."""
 
-import re
-
 from ace_agent.hooks.pointer_format import LISTS, REQUIRED, Task
+from ace_agent.hooks.serving import inert
 
 _CUT = " […]"
 
 
 def render(task: Task, room: int | None = None) -> str:
     """Within `room` UTF-8 bytes. The goal and the next step share it; lists get the rest."""
-    goal, step = (f"{_label(name)} {_quoted(task[name])}" for name in REQUIRED)
+    goal, step = (f"{_label(name)} {inert(task[name])}" for name in REQUIRED)
     lists = "".join(
-        f"\n{_label(name)}" + "".join(f"\n- {_quoted(item)}" for item in task[name])
+        f"\n{_label(name)}" + "".join(f"\n- {inert(item)}" for item in task[name])
         for name in LISTS
         if task.get(name)
     )
@@ -23,12 +22,6 @@ def render(task: Task, room: int | None = None) -> str:
 
 def _label(name: str) -> str:
     return name.replace("_", " ").capitalize() + ":"
-
-
-def _quoted(text: str) -> str:
-    """Indented and escaped, so that it can neither pose as a field nor close a wrapper."""
-    text = "\n  ".join(text.strip().splitlines())
-    return re.sub(r"(?i)<(?=\s*(?:/\s*)?(?:ace_|system-reminder))", "&lt;", text)
 
 
 def _cut(text: str, room: int) -> str:

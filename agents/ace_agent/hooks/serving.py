@@ -20,6 +20,12 @@ _RELEVANT, _RELEVANT_BYTES = 8, 3_000
 _QUERY_CHARS = 2_000  # from each end of the prompt
 
 
+def inert(text: str) -> str:
+    """Indented and escaped, so that it can neither pose as a line of ours nor end our wrapper."""
+    text = "\n  ".join(text.strip().splitlines())
+    return re.sub(r"(?i)<(?=\s*(?:/\s*)?(?:ace_|system-reminder))", "&lt;", text)
+
+
 def size(text: str) -> int:
     """In bytes, which is no less than any host's count of characters."""
     return len(text.encode(errors="replace"))
@@ -75,9 +81,7 @@ class Server:
 
     def _line(self, lesson: Lesson) -> str:
         scope = "" if lesson.key.playbook == self._playbooks[0] else f"{GLOBAL}/"
-        # Indented and escaped, so that no text can pose as another bullet or as a pointer.
-        line = f"[{scope}{lesson.key.bullet}] " + "\n  ".join(lesson.content.splitlines())
-        return re.sub(r"(?i)<(?=\s*(?:/\s*)?(?:ace_|system-reminder))", "&lt;", line)
+        return f"[{scope}{lesson.key.bullet}] {inert(lesson.content)}"
 
 
 def _by_weight(lessons: list[Lesson]) -> list[Lesson]:

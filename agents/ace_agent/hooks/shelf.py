@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,13 @@ MERIT = "helpful - 3 * harmful"
 _MOST_PINNED = 500
 _CANDIDATES = 60
 _NEAR_BEST = 0.35  # of the best match's relevance
+_LEAST = 0.01
+# Words of nearly every prompt. In a small playbook they look rare, and so would match.
+_EVERYDAY = re.compile(
+    r"(?i)\b(?:add|again|all|also|change|code|files?|get|here|just|let|like|look|make|more|need|new"
+    r"|no|not|now|ok|one|only|see|so|some|thanks|try|up|use|want|where|why|work(?:s|ing)?|write"
+    r"|yes)\b"
+)
 
 
 class Lesson(NamedTuple):
@@ -49,14 +57,14 @@ class Shelf:
     def relevant(self, text: str) -> list[Lesson]:
         from ace_agent.hooks.keywords import KeywordQuery  # its patterns take time to compile
 
-        query = KeywordQuery(self._db, text)
+        query = KeywordQuery(self._db, _EVERYDAY.sub(" ", text))
         rows = self._db.execute(
             f"SELECT data, terms, {MERIT} FROM entries"
             " WHERE position IN (SELECT value FROM json_each(?))",
             (json.dumps(query.candidates(_CANDIDATES)),),
         )
         scored = [(data, query.score(terms), merit) for data, terms, merit in rows]
-        least = _NEAR_BEST * max((score for _, score, _ in scored), default=0)
+        least = max(_LEAST, _NEAR_BEST * max((score for _, score, _ in scored), default=0))
         return [
             self._lesson(data, score * (1 + math.tanh(merit / 8) / 4))
             for data, score, merit in scored

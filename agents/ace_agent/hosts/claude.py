@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ace_agent.hosts.entries import Entry
+from ace_agent.hosts.entries import Entry, Status
 from ace_agent.hosts.rows import Row, as_row, as_text, blocks, read_rows, texts
-from ace_agent.hosts.sifting import Calls, Status, call_text, message
+from ace_agent.hosts.sifting import Calls, call_text, message
 
 _NOT_CONVERSATION = (
     "isMeta",

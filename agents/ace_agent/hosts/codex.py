@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from ace_agent.hosts.entries import Entry
+from ace_agent.hosts.entries import Entry, Status
 from ace_agent.hosts.rows import Row, as_row, as_text, parse, read_rows, texts
-from ace_agent.hosts.sifting import Calls, Speaker, Status, call_text, message
+from ace_agent.hosts.sifting import Calls, Speaker, call_text, message
 
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")

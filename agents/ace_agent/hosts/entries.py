@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Status = Literal["ok", "failed", "denied"]
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -12,4 +14,4 @@ class Entry:
     text: str  # for a tool, its name and input, such as "Bash: npm test"
     key: str  # a digest that stays the same wherever and however often the entry is read
     result: str = ""
-    status: Literal["ok", "failed", "denied"] = "ok"  # a person denies or interrupts a call
+    status: Status = "ok"  # a person denies or interrupts a call

@@ -19,14 +19,12 @@ from ace_agent.playbook.rules import overlap
 from ace_agent.playbook.scoring import Scoring
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import SESSION_PREFIX, Experience, serving
-from ace_agent.schemas.steps import bounded_steps
-from ace_agent.schemas.text import clip, storable
+from ace_agent.schemas.text import storable
 from ace_agent.settings import Settings, valid_playbook_name
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import AlreadyLearned, Experiences
 from ace_agent.store.playbooks import StoredPlaybook
 
-_STEPS_CHARS, _TASK_CHARS = 12_000, 1_000
 _KEYS_PER_QUERY = 500
 _ABANDONED_SECONDS = 3_600
 
@@ -79,7 +77,9 @@ class Intake:
         while True:
             with suppress(AlreadyLearned):  # a rival reads it too, so look again at what is left
                 entries = _unseen(transcript.entries(), experiences, taken)
-                for piece in pieces(entries, everything):
+                last = experiences.last_of_session(storable(session_id))
+                first = Piece(last.task, last.unresolved) if last else Piece()
+                for piece in pieces(entries, everything, first):
                     if not (piece.is_trivial or dry_run):
                         self._enqueue(piece, transcript.host, session_id, playbook, bullets)
                     taken.trivial += piece.is_trivial
@@ -98,9 +98,7 @@ class Intake:
     def _enqueue(
         self, piece: Piece, host: str, session: str, playbook: str, bullets: dict[str, list[Bullet]]
     ) -> None:
-        steps = piece.steps[:-1] if piece.steps[-1].startswith("Agent: ") else piece.steps
-        steps = bounded_steps(steps, _STEPS_CHARS)
-        text = "\n".join(steps)
+        text = "\n".join(piece.steps)
         for name, served in bullets.items():
             if name != playbook and not served:
                 continue
@@ -108,9 +106,10 @@ class Intake:
                 id=f"{SESSION_PREFIX}{host}/{digest(''.join(piece.keys), 20)}",
                 agent=host,
                 session_id=storable(session),
-                task=clip("\n".join(piece.prompts), _TASK_CHARS) or "(The session goes on.)",
-                steps=steps,
-                answer=piece.answer if piece.steps[-1].startswith("Agent: ") else "",
+                task=piece.task,
+                steps=piece.steps,
+                answer=piece.answer,
+                unresolved=piece.unresolved,
                 feedback=piece.feedback,
                 needs_review=self._settings.review,
                 only_tags=name != playbook,

@@ -27,10 +27,10 @@ def has_chosen_model(settings: Settings, profile: Profile) -> bool:
     return is_named or (has_google_credentials() and not profile.needs_named_model)
 
 
-def require_model(settings: Settings, profile: Profile) -> None:
-    """For settings that have been through `with_hosts_model`. It never downloads."""
+def require_model(settings: Settings, profile: Profile, *, may_download: bool = False) -> None:
+    """For settings that have been through `with_hosts_model`."""
     if not has_chosen_model(settings, profile):
         raise ModelError(f"No model is chosen to read transcripts, so they wait. {_ADVICE}")
     for choice in (choose_model(settings, role) for role in READING_ROLES):
-        if choice.is_embedded and cached_file(choice.model, settings.home) is None:
+        if choice.is_embedded and not (may_download or cached_file(choice.model, settings.home)):
             raise ModelError(f"{choice.name} is not fetched, and a hook never downloads. {_ADVICE}")

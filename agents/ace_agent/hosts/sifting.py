@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Literal
 
 from ace_agent.hooks.places import digest
-from ace_agent.hosts.entries import Entry
+from ace_agent.hosts.entries import Entry, Status
 from ace_agent.hosts.rows import as_row, as_text, texts
 from ace_agent.schemas.text import clip
 
 Speaker = Literal["user", "assistant"]
-Status = Literal["ok", "failed", "denied"]
 
 _MAX_CHARS, _KEY_CHARS = 16_000, 24
 _MOST_WAITING = 500  # calls that have no result yet
@@ -26,6 +26,7 @@ _BOOKKEEPING = re.compile(
     r"|ToolSearch|update_plan|(?:create|get|update)_goal"
 )
 _POINTER_COMMAND = re.compile(r"""\bace(?:\.exe)?[\\'"]*\s+pointer\s+(?:set|show|clear|--help)""")
+_POINTER_PART = re.compile(f"{_POINTER_COMMAND.pattern}|expected_generation")
 
 
 def message(speaker: Speaker, text: str, stamp: str) -> Iterator[Entry]:
@@ -42,9 +43,14 @@ def call_text(name: str, arguments: object) -> str:
     if words[1:2] in (["-c"], ["-lc"]):
         words = words[2:]
     text = " ".join(words) or as_text(arguments) or json.dumps(fields, ensure_ascii=False)
-    if _BOOKKEEPING.fullmatch(name) or (command and _POINTER_COMMAND.search(text)):
-        return ""
-    return _sift(f"{name}: {text}")
+    if command and _POINTER_COMMAND.search(text):
+        # Only what ran before it, as in `pytest && printf … | ace pointer set`.
+        text = "&&".join(takewhile(lambda part: not _POINTER_PART.search(part), text.split("&&")))
+    elif isinstance(old := fields.get("old_string"), str):
+        text = (
+            f"{as_text(fields.get('file_path'))}\n{_diff(old, as_text(fields.get('new_string')))}"
+        )
+    return "" if _BOOKKEEPING.fullmatch(name) or not text else _sift(f"{name}: {text}")
 
 
 class Calls:
@@ -63,6 +69,14 @@ class Calls:
         if text := self.waiting.pop(call_id, "" if status == "ok" else "(an earlier call)"):
             key = digest(f"{stamp}\0{call_id}\0{status}", _KEY_CHARS)
             yield Entry("tool", text, key, _sift(result), status)
+
+
+def _diff(old: str, new: str) -> str:
+    """Only the lines that change, which an edit surrounds with many that do not."""
+    before, after = old.splitlines(), new.splitlines()
+    kept = set(before) & set(after)
+    marked = [*(("-", line) for line in before), *(("+", line) for line in after)]
+    return "\n".join(f"{sign} {line}" for sign, line in marked if line not in kept)
 
 
 def _sift(text: str) -> str:

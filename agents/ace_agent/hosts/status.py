@@ -13,13 +13,12 @@ from ace_agent.hooks.journal import Journal
 from ace_agent.hooks.log import last_error
 from ace_agent.hooks.places import HOSTS, find_home
 from ace_agent.hooks.profile import read_profile
-from ace_agent.hooks.project import playbook_for
 from ace_agent.hooks.spooling import jobs
 from ace_agent.hosts.install import our_entries, settings_path
 from ace_agent.hosts.install_command import our_words
 from ace_agent.hosts.install_model import readers
 from ace_agent.hosts.settings_file import SettingsFile
-from ace_agent.settings import Settings
+from ace_agent.settings import Settings, folders_playbook
 from ace_agent.store.database import Database
 from ace_agent.store.head import all_heads
 from ace_agent.store.queue import Queue
@@ -27,7 +26,7 @@ from ace_agent.store.queue import Queue
 
 def hooks_status(settings: Settings) -> dict[str, Any]:
     hosts = {host: _host(settings, host) for host in HOSTS}
-    playbook: dict[str, Any] = {"name": playbook_for(Path.cwd()), "bullets": None}
+    playbook: dict[str, Any] = {"name": folders_playbook(settings, Path.cwd()), "bullets": None}
     store_error = None
     try:
         playbook["bullets"], queues = _stored(settings, playbook["name"])

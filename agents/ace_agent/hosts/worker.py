@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 from ace_agent.errors import AceError
 from ace_agent.hooks.log import log_error
 from ace_agent.hooks.places import find_home, make_private, unfinished_mark
-from ace_agent.hooks.profile import read_profile
 
 
 class _HookLog(logging.Handler):
@@ -60,26 +59,20 @@ def _work(home: Path, host: str) -> None:
     # Imported only now, so that a worker that waits, or finds nothing to learn, stays small.
     from ace_agent.hosts.intake import Intake
     from ace_agent.hosts.mirror import Mirror
-    from ace_agent.hosts.model import require_model, with_hosts_model
     from ace_agent.settings import load_settings
     from ace_agent.store.database import Database
     from ace_agent.store.queue import Queue
 
-    profile = read_profile(home, host)
-    settings = with_hosts_model(load_settings(), profile)
+    settings = load_settings()
     database, mark = Database(settings), unfinished_mark(home, host)
     mark.touch()
     Intake(settings, database).take_spool(host)
     Mirror(settings, database).refresh()
     queue = Queue(database).of_sessions(host)
     if settings.learn != "off" and any(queue.counts(settings.learn_attempts).values()):
-        require_model(settings, profile)
-        from ace_agent.learning.learners import Learners
-        from ace_agent.learning.worker import Worker
+        from ace_agent.hosts.session_worker import session_worker
 
-        # In order, so that the Curator of a later piece sees what an earlier one taught.
-        settings = settings.model_copy(update={"worker_concurrency": 1})
-        asyncio.run(Worker(Learners(settings), queue).drain())
+        asyncio.run(session_worker(settings, host, queue).drain())
     if not queue.count_waiting():
         mark.unlink()
 

@@ -11,6 +11,7 @@ from ace_agent.errors import AceError
 from ace_agent.models.choice import choose_model
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.reliable import failed_response
+from ace_agent.models.spelled_tools import spelled, unspelled
 from ace_agent.models.usage import Usage
 from ace_agent.settings import Settings
 
@@ -29,7 +30,10 @@ class PlainLlm(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         try:
-            response = await self.endpoint.call(llm_request)
+            if self.endpoint.choice.is_embedded and llm_request.config.tools:
+                response = unspelled(await self.endpoint.call(spelled(llm_request)))
+            else:
+                response = await self.endpoint.call(llm_request)
         except AceError as error:
             response = failed_response(error)
         yield response

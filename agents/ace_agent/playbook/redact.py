@@ -124,6 +124,7 @@ def redact_experience(experience: Experience) -> Experience:
         "task": redact(experience.task),
         "answer": redact(experience.answer),
         "steps": [redact(step) for step in experience.steps],
+        "unresolved": [redact(step) for step in experience.unresolved],
         "history": [(redact(asked), redact(answered)) for asked, answered in experience.history],
         "error": experience.error and redact(experience.error),
         "session_id": experience.session_id and pseudonym(experience.session_id),

@@ -12,6 +12,7 @@ from ace_agent.learning.background import Background
 from ace_agent.learning.learners import Learners
 from ace_agent.learning.worker import Worker
 from ace_agent.models.choice import DEFAULT_LOCAL, choose_model
+from ace_agent.models.local.files import cached_file
 from ace_agent.plugin.host import LiveHosts
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
@@ -42,7 +43,10 @@ class Service:
         self._threads = ThreadPoolExecutor(_THREADS, "ace-store")
         self._impatient_until = 0.0
         is_trial = choose_model(settings, "reflector").name == DEFAULT_LOCAL and not settings.model
-        if is_trial and settings.in_process_worker and settings.learn != "off":
+        is_missing = is_trial and not cached_file(
+            DEFAULT_LOCAL.removeprefix("local/"), settings.home
+        )
+        if is_missing and settings.in_process_worker and settings.learn != "off":
             logger.warning(
                 "ACE learns with its trial model, a 3.4 GB download. Set ACE_MODEL to choose one."
             )

@@ -46,6 +46,7 @@ class Experience(BaseModel):
     app: Text | None = None  # that the agent ran in
     can_rerun: bool = False  # that agent, without side effects
     needs_review: bool = False  # whatever the settings of the process that learns from it
+    unresolved: list[Text] = []  # failed steps, for the next piece of a coding session
     only_tags: bool = False  # another playbook gets the lessons
 
     @property

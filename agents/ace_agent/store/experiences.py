@@ -7,7 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from ace_agent.playbook.redact import redact_experience
+from ace_agent.playbook.redact import pseudonym, redact_experience
 from ace_agent.schemas.bullet import now
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import Reflection
@@ -53,6 +53,14 @@ class Experiences:
         wait = HEAD_START_SECONDS if experience.can_rerun and experience.correct_answer else 0
         stage = "recorded" if to_learn else "done"
         return self._add(redact_experience(experience), stage=stage, due_at=time.time() + wait)
+
+    def last_of_session(self, session_id: str) -> Experience | None:
+        query = sa.select(experiences.c.data).where(
+            self._ours, KEPT, experiences.c.session_id == pseudonym(session_id)
+        )
+        with self._database.reading() as connection:
+            data = connection.scalar(query.order_by(experiences.c.created_at.desc()).limit(1))
+        return Experience.model_validate(data) if data else None
 
     def unseen(self, keys: Collection[str]) -> set[str]:
         """Those of a transcript's entries that no experience was made from."""

@@ -7,10 +7,10 @@ from ace_agent.cli.terminal import note, say
 from ace_agent.hooks.places import pointer_folder
 from ace_agent.hooks.pointer_notices import publish_command
 from ace_agent.hooks.profile import Profile
-from ace_agent.hooks.project import playbook_for, project_playbook
+from ace_agent.hooks.project import project_playbook
 from ace_agent.hosts.install import HOST_FACTS, settings_path
 from ace_agent.hosts.install_model import describe_readers, from_this_shell
-from ace_agent.settings import Settings
+from ace_agent.settings import Settings, folders_playbook
 
 
 def advise(settings: Settings, profile: Profile, host: str, *, project: bool) -> None:
@@ -20,7 +20,7 @@ def advise(settings: Settings, profile: Profile, host: str, *, project: bool) ->
     moments = ["before compaction"]
     moments += ["at exit"] * profile.learn_on_exit + ["at /clear"] * profile.learn_on_clear
     say(f"Transcripts are taken {', '.join(moments)}.")
-    own, used = project_playbook(Path.cwd()), playbook_for(Path.cwd())
+    own, used = project_playbook(Path.cwd()), folders_playbook(settings, Path.cwd())
     say(f"This project's playbook is {own}; `--playbook .` means it, in any `ace` command.")
     if used != own:
         say(f"Where the host has ACE_PLAYBOOK set as it is here, the hooks use {used} instead.")
