@@ -76,7 +76,10 @@ def test_it_builds_mends_and_checks_a_server_and_the_next_run_has_the_lesson(
 @pytest.mark.parametrize(("code", "rating"), [(0, "good"), (1, "bad")])
 def test_the_last_test_run_rates_the_work(code, rating, dev, model, workspace):
     (workspace / "test_app.py").write_text(f"raise SystemExit({code})")
-    dev(tool("run_command", command=[sys.executable, "test_app.py"]), python("raise SystemExit(3)"))
+    dev(
+        tool("run_command", command=[sys.executable, "test_app.py"]),
+        tool("run_command", command=["ls", "tests", "pytest"]),
+    )
     assert f"rated {rating}" in model.calls_to("reflector")[0].prompt
 
 
@@ -102,6 +105,17 @@ def test_the_step_limit_ends_a_run_with_what_was_done(workspace, model, ace):
     assert len(model.calls_to("reflector")) == 1
 
 
+@pytest.mark.parametrize("flags", [("--yes",), ()])
+def test_no_call_overtakes_one_that_waits(flags, dev, workspace):
+    write = tool("create_file", path="before", content="")
+    late = tool("create_file", path="after", content="")
+    written, ran, held = dev((write, python("open('before')"), late), flags=flags)
+    assert "written" in written
+    assert ran.get("exit_code") == (0 if flags else None)
+    assert "Send it again" in held["not_run"]
+    assert not (workspace / "after").exists()
+
+
 def test_a_failing_model_gets_one_line(workspace, model, ace):
     model.always["other"] = Http(401)
     result = ace("dev", "-p", "Work")
@@ -118,7 +132,11 @@ def test_the_goal_outlives_compaction(workspace, model, env, ace):
         (steps.pop(0) if steps else "Done.") if call.body.get("tools") else "A vague summary."
     )
     assert ace("dev", "-p", "Move the old code over").code == 0
-    last = [call for call in model.calls_to("other") if call.body.get("tools")][-1]
+    working = [call for call in model.calls_to("other") if call.body.get("tools")]
+    for call in (call for call in working if "A vague summary." in call.prompt):
+        assert "Goal: " in call.system
+        assert "user" in [message["role"] for message in call.body["messages"][1:3]]
+    last = working[-1]
     assert "A vague summary." in last.prompt
     assert "Port the" not in json.dumps(last.body["messages"][1:])
     assert "Goal: Port the {parser}\nNext step: Run the suite" in last.system

@@ -7,7 +7,7 @@ from tests.support.developer import python, tool
 
 def write_skill(folder, name, body="Do it well.", extra=""):
     (folder / name).mkdir(parents=True)
-    text = f"---\nname: {name}\ndescription: For {name} work.\n{extra}\n---\n{body}\n"
+    text = f"---\nname: {name}\ndescription: For: {name} work.\n{extra}\n---\n{body}\n"
     (folder / name / "SKILL.md").write_text(text)
     return folder / name
 
@@ -43,7 +43,7 @@ def test_the_model_sees_descriptions_and_loads_a_body_and_its_files(dev, model, 
         tool("load_skill", name="absent"),
     )
     before, after = systems(model)[:2]
-    assert "- deploy: For deploy work." in before
+    assert "- deploy: For: deploy work." in before
     assert "Read notes.md" not in before
     assert "Read notes.md {first}." in after
     assert notes == {"content": "The notes."}

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.developer import is_running, python
+from tests.support.developer import is_running, python, results, tool
 from tests.support.model_server import lesson
 from tests.support.processes import BIN, run, wait_until
 from tests.test_developer_skills import write_skill
@@ -84,8 +84,17 @@ def test_it_asks_and_ctrl_c_stops_only_the_step(terminal, model, workspace):
     terminal.say("\x1b[A again")  # the up arrow brings back the last message
     terminal.expect("Still \\x1b]0;here.")
     assert model.calls_to("other")[-1].body["messages"][-1]["content"] == "Work again"
+    assert "may have run" in results(model)[-1]["error"]
     terminal.say("/quit")
     assert terminal.process.wait(60) == 0
+
+
+def test_a_skill_still_binds_after_continue(workspace, model, tmp_path):
+    write_skill(tmp_path / ".agents" / "skills", "audit", extra="allowed-tools: Glob")
+    model.next("other", tool("list_folder"), tool("create_file", path="made", content=""))
+    run(BIN / "ace", "dev", "--max-steps", 1, input="/audit this\ncontinue\n")
+    assert len(model.calls_to("other")) == 2
+    assert not (workspace / "made").exists()
 
 
 def test_commands(workspace, model, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -152,6 +153,7 @@ def test_links_are_never_written_or_deleted_through(dev, workspace, tmp_path):
 
 def test_a_command_has_no_shell_no_keys_and_bounded_output(dev, env, workspace):
     env(OPENAI_API_KEY="plain", GITHUB_TOKEN="plain", DB="postgres://u:hunter2@db/x", COLOUR="teal")
+    env(COL_PASS="plain", COL_PWD="plain", COL__AUTH="plain", COL_TOKENIZERS="on")
     echoed, variables, flood = dev(
         tool("run_command", command=["echo", "$HOME", "*", ";", "touch", "made"]),
         python("import os; print([k for k in os.environ if k[:3] in ('OPE', 'GIT', 'DB', 'COL')])"),
@@ -159,7 +161,10 @@ def test_a_command_has_no_shell_no_keys_and_bounded_output(dev, env, workspace):
     )
     assert echoed == {"exit_code": 0, "output": "$HOME * ; touch made\n"}
     names = variables["output"]
-    assert "'COLOUR'" in names
+    assert sorted(re.findall(r"COL[O_]\w+", names.replace("COLORTERM", ""))) == [
+        "COLOUR",
+        "COL_TOKENIZERS",
+    ]
     assert not any(name in names for name in ("OPENAI_API_KEY", "GITHUB_TOKEN", "'DB'"))
     assert (flood["exit_code"], flood["output"][:5], flood["output"][-5:]) == (4, "first", "last\n")
     assert len(flood["output"]) < 12_100
@@ -185,6 +190,11 @@ def test_background_processes_end_with_the_agent(ending, workspace, model):
             assert is_running((workspace / "pid").read_text())
             agent.send_signal(ending)
     wait_until(lambda: not is_running((workspace / "pid").read_text()), 20)
+
+
+def test_a_child_that_wipes_its_environment_ends_too(dev):
+    (result,) = dev(tool("run_command", command=["sh", "-c", "env -i sleep 600 & echo $!"]))
+    wait_until(lambda: not is_running(result["output"]), 10)
 
 
 def test_with_no_terminal_what_needs_asking_is_declined(dev, workspace, env, model):

@@ -42,12 +42,19 @@ def test_an_installed_copy_does_the_same_job(model, env, tmp_path, source):
 
     with serving(ace, "serve", cwd=elsewhere) as client:
         assert "<html" in client.get("/", follow_redirects=True).text
+        assert "Bullets" in client.get("/ace").text
         chat = Chat(client)
         chat.say("Which form?")
         chat.say("/correct R-17")
     assert run(ace, "ask", "Which form?", cwd=elsewhere).stdout.startswith("R-17")
     exported = json.loads(run(ace, "playbook", "export", "--format", "json").stdout)
     assert exported["bullets"]["general-00001"]["content"] == lesson("Which form?", "R-17")
+    model.next("other", "Done.")
+    task = "dev", "--workspace", tmp_path / "work", "-p", "Work"
+    assert run(ace, *task, cwd=elsewhere).stdout == "Done.\n"
+    env(ACE_PLAYBOOK="default")
+    event = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"})
+    assert "R-17" in run(ace.with_name("ace-hook"), "codex", input=event).stdout
     assert not [*elsewhere.iterdir(), *venv.rglob(".adk")]
 
     env(ACE_MODEL=None)

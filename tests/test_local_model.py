@@ -28,6 +28,13 @@ def test_a_cycle_after_an_interrupted_conversion(env, home, stored):
     env(ACE_MODEL=f"local/{converted}")
     assert "replied in" in run(BIN / "ace", "doctor").stdout
 
+    env(ACE_LEARN="off", HOME=home)
+    task = "dev", "--workspace", home / "work", "--max-steps", 1, "-p", "Create the folder src."
+    result = run(BIN / "ace", *task)
+    assert "Traceback" not in result.stderr
+    assert result.stdout.strip()
+    assert '"tool"' not in result.stdout  # the JSON became a call or an answer
+
 
 def test_a_file_that_is_no_model_gets_one_line(ace, env, tmp_path):
     (path := tmp_path / "model.gguf").write_text("<html>Not found</html>")

@@ -15,8 +15,8 @@ from google.adk.tools.tool_context import ToolContext
 from ace_agent import AcePlugin
 from ace_agent.models.plain import PlainLlm
 from ace_agent.settings import Settings, folders_playbook
-from ace_developer import history
 from ace_developer.goal import Goal
+from ace_developer.ordering import explain_interruptions, hold_back
 from ace_developer.outcome import feedback_from_commands
 from ace_developer.permissions import Permissions
 from ace_developer.run_log import RunLog
@@ -69,8 +69,12 @@ class Developer:
             instruction=self._instruction,
             tools=[*tools, self._skill_use],
             before_agent_callback=[self._skill_use.refuse_unknown, self._goal.note_request],
-            before_model_callback=StepLimit(settings.dev_max_steps),
-            before_tool_callback=self._skill_use.enforce,
+            before_model_callback=[
+                StepLimit(settings.dev_max_steps),
+                self._goal.remind,
+                explain_interruptions,
+            ],
+            before_tool_callback=[self._skill_use.enforce, hold_back],
             on_tool_error_callback=_as_result,
         )
         compaction = EventsCompactionConfig(
@@ -85,11 +89,8 @@ class Developer:
         )
 
     def _instruction(self, context: ReadonlyContext) -> str:
-        # A function, so that ADK takes no braces in a skill or a goal for placeholders.
-        parts = [_INSTRUCTION, self._skill_use.instruction(context)]
-        if history.is_compacted(context.session):
-            parts.append(self._goal.reminder(context.session))
-        return "\n\n".join(filter(None, parts))
+        # A function, so that ADK takes no braces in a skill for placeholders.
+        return f"{_INSTRUCTION}\n\n{self._skill_use.instruction(context)}".strip()
 
 
 def _as_result(

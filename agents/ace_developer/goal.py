@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from google.adk.agents.callback_context import CallbackContext
+from google.adk.models.llm_request import LlmRequest
 from google.adk.sessions import Session
 from google.adk.tools.tool_context import ToolContext
+from google.genai import types
 
 from ace_agent.hooks.pointer import Pointer
 from ace_agent.hooks.pointer_format import PointerError
@@ -43,13 +45,21 @@ class Goal:
                 task = {"goal": clip(message, _REQUEST_CHARS), "next_step": "Not recorded."}
                 pointer.publish(record.version, task)
 
-    def reminder(self, session: Session) -> str:
+    def remind(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+        """Not in the instruction, which ADK builds before it compacts."""
+        session, contents = callback_context.session, llm_request.contents
+        if not any(event.actions.compaction for event in session.events):
+            return
         lines = ["Earlier messages have been summarised."]
         with _as_warning():
             if task := self._pointer(session).read().task:
                 lines += ["Your task pointer:", render(task)]
-        latest = clip(history.request(session)[0], _REQUEST_CHARS)
-        return "\n".join([*lines, f"The user's latest request, which comes first: {latest}"])
+        latest = clip(history.request(session, whole=True)[0], _REQUEST_CHARS)
+        lines.append(f"The user's latest request, which comes first: {latest}")
+        llm_request.append_instructions(["\n".join(lines)])
+        if len(contents) > 1 and contents[0].role == contents[1].role == "model":
+            # The summary is the model's turn, and providers want a user's before a tool call.
+            contents.insert(1, types.UserContent("Go on."))
 
     def _pointer(self, session: Session) -> Pointer:
         # Clients choose session ids, so two users may have the same.

@@ -9,8 +9,13 @@ from google.adk.events import Event
 
 from ace_developer import history
 
-_TESTS = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|tox|rspec|tests?)(\b|_)|_test\b")
-_READERS = ("cat", "diff", "find", "git", "grep", "head", "ls", "mkdir", "rg", "tail")
+_TEST_RUN = re.compile(
+    r"""(?x) (?:(?:uv|poetry|pipenv|pdm|hatch)\ run\ |npx\ |bundle\ exec\ |-\S+\ )*
+    (?: (?:python[\d.]*\ (?:-\S+\ )*)? (?:pytest|unittest|tox|nox|test_\w+\.py|\w+_test\.py)
+      | jest | vitest | mocha | rspec | ctest | node\ --test
+      | (?:npm|pnpm|yarn|bun|deno|go|cargo|make|dotnet|mvn|gradlew?|mix)\ (?:run\ )?test\S*
+    )(?:\ |$)"""
+)
 _COMMANDS_TOLD = 12
 
 
@@ -26,5 +31,4 @@ def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
 
 
 def _is_test(command: list[str]) -> bool:
-    words = [PurePath(str(word)).name for word in command[:3]]
-    return words[0] not in _READERS and bool(_TESTS.search(" ".join(words)))
+    return bool(_TEST_RUN.match(" ".join(PurePath(str(word)).name for word in command)))

@@ -9,8 +9,8 @@ import httpx
 
 from ace_agent.errors import SettingsError
 
-_COMMANDS = ("run_command", "start_process")
-_ALWAYS_ASK = ("delete_file", "delete_folder", "web_search")
+COMMANDS = ("run_command", "start_process")
+ALWAYS_ASK = ("delete_file", "delete_folder", "web_search")
 
 
 def is_loopback(url: httpx.URL) -> bool:
@@ -42,12 +42,14 @@ class Permissions:
     def _must_ask(self, tool: str, arguments: dict[str, Any]) -> bool:
         if self._allow_all or [tool] in self._entries:
             return False
-        if tool in _COMMANDS:
-            return not any(starts_with(arguments["command"], words) for words in self._entries)
+        if tool in COMMANDS:
+            command = arguments["command"]
+            is_listed = any(starts_with(command, words) for words in self._entries)
+            return isinstance(command, list) and not is_listed  # the tool refuses anything else
         if tool == "http_request":
             url = httpx.URL(arguments["url"])  # the parser that sends it
             return not (is_loopback(url) or _origin(url) in self._origins)
-        return tool in _ALWAYS_ASK
+        return tool in ALWAYS_ASK
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

@@ -9,8 +9,6 @@ from ace_agent.errors import one_line
 from ace_agent.playbook.markdown import plain
 from ace_developer import history
 
-REACHED = "step_limit_reached"
-
 
 class StepLimit:
     """A step is one reply of the model. ADK's own limit raises, and restarts at a confirmation."""
@@ -26,12 +24,11 @@ class StepLimit:
             return None
         lines = [f"I stopped at the limit of {self._most} steps. Done so far:", ""]
         for call in history.calls(events):
-            result = call.result or {}
-            problem = " (failed)" if result.get("error") or result.get("exit_code") else ""
+            problem = " (failed)" if history.problem_of(call.result) else ""
             lines.append(
                 f"- {plain(one_line(history.describe(call.name, call.arguments)))}{problem}"
             )
         lines += ["", "Say `continue` to go on."]
         return LlmResponse(
-            content=types.ModelContent("\n".join(lines)), custom_metadata={REACHED: True}
+            content=types.ModelContent("\n".join(lines)), custom_metadata={history.STEP_LIMIT: True}
         )

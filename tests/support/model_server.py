@@ -209,6 +209,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply.status, {"error": error}, reply.headers)
         elif isinstance(reply, ToolCall):
             self._send(200, wire.write_call(body, reply.name, reply.arguments))
+        elif isinstance(reply, tuple):  # several calls in one reply, in OpenAI's form
+            first, *others = (wire.write_call(body, c.name, c.arguments) for c in reply)
+            for other in others:
+                calls = other["choices"][0]["message"]["tool_calls"]
+                first["choices"][0]["message"]["tool_calls"] += calls
+            self._send(200, first)
         elif isinstance(reply, Ended):
             self._send(200, wire.write(body, reply.text, reply.ending))
         else:

@@ -8,10 +8,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from ace_agent.cli.terminal import note
+from ace_agent.cli.terminal import note, say
 from ace_agent.errors import AceError
 
 # Each command's function or group, in `ace_agent.cli`. Only the one that is run is imported.
@@ -37,10 +38,26 @@ _COMMANDS = {
 }
 
 
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        say(version("ace-agent"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         help="Agents that get better from experience, by keeping a playbook of lessons.",
-        callback=lambda: None,  # so that a lone command still has its name
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

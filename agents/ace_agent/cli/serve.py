@@ -27,6 +27,7 @@ def serve(
 
         developer = Developer(settings, settings.workspace_dir)
         apps.append(developer.app)
-        for line in [f"Developer agent: in {developer.workspace.root}", *developer.skills.problems]:
+        place = f"Developer agent: in {developer.workspace.root}, playbook {developer.playbook}"
+        for line in [place, *developer.skills.problems]:
             note(line)
     serve(settings, host=host, port=port, web=web, apps=apps)

@@ -3,14 +3,13 @@
 import re
 from typing import Any
 
-from ace_developer.permissions import starts_with
+from ace_developer.permissions import COMMANDS, starts_with
 
-_COMMANDS = ("run_command", "start_process")
 _WATCHING = ("list_processes", "read_process", "stop_process")
 _ALWAYS = ("load_skill", "read_skill_file", "set_goal")
 # Skills that are shared with other agents use those agents' names.
 _ALIASES = {
-    "bash": (*_COMMANDS, *_WATCHING),
+    "bash": (*COMMANDS, *_WATCHING),
     "edit": ("replace_in_file", "append_file"),
     "glob": ("list_folder",),
     "grep": ("list_folder", "read_file"),
@@ -31,7 +30,7 @@ def allows(allowed_tools: str | None, tool: str, arguments: dict[str, Any]) -> b
         words = re.sub(r"[: ]?\*$", "", pattern).split()
         if not words or tool in _WATCHING:
             return True
-        command = arguments.get("command") if tool in _COMMANDS else None
+        command = arguments.get("command") if tool in COMMANDS else None
         if starts_with(command, words) if pattern.endswith("*") else command == words:
             return True
     return False

@@ -1,5 +1,6 @@
 """Finding and reading skills. ADK's loader takes no BOM, and stops at the first broken one."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ def _read(path: Path) -> Skill:
         raise ValueError(f"it is not a file of at most {MAX_SKILL_BYTES:,} bytes")
     layout = _LAYOUT.fullmatch(path.read_text(encoding="utf-8-sig"))
     # BaseLoader gives only text, so a skill may be named 2024 or no.
-    fields = yaml.load(layout[1], yaml.BaseLoader) if layout else None
+    fields = yaml.load(_quote_description(layout[1]), yaml.BaseLoader) if layout else None
     if not (layout and isinstance(fields, dict)):
         raise ValueError("it does not start with YAML fields between two lines of ---")
     allowed = fields.get("allowed-tools", fields.get("allowed_tools"))
@@ -67,7 +68,17 @@ def _read(path: Path) -> Skill:
     return Skill(front.name, description, layout[2].strip(), front.allowed_tools, path.parent)
 
 
+def _quote_description(front: str) -> str:
+    """`description: Use when: …` is not YAML, yet other agents read it. The lines keep count."""
+    loose = r"(?m)^description: ([^\s'\">|].*: .*)$(?!\n[ \t])"
+    return "\n" + re.sub(
+        loose, lambda match: f"description: {json.dumps(match[1], ensure_ascii=False)}", front
+    )
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, ValidationError):
         return error.errors()[0]["msg"].removeprefix("Value error, ")
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1} is not YAML: {error.problem}"
     return one_line(error, 160)

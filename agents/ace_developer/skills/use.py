@@ -17,6 +17,7 @@ from ace_developer import history
 from ace_developer.skills.allowed import allows
 from ace_developer.skills.library import Skill, SkillLibrary
 from ace_developer.tools.files import read_part
+from ace_developer.tools.workspace import within
 
 _SLASH = re.compile(r"/(skill(?:\s+|\Z))?([\w-]*)(?:\s|\Z)")
 
@@ -44,9 +45,7 @@ class SkillUse(BaseToolset):
 
     def read_skill_file(self, name: str, path: str, offset: int = 0) -> dict[str, Any]:
         """Read a file that a skill refers to, by its path in the skill's folder."""
-        folder = self._named(name).folder.resolve()
-        if not (target := (folder / path).resolve()).is_relative_to(folder):
-            raise PermissionError(f"{path} is outside the skill's folder.")
+        target = within(self._named(name).folder.resolve(), path, "the skill's folder")
         return read_part(target, offset, self._output_chars)
 
     def instruction(self, context: ReadonlyContext) -> str:
@@ -77,7 +76,7 @@ class SkillUse(BaseToolset):
         return types.ModelContent(plain(self._unknown(name)))
 
     def _in_use(self, session: Session) -> list[Skill]:
-        message, events = history.request(session)
+        message, events = history.request(session, whole=True)
         loads = (c.arguments.get("name") for c in history.calls(events) if c.name == "load_skill")
         names = dict.fromkeys(map(str, [forced_name(message) or "", *loads]))
         return [self._library.skills[name] for name in names if name in self._library.skills]

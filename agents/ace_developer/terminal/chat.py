@@ -65,7 +65,7 @@ class Chat:
             except EOFError:
                 return
             except KeyboardInterrupt:
-                self._screen.note("Stopped. /exit leaves.")
+                self._screen.note("Stopped. /retry finishes any learning, and /exit leaves.")
             except AceError as error:
                 self._screen.note(f"Error: {error}", "red")
 

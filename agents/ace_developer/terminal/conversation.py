@@ -11,7 +11,6 @@ from google.adk.runners import InMemoryRunner
 from google.genai import types
 
 from ace_developer import history
-from ace_developer.step_limit import REACHED
 from ace_developer.terminal.screen import Screen
 
 
@@ -57,7 +56,7 @@ class Conversation:
                     self._screen.answer(text)
                     self.invocation_id = event.invocation_id
                     self._screen.status("Learning")
-                if event.error_code or REACHED in (event.custom_metadata or {}):
+                if event.error_code or history.STEP_LIMIT in (event.custom_metadata or {}):
                     self._is_answered = False
         return asked
 

@@ -47,9 +47,7 @@ class Progress(BasePlugin):
         for reply in event.get_function_responses():
             if reply.id in calls and reply.id not in event.actions.requested_tool_confirmations:
                 action = history.describe(reply.name or "", calls[reply.id].args or {})
-                result = reply.response or {}
-                code = result.get("exit_code")
-                problem = result.get("error") or (f"exit code {code}" if code else None)
+                problem = history.problem_of(reply.response)
                 ending = f": {one_line(problem, 160)}" if problem else ""
                 self._screen.note(f"  {one_line(action, 120)}{ending}", "red" if problem else "dim")
 

@@ -2,31 +2,34 @@
 
 import os
 import re
-import shutil
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
-from ace_agent.playbook.redact import redact
+import psutil
+
 from ace_agent.schemas.text import storable
+from ace_developer.tools.environment import environment, program
 from ace_developer.tools.reaper import MARK, end_marked
 
-_SECRET_NAME = re.compile(r"(?i)^ACE_|key|token|secret|passw|credential|_pat$|_headers$")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Child:
     def __init__(self, command: list[str], folder: Path, mark: str, limit: int) -> None:
-        if not command:
-            raise ValueError("The command is empty.")
+        if not (command and isinstance(command, list)):
+            raise ValueError('The command must be a list, such as ["ls", "-l"].')
         self.command, self._mark, self._limit = command, mark, limit
         self._unread, self._dropped = bytearray(), 0
         self._lock = threading.Lock()
+        variables = environment()
         self.process = subprocess.Popen(
-            [_program(command[0], folder), *command[1:]],
+            [program(command[0], folder, variables), *command[1:]],
             cwd=folder,
-            env=_environment() | {MARK: mark, "PYTHONUNBUFFERED": "1"},
+            env=variables | {MARK: mark, "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -49,6 +52,10 @@ class Child:
     def end(self) -> None:
         """Blocks until it has gone, with everything that it started."""
         end_marked(self._mark)
+        is_anothers_id = self.process.returncode is not None and psutil.pid_exists(self.process.pid)
+        if sys.platform != "win32" and not is_anothers_id:
+            with suppress(OSError):  # one that has dropped its environment is still in the group
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
 
@@ -61,22 +68,3 @@ class Child:
                     excess, start = max(0, len(self._unread) - self._limit), self._limit // 3
                     del self._unread[start : start + excess]
                     self._dropped += excess
-
-
-def _program(name: str, folder: Path) -> str:
-    if Path(name).name != name:
-        return str(folder / name)
-    found = shutil.which(name) or (sys.executable if name in ("python", "python3") else None)
-    if found is None:
-        hint = " There is no shell: give each argument by itself." if " " in name else ""
-        raise FileNotFoundError(f"There is no program named {name}.{hint}")
-    return found
-
-
-def _environment() -> dict[str, str]:
-    """By name, and by value for a key or a password under an innocent name."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not _SECRET_NAME.search(name) and not re.search(r"\[(key|secret)\]", redact(value))
-    }

@@ -74,8 +74,9 @@ class Files:
         """Show a folder as a tree."""
         lines = list(islice(_tree(self._workspace.inside(path), depth, ""), _MOST_ENTRIES + 1))
         tree = "\n".join(lines[:_MOST_ENTRIES])[: self._workspace.output_chars]
-        is_cut = len(tree) < len("\n".join(lines))
-        return {"tree": tree + "\n[cut short: list less deep]" * is_cut or "[empty]"}
+        if len(tree) < len("\n".join(lines)):
+            tree += "\n[cut short: list less deep]"
+        return {"tree": tree or "[empty]"}
 
     def delete_folder(self, path: str) -> dict[str, Any]:
         """Delete a folder with everything in it."""

@@ -74,6 +74,8 @@ class Processes:
 
     def close(self) -> None:
         """Blocks until all have ended."""
+        while self._background:
+            self._background.popitem()[1].end()
         if self._reaper:
             self._reaper.communicate()
             self._reaper = None

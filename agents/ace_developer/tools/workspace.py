@@ -5,6 +5,14 @@ from pathlib import Path
 from ace_agent.errors import InputError
 
 
+def within(folder: Path, path: str, name: str) -> Path:
+    """Where the path leads, through any links. Raises if that is outside the folder."""
+    target = (folder / path).resolve()
+    if not target.is_relative_to(folder):
+        raise PermissionError(f"{path} is outside {name}.")
+    return target
+
+
 class Workspace:
     def __init__(self, folder: Path, output_chars: int) -> None:
         try:
@@ -15,11 +23,7 @@ class Workspace:
         self.output_chars = output_chars  # of one tool's result
 
     def inside(self, path: str) -> Path:
-        """Where the path leads, through any links. Raises if that is outside."""
-        target = (self.root / path).resolve()
-        if not target.is_relative_to(self.root):
-            raise PermissionError(f"{path} is outside the workspace.")
-        return target
+        return within(self.root, path, "the workspace")
 
     def changeable(self, path: str, *, follow_link: bool = True) -> Path:
         given = self.root / path
