@@ -153,7 +153,7 @@ class AcePlugin(Observer):
     async def _judged(self, run: Run) -> Feedback | None:
         with self._contained():
             if self._judge and (verdict := await asyncio.to_thread(self._judge, run.events)):
-                return make_feedback(**verdict)
+                return make_feedback(**verdict).model_copy(update={"source": "judge"})
         return None
 
     def _playbook_of(self, settings: Settings, agent: str, user_id: str) -> str:

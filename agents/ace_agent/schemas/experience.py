@@ -17,7 +17,7 @@ class Feedback(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    source: Literal["user", "label", "session"] = "user"
+    source: Literal["user", "label", "session", "judge"] = "user"
     correct_answer: Text | None = None
     score: float | None = None  # 0 is bad, 1 is good
     comment: Text | None = None
@@ -48,6 +48,10 @@ class Experience(BaseModel):
     needs_review: bool = False  # whatever the settings of the process that learns from it
     unresolved: list[Text] = []  # failed steps, for the next piece of a coding session
     only_tags: bool = False  # another playbook gets the lessons
+
+    @property
+    def is_judged_by_a_person(self) -> bool:
+        return self.feedback is not None and self.feedback.source in ("user", "label")
 
     @property
     def is_session(self) -> bool:

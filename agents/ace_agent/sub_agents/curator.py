@@ -43,7 +43,7 @@ class Curator(RoleAgent):
         for operation in reply.operations:
             operation.content = operation.content and redact(operation.content, known=known)
             operation.section = redact(operation.section)
-        if turn.experience and turn.experience.agent and not turn.experience.correct_answer:
+        if turn.experience and turn.experience.agent and not turn.experience.is_judged_by_a_person:
             # A repeat would count as a vote, and a bullet must not vouch for itself.
             own = {text_key(b.content) for b in brief.bullets if b.id in turn.experience.served}
             reply.operations = [
