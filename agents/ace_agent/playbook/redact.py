@@ -9,7 +9,7 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.text import clip, storable
 
 _Replacement = str | Callable[[re.Match[str]], str]
-_LONGEST_SECRET = 4_000  # characters, of a private key
+_SECRET_CHARS, _PRIVATE_KEY_CHARS = 500, 4_000
 
 # In JSON inside JSON, a line starts after the two characters \n.
 _PREFIXED_KEY = r"""(?:(?<![\w-])|(?<=\\[nrt]))(?:
@@ -104,7 +104,8 @@ def redact(text: str, *, known: str = "") -> str:
 
 def redact_and_clip(text: str, limit: int) -> str:
     """As quick for any length, and the cut leaves no half of a secret."""
-    return clip(redact(clip(text, limit + 2 * _LONGEST_SECRET)), limit)
+    margin = _PRIVATE_KEY_CHARS if "PRIVATE KEY" in text else _SECRET_CHARS
+    return clip(redact(clip(text, limit + 2 * margin)), limit)
 
 
 def pseudonym(identifier: str) -> str:

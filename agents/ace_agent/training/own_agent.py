@@ -5,7 +5,6 @@ from pathlib import Path
 
 from google.adk.agents import BaseAgent
 from google.adk.apps import App
-from google.adk.cli.utils.agent_loader import AgentLoader
 from google.adk.workflow import BaseNode
 
 from ace_agent.errors import InputError, one_line
@@ -57,6 +56,8 @@ def _load(agent: OwnAgent) -> App:
 
 def _import(path: Path) -> object:
     """As `adk run` does."""
+    from google.adk.cli.utils.agent_loader import AgentLoader  # slow, and seldom needed
+
     if not path.exists():
         raise InputError(f"{path} does not exist. Name the agent's folder, or its Python file.")
     if path.name in ("agent.py", "__init__.py", "root_agent.yaml"):
