@@ -40,7 +40,8 @@ def learn(
     """Learn from transcripts of Claude Code or Codex, each into its project's playbook."""
     settings = load_settings(playbook=playbook)
     require_learning(settings)
-    intake, reports = Intake(settings, Database(settings)), []
+    database = Database(settings)
+    intake, reports = Intake(settings, database), []
     problems: list[str] = []
     for transcript in _transcripts(files, problems):
         session = transcript.session_id or transcript.path.stem
@@ -51,7 +52,7 @@ def learn(
         (note if as_json else say)(f"{transcript.path}: {_describe(taken)}, for {name}.")
     failed = 0
     for host, name in [] if dry_run else dict.fromkeys((r["host"], r["playbook"]) for r in reports):
-        changes, failures = _drain(settings, host, name)
+        changes, failures = _drain(settings, host, Queue(database, name).of_sessions(host))
         failed += failures
         if changes and not as_json:
             say(render.diff(changes))
@@ -93,8 +94,7 @@ def _describe(taken: Taken) -> str:
     return "learned already" if taken.known_entries else "nothing worth learning from"
 
 
-def _drain(settings: Settings, host: str, playbook: str) -> tuple[list[Change], int]:
-    queue = Queue(Database(settings), playbook).of_sessions(host)
+def _drain(settings: Settings, host: str, queue: Queue) -> tuple[list[Change], int]:
     if not (total := sum(queue.counts(settings.learn_attempts).values())):
         return [], 0
     from ace_agent.hosts.session_worker import session_worker

@@ -48,10 +48,9 @@ class Hook:
 
     def _start(self) -> str:
         home, session, source = self._home, self._session, self._event.get("source", "")
-        self._journal.note_start(
-            session, processes.host_pid(self._host), has_context=source == "resume"
-        )
-        self._safely(self._pick_up_leftovers)
+        pid = processes.host_pid(self._host)
+        self._journal.note_start(session, pid, has_context=source == "resume")
+        self._safely(partial(self._pick_up_leftovers, pid))
         pointer = self._safely(
             lambda: pointer_notices.at_start(home, session.id, source, _POINTER_BYTES)
         )
@@ -87,14 +86,13 @@ class Hook:
         self._spool(self._session, is_wanted=is_wanted, is_open=False)
         return ""
 
-    def _pick_up_leftovers(self) -> None:
+    def _pick_up_leftovers(self, pid: int | None) -> None:
         home, host, profile = self._home, self._host, read_profile(self._home, self._host)
-        mine = processes.host_pid(host)
         for other in self._journal.open_sessions():
             if other.host != host or other.id == self._session.id:
                 continue
             # Codex says nothing of a session that /clear ends, until the next one starts.
-            is_cleared = self._event.get("source") == "clear" and mine and other.pid == mine
+            is_cleared = self._event.get("source") == "clear" and pid and other.pid == pid
             if is_cleared:
                 self._safely(partial(pointer_notices.fence, home, other.id))
             if is_cleared or processes.may_have_died(other):

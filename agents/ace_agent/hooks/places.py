@@ -43,7 +43,11 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, durably: bool = False) -> None:
     partial = make_private(path.parent) / f"{path.name}.{os.urandom(4).hex()}.partial"
-    partial.write_text(text, encoding="utf-8")
+    with partial.open("w", encoding="utf-8") as file:
+        file.write(text)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
     partial.replace(path)

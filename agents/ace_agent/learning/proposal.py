@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.delta import DeltaResult, Refusal, apply_delta
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import Evidence, Source
@@ -35,6 +36,15 @@ class Proposal:
 
     def excerpt(self, stored: StoredPlaybook) -> Playbook:
         return stored.excerpt(**self.scope)
+
+    def try_out(
+        self, stored: StoredPlaybook, source: Source | None = None
+    ) -> tuple[DeltaResult, list[Change]]:
+        """What applying it now would do. Nothing is committed."""
+        trial = self.excerpt(stored)
+        before = {bullet.id: bullet for bullet in trial.bullets(include_inactive=True)}
+        result = self.apply(trial, source)
+        return result, changes_between(before, trial.bullets(include_inactive=True))
 
     def emptied(self, refused: list[Refusal]) -> "Proposal":
         return replace(self, operations=[], verified=set(), refused=[*self.refused, *refused])

@@ -7,7 +7,6 @@ from ace_agent.errors import AceError
 from ace_agent.learning.commits import Outcome
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.proposal import Proposal, StaleDelta
-from ace_agent.playbook.changes import changes_between
 from ace_agent.playbook.rules import overlap
 from ace_agent.retrieval.retriever import Retriever
 from ace_agent.schemas.bullet import STRENGTH, Bullet
@@ -67,10 +66,7 @@ async def refine_group(learner: Learner, group: list[Bullet], *, dry_run: bool =
 
 def _commit(stored: StoredPlaybook, proposal: Proposal, dry_run: bool) -> Outcome:
     if dry_run:
-        trial = proposal.excerpt(stored)
-        before = {bullet.id: bullet for bullet in trial.bullets(include_inactive=True)}
-        result = proposal.apply(trial)
-        changes = changes_between(before, trial.bullets(include_inactive=True))
+        result, changes = proposal.try_out(stored)
     else:
         with stored.editing("refine", **proposal.scope) as draft:
             result = proposal.apply(draft.playbook)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from ace_agent.errors import InputError
 from ace_agent.learning.proposal import Proposal, StaleDelta
-from ace_agent.playbook.changes import Change, changes_between
-from ace_agent.playbook.delta import Refusal
-from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.delta import DeltaResult, Refusal
 from ace_agent.schemas.bullet import Source, now
 from ace_agent.schemas.held import HeldLesson
 from ace_agent.store.commit import Commit
@@ -26,7 +25,7 @@ def hold(
     stored: StoredPlaybook, proposal: Proposal, experience_id: str, source: Source | None
 ) -> tuple[HeldLesson | None, list[Refusal]]:
     """Queue those operations that the rules allow, if any. Raises `StaleDelta`."""
-    result = proposal.apply(proposal.excerpt(stored))
+    result, _ = proposal.try_out(stored)
     if result.stale:
         raise StaleDelta(result.stale)
     if not result.applied:
@@ -46,17 +45,16 @@ def hold(
 
 
 def preview(stored: StoredPlaybook, lesson: HeldLesson) -> Preview:
-    trial = _proposal(lesson).excerpt(stored)
-    before = {bullet.id: bullet for bullet in trial.bullets(include_inactive=True)}
-    problem = _apply(lesson, trial)
-    return Preview(changes_between(before, trial.bullets(include_inactive=True)), problem)
+    result, changes = _proposal(lesson).try_out(stored, lesson.source)
+    return Preview(changes, _problem(result))
 
 
 def approve(stored: StoredPlaybook, lesson_id: str) -> Commit:
     lesson = stored.held.get(lesson_id)
-    scope = _proposal(lesson).scope
+    proposal = _proposal(lesson)
+    scope = proposal.scope
     with stored.editing("approval", **scope, key=lesson.experience_id, approves=lesson.id) as draft:
-        if problem := _apply(lesson, draft.playbook):
+        if problem := _problem(proposal.apply(draft.playbook, lesson.source)):
             raise InputError(f"{lesson.id} cannot be approved: {problem}. Reject it.")
     return draft.commit
 
@@ -70,8 +68,7 @@ def _proposal(lesson: HeldLesson) -> Proposal:
     return Proposal(lesson.operations, lesson.seen, "feedback", verified=set(lesson.verified))
 
 
-def _apply(lesson: HeldLesson, playbook: Playbook) -> str | None:
-    result = _proposal(lesson).apply(playbook, lesson.source)
+def _problem(result: DeltaResult) -> str | None:
     if result.stale:
         return f"{result.stale[0]} has changed since"
     return result.refused[0].reason if result.refused else None

@@ -1,13 +1,12 @@
 """Experiences that wait on this machine's disk while the store is out of reach."""
 
-import hashlib
 import logging
-import os
 import uuid
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from ace_agent.hooks.places import digest, write_atomically
 from ace_agent.playbook.redact import redact_experience
 from ace_agent.schemas.experience import Experience
 from ace_agent.store.database import Database
@@ -24,17 +23,12 @@ class _Entry(BaseModel):
 class Spool:
     def __init__(self, database: Database, home: Path) -> None:
         self._database = database
-        self._folder = home / "spool" / hashlib.sha256(str(database).encode()).hexdigest()[:16]
+        self._folder = home / "spool" / digest(str(database), 16)
 
     def put(self, playbook: str, experience: Experience) -> None:
         entry = _Entry(playbook=playbook, experience=redact_experience(experience))
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial = self._folder / f"{uuid.uuid4().hex}.partial"
-        with partial.open("wb") as file:
-            file.write(entry.model_dump_json().encode())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(partial.with_suffix(".json"))
+        path = self._folder / f"{uuid.uuid4().hex}.json"
+        write_atomically(path, entry.model_dump_json(), durably=True)
 
     def flush(self) -> None:
         """Any process may, at any time: the store keeps an experience once."""

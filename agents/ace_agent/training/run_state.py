@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
 from ace_agent.errors import InputError, StoreError, one_line
+from ace_agent.hooks.places import write_atomically
 from ace_agent.schemas.task import CurvePoint
 
 
@@ -47,9 +48,7 @@ class RunFolder:
         )
 
     def save(self, state: RunState) -> None:
-        partial = self._file.with_suffix(".partial")
-        partial.write_text(state.model_dump_json(), encoding="utf-8")
-        partial.replace(self._file)
+        write_atomically(self._file, state.model_dump_json())
 
     def drop_fork(self) -> None:
         shutil.rmtree(self.fork, ignore_errors=True)
