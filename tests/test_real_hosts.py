@@ -53,7 +53,7 @@ def publishing(agent):
         command = re.findall(r"(?m)^.* pointer set .*", request)[-1]
         for words in (GOAL, NEXT_STEP):
             command = command.replace('"..."', json.dumps(words).replace("'", "\\u0027"), 1)
-        return agent.shell(command)
+        return agent.shell(command, fills_context=True)
 
     return reply
 
@@ -91,8 +91,9 @@ def test_a_published_pointer_outlasts_a_compaction(agent, model, home, ace):
     requests = agent.ask(
         "Start the migration.",
         agent.shell("ls ledger"),
+        # The fix is not the last step: Claude Code may write that one only after PreCompact.
+        agent.shell("ls ."),
         publishing(agent),
-        agent.shell("ls .", fills_context=True),
         "<summary>Some work was done.</summary>",
         agent.shell("ls invoices"),
         "Stopping here.",
