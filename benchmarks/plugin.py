@@ -12,7 +12,7 @@ from google.adk.runners import InMemoryRunner
 from google.genai import types
 
 from ace_agent import AcePlugin
-from ace_agent.retrieval.retriever import Retriever
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
 from benchmarks.support import fresh_home, import_playbook, print_row, prose, write_playbook

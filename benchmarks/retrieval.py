@@ -5,7 +5,7 @@ import csv
 import json
 from pathlib import Path
 
-from ace_agent.retrieval.retriever import Retriever
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
 from benchmarks.support import fresh_home, import_playbook, print_row

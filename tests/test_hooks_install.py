@@ -10,7 +10,7 @@ import pytest
 
 from ace_agent.hooks.events import EVENTS
 from ace_agent.hooks.profile import Profile, read_profile
-from ace_agent.hosts.install_command import command_fields, our_words
+from ace_agent.integrations.coding_agents.install_command import command_fields, our_words
 from ace_agent.models.choice import DEFAULT_LOCAL
 
 KEY = "sk-not-a-real-key-0123456789"

@@ -200,7 +200,8 @@ def test_a_hook_imports_only_the_standard_library(session, load):
     script = (
         "import sys; before = set(sys.modules)\n"
         "from ace_agent.hooks.entry import main; main()\n"
-        "new = {m for m in set(sys.modules) - before if not m.startswith('ace_agent.hooks')}\n"
+        "ours = ('ace_agent.hooks', 'ace_agent.base')\n"
+        "new = {m for m in set(sys.modules) - before if not m.startswith(ours)}\n"
         "print({m.split('.')[0] for m in new - {'ace_agent'}} - sys.stdlib_module_names)"
     )
     for name in ("UserPromptSubmit", "SessionStart", "PreCompact", "SessionEnd"):

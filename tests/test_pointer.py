@@ -11,7 +11,7 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from ace_agent.hooks import locking
+from ace_agent.base import files
 from ace_agent.hooks.pointer_notices import publish_command
 from tests.support.processes import BIN, ROOT, run
 
@@ -185,8 +185,8 @@ def test_one_of_sixteen_racing_processes_wins(pointer):
 
 def test_a_lock_that_is_never_freed_is_reported(pointer, publish, home, monkeypatch):
     request = expecting(publish()) | TASK
-    monkeypatch.setattr(locking, "_WAIT_SECONDS", 0)
-    with locking.locked(home / "pointers" / "lock"):
+    monkeypatch.setattr(files, "_WAIT_SECONDS", 0)
+    with files.locked(home / "pointers" / "lock"):
         assert "keeps it locked" in pointer("set", request).error
     assert pointer("set", request).json["revision"] == 2
 

@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
+from ace_agent.base.paths import unfinished_mark
 from ace_agent.hooks.log import last_error
-from ace_agent.hooks.places import unfinished_mark
 from ace_agent.hooks.spooling import jobs
 from tests.support.agent_model import AgentModel
 from tests.support.model_server import reflection

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ace_agent.hooks.project import playbook_for
-from ace_agent.hosts.rows import zstd
-from ace_agent.hosts.transcripts import Transcript
+from ace_agent.base.paths import playbook_for
+from ace_agent.integrations.coding_agents.rows import zstd
+from ace_agent.integrations.coding_agents.transcripts import Transcript
 from tests.support.model_server import reflection
 
 FIXTURES = Path(__file__).parent / "fixtures" / "transcripts"

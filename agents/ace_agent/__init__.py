@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ace_agent.agent import root_agent
     from ace_agent.errors import AceError
+    from ace_agent.integrations.adk.plugin import AcePlugin
     from ace_agent.learning.feedback import feedback
     from ace_agent.models.ace_llm import AceLlm
     from ace_agent.playbook.playbook import Playbook
-    from ace_agent.plugin.plugin import AcePlugin
     from ace_agent.schemas.bullet import Bullet
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
     from ace_agent.training.evaluate import evaluate
@@ -35,7 +35,7 @@ __all__ = [
 _HOMES = {
     "AceError": "errors",
     "AceLlm": "models.ace_llm",
-    "AcePlugin": "plugin.plugin",
+    "AcePlugin": "integrations.adk.plugin",
     "Bullet": "schemas.bullet",
     "DeltaBatch": "schemas.replies",
     "DeltaOperation": "schemas.replies",

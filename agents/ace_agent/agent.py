@@ -4,9 +4,9 @@ import logging
 
 from google.adk.agents import BaseAgent
 
+from ace_agent.chat.cycle import build_cycle
+from ace_agent.chat.unavailable import Unavailable
 from ace_agent.errors import SettingsError
-from ace_agent.pipeline.cycle import build_cycle
-from ace_agent.pipeline.unavailable import Unavailable
 from ace_agent.settings import load_settings
 
 root_agent: BaseAgent

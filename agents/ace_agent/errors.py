@@ -39,9 +39,3 @@ class QuotaError(ModelError):
     def __init__(self, message: str, retry_seconds: float = 900) -> None:
         super().__init__(message)
         self.retry_seconds = retry_seconds  # until a worker may try again
-
-
-def one_line(error: object, limit: int = 300) -> str:
-    """Someone else's error message, flattened and cut to fit inside one of ours."""
-    text = " ".join(str(error).split()) or type(error).__name__
-    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ace_agent.errors import InputError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
 from ace_agent.schemas.task import Case
 from ace_agent.schemas.text import says
 

@@ -23,8 +23,9 @@ from pydantic import (
     field_validator,
 )
 
-from ace_agent.errors import SettingsError, one_line
-from ace_agent.hooks.project import project_playbook
+from ace_agent.base.paths import project_playbook
+from ace_agent.base.text import one_line
+from ace_agent.errors import SettingsError
 
 logger = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from google.adk.apps import App
 
+from ace_agent.chat.unavailable import Unavailable
 from ace_agent.errors import AceError, SettingsError
-from ace_agent.pipeline.unavailable import Unavailable
 from ace_agent.settings import load_settings
 from ace_developer.developer import NAME, Developer
 

@@ -1,6 +1,7 @@
 """Putting the agent together."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,24 +9,25 @@ from google.adk.agents import LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.apps import App
 from google.adk.apps.app import EventsCompactionConfig
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
-from ace_agent import AcePlugin
+from ace_agent import AceLlm, AcePlugin
 from ace_agent.models.choice import choose_model
 from ace_agent.models.discovery import discover
+from ace_agent.models.endings import showing_waits
 from ace_agent.models.profile import profile_of
 from ace_agent.settings import Settings, folders_playbook
 from ace_developer.goal import Goal
-from ace_developer.model import DeveloperLlm
-from ace_developer.ordering import explain_interruptions, hold_back
-from ace_developer.outcome import feedback_from_commands
+from ace_developer.history import feedback_from_commands
 from ace_developer.permissions import Permissions
 from ace_developer.run_log import RunLog
 from ace_developer.skills.library import SkillLibrary
 from ace_developer.skills.use import SkillUse
-from ace_developer.step_limit import StepLimit
+from ace_developer.steps import StepLimit, explain_interruptions, hold_back
 from ace_developer.tools.files import Files
 from ace_developer.tools.processes import Processes
 from ace_developer.tools.web import Web
@@ -36,6 +38,21 @@ NAME = "ace_developer"
 _INSTRUCTIONS = {"large": "instruction.md", "small": "short_instruction.md"}
 _LEAST_OUTPUT_CHARS = 2_000
 _EVENTS_KEPT_WHOLE = 6
+
+
+class DeveloperLlm(AceLlm):
+    """Tells the user what a slow step is waiting for."""
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        # A request with no tools is for a summary, and ADK would take a notice for that.
+        if not llm_request.config.tools:
+            yield await self._respond(llm_request)
+            return
+        async with aclosing(showing_waits(self._respond(llm_request))) as responses:
+            async for response in responses:
+                yield response
 
 
 class Developer:

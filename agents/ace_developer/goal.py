@@ -12,10 +12,9 @@ from google.adk.sessions import Session
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
-from ace_agent.hooks.pointer import Pointer
-from ace_agent.hooks.pointer_format import PointerError
-from ace_agent.hooks.pointer_text import render
-from ace_agent.schemas.text import clip
+from ace_agent.base.pointer import Pointer
+from ace_agent.base.pointer_format import PointerError, render
+from ace_agent.base.text import clip
 from ace_developer import history
 
 logger = logging.getLogger(__name__)

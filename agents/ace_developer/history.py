@@ -1,13 +1,23 @@
-"""Reading a session's events. A request lasts through confirmations, until the next question."""
+"""Reading a session's events: the request, its calls, and how its commands ended."""
 
+import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from google.adk.events import Event
 from google.adk.sessions import Session
 
 STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at the limit
+_TEST_RUN = re.compile(
+    r"""(?x) (?:(?:uv|poetry|pipenv|pdm|hatch)\ run\ |npx\ |bundle\ exec\ |-\S+\ )*
+    (?: (?:python[\d.]*\ (?:-\S+\ )*)? (?:pytest|unittest|tox|nox|test_\w+\.py|\w+_test\.py)
+      | jest | vitest | mocha | rspec | ctest | node\ --test
+      | (?:npm|pnpm|yarn|bun|deno|go|cargo|make|dotnet|mvn|gradlew?|mix)\ (?:run\ )?test\S*
+    )(?:\ |$)"""
+)
+_COMMANDS_TOLD = 12
 
 
 class Call(NamedTuple):
@@ -55,3 +65,18 @@ def describe(name: str, arguments: dict[str, Any]) -> str:
         return f"{name} {shlex.join(map(str, command))}"
     subjects = ("command", "method", "url", "name", "path", "query", "process_id", "next_step")
     return " ".join([name, *(str(arguments[key]) for key in subjects if key in arguments)])
+
+
+def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
+    """Only the last test run gives a score: `grep` and `diff` exit 1 when all is well."""
+    lines, score = [], None
+    for call in calls(events):
+        if call.result and isinstance(code := call.result.get("exit_code"), int):
+            lines.append(f"{describe(call.name, call.arguments)[:200]}: exit code {code}")
+            if _is_test(call.arguments.get("command") or [""]):
+                score = float(code == 0)
+    return {"score": score, "comment": "\n".join(lines[-_COMMANDS_TOLD:])} if lines else None
+
+
+def _is_test(command: list[str]) -> bool:
+    return bool(_TEST_RUN.match(" ".join(PurePath(str(word)).name for word in command)))

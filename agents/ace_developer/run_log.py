@@ -10,10 +10,10 @@ from google.adk.agents import InvocationContext
 from google.adk.events import Event
 from google.adk.plugins import BasePlugin
 
-from ace_agent.hooks.places import make_private
-from ace_agent.playbook.redact import redact
-from ace_agent.plugin.steps import steps_of
-from ace_agent.schemas.text import printable
+from ace_agent.base.files import make_private
+from ace_agent.base.redact import redact
+from ace_agent.base.text import printable
+from ace_agent.integrations.adk.steps import steps_of
 
 
 class RunLog(BasePlugin):

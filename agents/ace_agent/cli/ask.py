@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from ace_agent.base.text import storable
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say_json, say_markdown
 from ace_agent.errors import AceError
 from ace_agent.models.choice import describe_models
-from ace_agent.schemas.text import storable
 from ace_agent.settings import Settings, load_settings
 
 _OUTPUTS = ("generator_output", "reflector_output", "curator_output")
@@ -45,8 +45,8 @@ async def _run(
     from google.adk.runners import InMemoryRunner
     from google.genai import types
 
+    from ace_agent.chat.cycle import build_cycle
     from ace_agent.models.endings import WAITING
-    from ace_agent.pipeline.cycle import build_cycle
 
     runner = InMemoryRunner(build_cycle(settings), app_name="ace_agent")
     session = await runner.session_service.create_session(

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import clip, count
 from ace_agent.cli.options import JsonOption
 from ace_agent.cli.terminal import note, say, say_json
-from ace_agent.playbook.markdown import count
-from ace_agent.schemas.text import clip
 from ace_agent.training.data import read_cases
 
 PREVIEW_CASES = 5

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import storable
 from ace_agent.cli.options import PlaybookOption
 from ace_agent.errors import InputError
-from ace_agent.schemas.text import storable
 from ace_agent.settings import load_settings
 
 

@@ -7,13 +7,12 @@ from functools import partial
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.findings import Finding, as_line, check
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import say, say_json
 from ace_agent.models.choice import ModelChoice, choose_model
-from ace_agent.models.profile import profile_of
-from ace_agent.models.remembered import remembered
-from ace_agent.playbook.markdown import count
+from ace_agent.models.profile import profile_of, remembered
 from ace_agent.settings import ROLES, Role, Settings, load_settings
 
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, OnlyPlaybook
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
-from ace_agent.hosts.intake import Intake
+from ace_agent.integrations.coding_agents.intake import Intake
 from ace_agent.learning import forget as forgetting
-from ace_agent.playbook.markdown import count
 from ace_agent.settings import load_settings
 from ace_agent.store.erasing import Erased
 from ace_agent.store.playbooks import StoredPlaybook

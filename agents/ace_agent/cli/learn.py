@@ -9,19 +9,18 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import AceError, InputError
 from ace_agent.hooks.journal import Journal
 from ace_agent.hooks.profile import read_profile
-from ace_agent.hosts.intake import Intake, Taken
-from ace_agent.hosts.model import with_hosts_model
-from ace_agent.hosts.transcripts import SUFFIXES, Transcript
+from ace_agent.integrations.coding_agents.intake import Intake, Taken
+from ace_agent.integrations.coding_agents.model import with_hosts_model
+from ace_agent.integrations.coding_agents.transcripts import SUFFIXES, Transcript
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
-from ace_agent.playbook import render
-from ace_agent.playbook.changes import Change
-from ace_agent.playbook.markdown import count
+from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.settings import Settings, folders_playbook, load_settings
 from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue
@@ -55,7 +54,7 @@ def learn(
         changes, failures = _drain(settings, host, Queue(database, name).of_sessions(host))
         failed += failures
         if changes and not as_json:
-            say(render.diff(changes))
+            say(diff_text(changes))
     if as_json:
         say_json(reports)
     if failed:
@@ -97,7 +96,7 @@ def _describe(taken: Taken) -> str:
 def _drain(settings: Settings, host: str, queue: Queue) -> tuple[list[Change], int]:
     if not (total := sum(queue.counts(settings.learn_attempts).values())):
         return [], 0
-    from ace_agent.hosts.session_worker import session_worker
+    from ace_agent.integrations.coding_agents.session_worker import session_worker
     from ace_agent.learning.commits import Outcome
 
     logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # said below

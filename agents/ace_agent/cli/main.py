@@ -26,7 +26,7 @@ _COMMANDS = {
     "learn": "learn:learn",
     "worker": "worker:worker",
     "queue": "worker:queue",
-    "retry": "retry:retry",
+    "retry": "worker:retry",
     "forget": "forget:forget",
     "deploy": "deploy:deploy",
     "config": "config:config",

@@ -8,8 +8,9 @@ from pathlib import Path
 from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
+from ace_agent.base.text import one_line
 from ace_agent.cli.findings import Weakness
-from ace_agent.errors import ModelError, QuotaError, SettingsError, StoreError, one_line
+from ace_agent.errors import ModelError, QuotaError, SettingsError, StoreError
 from ace_agent.models.ace_llm import finished_reply
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import reply_text

@@ -8,11 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ace_agent.cli.terminal import note, say_json
-from ace_agent.errors import InputError, one_line
-from ace_agent.hooks.places import find_home, pointer_folder
-from ace_agent.hooks.pointer import Pointer
-from ace_agent.hooks.pointer_format import (
+from ace_agent.base.paths import find_home, pointer_folder
+from ace_agent.base.pointer import Pointer
+from ace_agent.base.pointer_format import (
     MAX_REQUEST_BYTES,
     DamagedError,
     PointerError,
@@ -20,6 +18,9 @@ from ace_agent.hooks.pointer_format import (
     parse_clear,
     parse_set,
 )
+from ace_agent.base.text import one_line
+from ace_agent.cli.terminal import note, say_json
+from ace_agent.errors import InputError
 
 app = typer.Typer(
     help="Keep a coding session's goal and next step across compaction.", no_args_is_help=True

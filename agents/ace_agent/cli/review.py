@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import one_line
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Limit, Opened, changes_json
 from ace_agent.cli.terminal import note, say, say_json
-from ace_agent.errors import one_line
 from ace_agent.learning import review
-from ace_agent.playbook import render
+from ace_agent.playbook.changes import diff_text
 
 app = typer.Typer(
     help="Approve or reject the lessons that review mode holds.", no_args_is_help=True
@@ -36,7 +36,7 @@ def list_held(
     for lesson, preview in found:
         question = one_line(lesson.source.question, 120) if lesson.source else "-"
         say(f"{lesson.id}  {lesson.evidence}, from: {question}")
-        say(f"Out of date: {preview.problem}." if preview.problem else render.diff(preview.changes))
+        say(f"Out of date: {preview.problem}." if preview.problem else diff_text(preview.changes))
         say("")
     note(f"{stored.held.count():,} held for review in {stored.name}.")
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ace_agent.errors import InputError, one_line
-from ace_agent.schemas.text import printable
+from ace_agent.base.text import one_line, printable
+from ace_agent.errors import InputError
 
 if TYPE_CHECKING:
     from rich.progress import Progress

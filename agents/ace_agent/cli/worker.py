@@ -1,4 +1,4 @@
-"""`ace worker` and `ace queue`."""
+"""`ace worker`, `ace queue` and `ace retry`."""
 
 import asyncio
 import signal
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ace_agent.cli.options import JsonOption, OnlyPlaybook
+from ace_agent.base.paths import HOSTS
+from ace_agent.base.text import count, one_line
+from ace_agent.cli.options import JsonOption, OnlyPlaybook, PlaybookOption
 from ace_agent.cli.playbook.shared import Limit
-from ace_agent.cli.terminal import note, say, say_json
-from ace_agent.errors import ModelError, one_line
-from ace_agent.hooks.places import HOSTS
+from ace_agent.cli.terminal import note, say, say_json, say_markdown
+from ace_agent.errors import ModelError
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
-from ace_agent.playbook.markdown import count
 from ace_agent.settings import Settings, load_settings
 from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue, Work
@@ -35,9 +35,9 @@ def worker(
     require_learning(settings)
     from google.adk.telemetry.setup import maybe_set_otel_providers
 
-    from ace_agent.hosts.intake import Intake
-    from ace_agent.hosts.mirror import Mirror
-    from ace_agent.hosts.session_worker import session_worker
+    from ace_agent.integrations.coding_agents.intake import Intake
+    from ace_agent.integrations.coding_agents.mirror import Mirror
+    from ace_agent.integrations.coding_agents.session_worker import session_worker
     from ace_agent.learning.learners import Learners
     from ace_agent.learning.report import describe_held
     from ace_agent.learning.worker import Worker
@@ -112,3 +112,32 @@ def _report(work: Work, outcome: "Outcome") -> None:
     if not outcome.failure:  # which is logged
         result = "held for review" if outcome.held else count(len(outcome.changes), "change")
         say(f"{work.playbook}: learned from {work.experience.id}, {result}")
+
+
+def retry(playbook: PlaybookOption = None) -> None:
+    """Learn from the experiences whose learning failed or was cut short."""
+    settings = load_settings(playbook=playbook)
+    require_learning(settings)
+    learned, failed = asyncio.run(_retry(settings))
+    note(f"Learned from {learned}; {failed} still waiting.")
+    raise typer.Exit(1 if failed else 0)
+
+
+async def _retry(settings: Settings) -> tuple[int, int]:
+    from ace_agent.learning.learner import Learner
+    from ace_agent.learning.report import describe_held, describe_outcome
+    from ace_agent.sub_agents.resources import Resources
+
+    learned = failed = 0
+    resources = Resources(settings)
+    async for _, outcome in Learner(resources).retry_waiting():
+        if outcome.failure:
+            failed += 1
+        else:
+            learned += 1
+            say_markdown(describe_outcome(outcome))
+        if outcome.quota:
+            failed = resources.playbook.queue.count_waiting()
+    if held := resources.playbook.queue.seconds_held():
+        note(describe_held(held))
+    return learned, failed

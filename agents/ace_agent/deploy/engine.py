@@ -14,10 +14,11 @@ import google.auth
 from google.adk.cli.cli_deploy import to_agent_engine
 from google.auth.exceptions import DefaultCredentialsError
 
+from ace_agent.base.text import one_line
+from ace_agent.deploy.checks import check_on_vertex
 from ace_agent.deploy.environment import Environment
-from ace_agent.deploy.served import check_on_vertex
 from ace_agent.deploy.target import Target
-from ace_agent.errors import AceError, one_line
+from ace_agent.errors import AceError
 
 
 def send(

@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from ace_agent.deploy.reach import check_database, check_host
+from ace_agent.deploy.checks import check_database, check_host, vertex_location
 from ace_agent.deploy.secret_references import SecretReference, ask_for_reference, read_references
-from ace_agent.deploy.served import vertex_location
 from ace_agent.deploy.target import Target
 from ace_agent.errors import SettingsError
 from ace_agent.models.choice import (

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NoReturn, TypedDict
 
+from ace_agent.base.redact import redact
 from ace_agent.errors import InputError, SettingsError
-from ace_agent.playbook.redact import redact
 
 
 class SecretReference(TypedDict):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ace_agent.errors import InputError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
 
 # The platform's other keys would bring in variables and files that nothing here has checked.
 _OPTIONS = (

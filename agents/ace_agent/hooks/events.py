@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+from ace_agent.base.paths import playbook_for, unfinished_mark
 from ace_agent.hooks import pointer_notices, processes, spooling
 from ace_agent.hooks.journal import Journal, Session
 from ace_agent.hooks.log import log_error
-from ace_agent.hooks.places import unfinished_mark
 from ace_agent.hooks.profile import read_profile
-from ace_agent.hooks.project import playbook_for
 from ace_agent.hooks.serving import Server, size
 
 EVENTS = ("SessionStart", "UserPromptSubmit", "PreCompact", "SessionEnd")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ace_agent.hooks.places import make_private
+from ace_agent.base.files import make_private
 
 _KEPT_SECONDS = 90 * 86_400
 _SCHEMA = """

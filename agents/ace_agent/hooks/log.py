@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from ace_agent.hooks.places import make_private
+from ace_agent.base.files import make_private
 
 _MAX_BYTES = 1_000_000
 

@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ace_agent.base.paths import HOSTS, find_home
 from ace_agent.hooks.events import EVENTS, Hook
 from ace_agent.hooks.log import log_error
-from ace_agent.hooks.places import HOSTS, find_home
 
 _USAGE = "Usage: ace-hook claude|codex [--home FOLDER] < EVENT. `ace hooks install` sets it up."
 _MAX_EVENT_BYTES = 32_000_000

@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from ace_agent.base.pointer import Pointer
+from ace_agent.base.pointer_format import LISTS, DamagedError, Record, compact, render
 from ace_agent.hooks.log import log_error
-from ace_agent.hooks.pointer import Pointer
-from ace_agent.hooks.pointer_format import LISTS, DamagedError, Record, compact
-from ace_agent.hooks.pointer_text import render
 from ace_agent.hooks.serving import size
 
 _NONE = "This session has no task pointer yet."

@@ -41,7 +41,7 @@ def detach_worker(home: Path, host: str) -> None:
     import subprocess
 
     # -P and the working directory keep the project's files from being imported.
-    command = [sys.executable, "-P", "-m", "ace_agent.hosts.worker", host]
+    command = [sys.executable, "-P", "-m", "ace_agent.integrations.coding_agents.worker", host]
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP

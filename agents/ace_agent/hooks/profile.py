@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from ace_agent.hooks.places import write_atomically
+from ace_agent.base.files import write_atomically
 
 
 class Profile(NamedTuple):

@@ -1,13 +1,13 @@
 """Choosing the bullets for a session's start or a prompt, and putting them into words."""
 
-import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from ace_agent.base.paths import GLOBAL
+from ace_agent.base.text import inert
 from ace_agent.hooks.journal import Served
 from ace_agent.hooks.log import log_error
-from ace_agent.hooks.project import GLOBAL
 from ace_agent.hooks.shelf import Lesson, Shelf
 
 _OPENING = (
@@ -18,12 +18,6 @@ _CLOSING = "</ace_playbook>"
 _BEST, _BEST_BYTES = 15, 4_000
 _RELEVANT, _RELEVANT_BYTES = 8, 3_000
 _QUERY_CHARS = 2_000  # from each end of the prompt
-
-
-def inert(text: str) -> str:
-    """Indented and escaped, so that it can neither pose as a line of ours nor end our wrapper."""
-    text = "\n  ".join(text.strip().splitlines())
-    return re.sub(r"(?i)<(?=\s*(?:/\s*)?(?:ace_|system-reminder))", "&lt;", text)
 
 
 def size(text: str) -> int:

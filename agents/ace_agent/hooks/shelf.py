@@ -1,4 +1,4 @@
-"""Reading a playbook's local index, which `ace_agent.retrieval` writes."""
+"""Reading a playbook's local index, which `ace_agent.selection` writes."""
 
 import json
 import math
@@ -7,11 +7,10 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
+from ace_agent.base.keywords import MERIT
+from ace_agent.base.paths import index_link
 from ace_agent.hooks.journal import Served
-from ace_agent.hooks.places import index_link
 
-# Of the index's `merit` order. The hooks read no settings, so these are the default scores.
-MERIT = "helpful - 3 * harmful"
 _MOST_PINNED = 500
 _CANDIDATES = 60
 _NEAR_BEST = 0.35  # of the best match's relevance
@@ -55,7 +54,7 @@ class Shelf:
         return [self._lesson(*row) for row in self._db.execute(query, (limit,))]
 
     def relevant(self, text: str) -> list[Lesson]:
-        from ace_agent.hooks.keywords import KeywordQuery  # its patterns take time to compile
+        from ace_agent.base.keywords import KeywordQuery
 
         query = KeywordQuery(self._db, _EVERYDAY.sub(" ", text))
         rows = self._db.execute(

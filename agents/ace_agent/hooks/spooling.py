@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
+from ace_agent.base.files import make_private, write_atomically
+from ace_agent.base.paths import spool_folder
 from ace_agent.hooks.journal import Served, Session
-from ace_agent.hooks.places import make_private, spool_folder, write_atomically
 
 _BLOCK_BYTES = 1 << 20
 

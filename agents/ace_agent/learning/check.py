@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Protocol
 
+from ace_agent.base.text import clip, estimate_tokens
 from ace_agent.errors import ModelError
 from ace_agent.learning.proposal import Proposal, StaleDelta
-from ace_agent.playbook.budget import bullet_tokens, estimate_tokens, fit
 from ace_agent.playbook.delta import Refusal
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaOperation
-from ace_agent.schemas.text import clip
+from ace_agent.selection.budget import bullet_tokens, fit
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.judge import Judge
 from ace_agent.sub_agents.resources import Resources

@@ -6,16 +6,16 @@ from ace_agent.errors import QuotaError
 from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.learning.review import hold
 from ace_agent.learning.second_thoughts import SecondThoughts
-from ace_agent.playbook.budget import over_budget
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import Refusal
 from ace_agent.playbook.playbook import Playbook
-from ace_agent.playbook.scoring import Scoring
+from ace_agent.playbook.rules import Scoring
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.held import HeldLesson
 from ace_agent.schemas.replies import Reflection
+from ace_agent.selection.budget import over_budget
 from ace_agent.store.experiences import AlreadyLearned, Progress
+from ace_agent.store.held import HeldLesson
 from ace_agent.sub_agents.resources import Resources
 from ace_agent.sub_agents.turn import Turn
 

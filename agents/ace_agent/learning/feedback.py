@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel, Field
 
-from ace_agent.errors import InputError, NotFoundError, one_line
+from ace_agent.base.text import one_line, storable
+from ace_agent.errors import InputError, NotFoundError
 from ace_agent.schemas.experience import Feedback
-from ace_agent.schemas.text import storable
 from ace_agent.settings import Settings, load_settings
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, with_feedback

@@ -1,8 +1,8 @@
 """Erasing a session or a user."""
 
+from ace_agent.base.text import storable
 from ace_agent.errors import InputError
-from ace_agent.retrieval.retriever import Retriever
-from ace_agent.schemas.text import storable
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import Settings
 from ace_agent.store.erasing import Erased, erase
 from ace_agent.store.head import all_heads

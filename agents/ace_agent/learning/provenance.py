@@ -1,6 +1,6 @@
 """Why a bullet exists, and how it has fared."""
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.store.history import LogEntry

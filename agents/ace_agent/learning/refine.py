@@ -8,8 +8,8 @@ from ace_agent.learning.commits import Outcome
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.playbook.rules import overlap
-from ace_agent.retrieval.retriever import Retriever
 from ace_agent.schemas.bullet import STRENGTH, Bullet
+from ace_agent.selection.retriever import Retriever
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.sub_agents.curator import GroupCurator
 from ace_agent.sub_agents.turn import Turn

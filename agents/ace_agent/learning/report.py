@@ -2,22 +2,22 @@
 
 import math
 
+from ace_agent.base.text import count, fenced, plain
 from ace_agent.learning.commits import Outcome
-from ace_agent.playbook import markdown, render
-from ace_agent.playbook.changes import Change
+from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.playbook.examples import is_example
 
 
 def describe_outcome(outcome: Outcome) -> str:
     if outcome.failure:
-        return f"**Learning failed.** {markdown.plain(outcome.failure)}"
+        return f"**Learning failed.** {plain(outcome.failure)}"
     parts = []
     if outcome.changes:
-        parts += ["**Playbook updated**", markdown.fenced(render.diff(outcome.changes), "diff")]
+        parts += ["**Playbook updated**", fenced(diff_text(outcome.changes), "diff")]
         parts += dict.fromkeys(filter(None, map(_evidence, outcome.changes)))
     elif outcome.held:
         lessons = (f"{op.type} {op.content or op.bullet_id}" for op in outcome.held.operations)
-        parts += ["**Held for review**", markdown.fenced("\n".join(lessons), "text")]
+        parts += ["**Held for review**", fenced("\n".join(lessons), "text")]
         parts.append(f"`ace review approve {outcome.held.id}` accepts it.")
     elif outcome.refused:
         parts.append("**Playbook unchanged**")
@@ -25,7 +25,7 @@ def describe_outcome(outcome: Outcome) -> str:
         parts.append("Nothing to learn: no lesson was added or changed.")
     # A flood of operations is refused for one reason, which is said once.
     remarks = dict.fromkeys([*map(str, outcome.refused), *outcome.warnings])
-    parts += map(markdown.plain, remarks)
+    parts += map(plain, remarks)
     return "\n\n".join(parts)
 
 
@@ -48,13 +48,13 @@ def describe_tags(changes: list[Change]) -> str:
     ]
     parts = [f"Tagged {', '.join(verdicts)}."] if verdicts else []
     if retired := [change for change in changes if change.kind != "tag"]:
-        parts += ["**Retired**", markdown.fenced(render.diff(retired), "diff")]
+        parts += ["**Retired**", fenced(diff_text(retired), "diff")]
     return "\n\n".join(parts)
 
 
 def describe_held(seconds: list[float]) -> str:
     """For work under a lease, of which `seconds` are left."""
     return (
-        f"{markdown.count(len(seconds), 'experience')} being learned now, or left by a process "
+        f"{count(len(seconds), 'experience')} being learned now, or left by a process "
         f"that was killed. In that case a retry works in {math.ceil(max(seconds))} s."
     )

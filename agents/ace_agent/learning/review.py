@@ -8,8 +8,8 @@ from ace_agent.learning.proposal import Proposal, StaleDelta
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, Refusal
 from ace_agent.schemas.bullet import Source, now
-from ace_agent.schemas.held import HeldLesson
 from ace_agent.store.commit import Commit
+from ace_agent.store.held import HeldLesson
 from ace_agent.store.playbooks import StoredPlaybook
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from ace_agent.errors import StoreError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import StoreError
 from ace_agent.learning.commits import Outcome
 from ace_agent.learning.learners import Learners
 from ace_agent.learning.parallel import for_each

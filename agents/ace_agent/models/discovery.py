@@ -13,8 +13,7 @@ from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import ollama
 from ace_agent.models.clients.access import openai_key, plain_client
 from ace_agent.models.local.server import running_model, start_local_model
-from ace_agent.models.profile import overrides, profile_of, size_in_name, size_of
-from ace_agent.models.remembered import remembered
+from ace_agent.models.profile import overrides, profile_of, remembered, size_in_name, size_of
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from ace_agent.errors import ModelError, one_line
+from ace_agent.base.text import clip, one_line
+from ace_agent.errors import ModelError
 from ace_agent.models import faults, quotas
 from ace_agent.models.choice import (
     DEFAULT_EMBEDDINGS,
@@ -21,7 +22,6 @@ from ace_agent.models.choice import (
     google_login,
 )
 from ace_agent.models.clients.access import openai_arguments, openai_key
-from ace_agent.schemas.text import clip
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -1,30 +1,34 @@
 """One configured model, called within its limits, with time-outs and retries."""
 
 import asyncio
+import json
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
+from google.genai import types
 
 from ace_agent.errors import AceError, ModelError
 from ace_agent.models import faults
-from ace_agent.models.call_log import log_call, texts_of
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import Client, connect
 from ace_agent.models.discovery import discover
+from ace_agent.models.faults import hide_keys
 from ace_agent.models.fitting import Fitting
 from ace_agent.models.pacing import Pacer, is_within_work, one_piece_of_work
-from ace_agent.models.profile import profile_of
-from ace_agent.models.remembered import Remembered, remembered
-from ace_agent.models.retries import Retries
+from ace_agent.models.profile import Remembered, profile_of, remembered
+from ace_agent.models.quotas import Retries
 from ace_agent.models.usage import Usage
 from ace_agent.models.waiting import Wait, duration
+from ace_agent.schemas.bullet import now
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -163,3 +167,37 @@ class Endpoint:
         if self._settings.log_model_calls:
             entry = {**outcome, "seconds": round(time.monotonic() - started, 3)}
             await asyncio.to_thread(log_call, self._settings, self.choice, request, entry)
+
+
+def texts_of(content: types.Content | None) -> list[str]:
+    """Tool calls and their results too, as JSON."""
+    parts = (content.parts if content else None) or []
+    return [
+        part.text
+        or part.model_dump_json(
+            exclude_none=True, include={"function_call", "function_response"}, fallback=str
+        )
+        for part in parts
+        if not part.thought
+    ]
+
+
+def log_call(
+    settings: Settings, choice: ModelChoice, request: LlmRequest, outcome: dict[str, Any]
+) -> None:
+    entry = {
+        "time": now(),
+        "model": choice.name,
+        "system": str(request.config.system_instruction),
+        "messages": [text for content in request.contents for text in texts_of(content)],
+        **outcome,
+    }
+    line = hide_keys(json.dumps(entry, ensure_ascii=False), choice) + "\n"
+    path = settings.model_call_log
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Unbuffered, so that each line is one write and processes do not interleave.
+        with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as log:
+            log.write(line.encode(errors="replace"))
+    except OSError as error:
+        logger.warning("Cannot write %s: %s", path, error)

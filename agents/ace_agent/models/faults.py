@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_agent.models.choice import KEY_VARIABLES, ModelChoice, uses_vertex
 
 # By name, because the libraries are optional and each brings its own HTTP stack.

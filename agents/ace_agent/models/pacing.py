@@ -1,4 +1,4 @@
-"""When each call to one model may start: within its limits, and answers before learning."""
+"""When each call to one model may start: within its limits, and answers first."""
 
 import asyncio
 import math
@@ -17,7 +17,6 @@ MINUTE = 61.0  # a provider counts a call a moment after it is sent
 _PACE_MINUTES = 5  # after which a limit is tried again, since plans change
 _CROWDED_SECONDS = 5
 _REFUSAL_SECONDS = 0.3
-
 _began: ContextVar[float | None] = ContextVar("ace_work_began", default=None)
 
 

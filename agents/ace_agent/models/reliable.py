@@ -9,7 +9,8 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel, Field
 
-from ace_agent.errors import AceError, ModelError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import AceError, ModelError
 from ace_agent.models import endings, faults
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.parsing import BadReply, parse_reply

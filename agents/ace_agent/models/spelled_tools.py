@@ -9,7 +9,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from ace_agent.models.endings import is_finished, malformed, reply_text
-from ace_agent.models.json_schema import as_json_schema
+from ace_agent.models.requests import as_json_schema
 
 _ANSWER = "final_answer"
 _HOW = f"""Reply with one JSON object that names one tool. You then get its result. When the \

@@ -1,10 +1,13 @@
-"""The difference between two states of a bullet."""
+"""The difference between two states of a bullet, and its text."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.playbook.render import bullet_line, record
+from ace_agent.schemas.bullet import (
+    Bullet,
+)
 
 ChangeKind = Literal["add", "update", "remove", "restore", "tag"]
 
@@ -28,3 +31,24 @@ class Change:
 
 def changes_between(before: Mapping[str, Bullet], after: Iterable[Bullet]) -> list[Change]:
     return [Change(before.get(b.id), b) for b in after if b is not before.get(b.id)]
+
+
+def diff_text(changes: Iterable[Change]) -> str:
+    lines: list[str] = []
+    for change in changes:
+        before, after = change.before, change.after
+        if before and change.kind in ("update", "remove"):
+            lines += _marked("-", before)
+        if change.kind in ("add", "update", "restore") and after.status == "active":
+            lines += _marked("+", after)
+            if before and before.section != after.section:
+                lines.append(f"  (moved to {after.section})")
+        elif change.kind == "remove":
+            lines.append(f"  ({after.note or after.status})")
+        else:
+            lines += [*_marked(" ", after), f"  (now {record(after)})"]
+    return "\n".join(lines)
+
+
+def _marked(sign: str, bullet: Bullet) -> list[str]:
+    return [f"{sign} {line}" for line in bullet_line(bullet).splitlines()]

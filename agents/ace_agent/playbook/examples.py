@@ -1,8 +1,8 @@
 """Worked examples: cases kept as they are, where no lesson could be drawn from them."""
 
-from ace_agent.playbook.redact import redact
+from ace_agent.base.redact import redact
+from ace_agent.base.text import clip
 from ace_agent.schemas.bullet import Bullet, Source
-from ace_agent.schemas.text import clip
 
 SECTION = "worked examples"
 _MAX_ANSWER_CHARS = 2_500

@@ -1,4 +1,4 @@
-"""A playbook in memory."""
+"""A playbook in memory, and the difference between two of its states."""
 
 import json
 from collections.abc import Iterable, Mapping

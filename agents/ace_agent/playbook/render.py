@@ -1,8 +1,6 @@
-"""Bullets and changes as plain text."""
+"""Bullets as text. Every prompt shows a bullet as `bullet_line` writes it."""
 
-from collections.abc import Iterable
-
-from ace_agent.playbook.changes import Change
+from ace_agent.base.text import plain
 from ace_agent.schemas.bullet import Bullet
 
 
@@ -21,22 +19,6 @@ def record(bullet: Bullet) -> str:
     return ", ".join(parts)
 
 
-def diff(changes: Iterable[Change]) -> str:
-    lines: list[str] = []
-    for change in changes:
-        before, after = change.before, change.after
-        if before and change.kind in ("update", "remove"):
-            lines += _marked("-", before)
-        if change.kind in ("add", "update", "restore") and after.status == "active":
-            lines += _marked("+", after)
-            if before and before.section != after.section:
-                lines.append(f"  (moved to {after.section})")
-        elif change.kind == "remove":
-            lines.append(f"  ({after.note or after.status})")
-        else:
-            lines += [*_marked(" ", after), f"  (now {record(after)})"]
-    return "\n".join(lines)
-
-
-def _marked(sign: str, bullet: Bullet) -> list[str]:
-    return [f"{sign} {line}" for line in bullet_line(bullet).splitlines()]
+def bullet_item(bullet: Bullet, *, with_record: bool = False) -> str:
+    item = f"- `{bullet.id}` {plain(bullet.content)}"
+    return f"{item} *({record(bullet)})*" if with_record else item

@@ -1,16 +1,18 @@
-"""What makes a bullet valid, and what makes two bullets the same."""
+"""What makes a bullet valid, what makes two the same, and what a track record is worth."""
 
 import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from ace_agent.base.redact import redact
+from ace_agent.base.text import clip, storable
 from ace_agent.errors import RuleError
-from ace_agent.playbook.redact import redact
-from ace_agent.schemas.bullet import COUNTERS, Bullet, Source
-from ace_agent.schemas.text import clip, storable
+from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet, Source
+from ace_agent.settings import Settings
 
 MAX_CONTENT_CHARS = 4_000
 MAX_SECTION_CHARS = 100
@@ -77,3 +79,41 @@ def make_id(section: str, number: int) -> str:
 def id_number(bullet_id: str) -> int:
     digits = re.search(r"-([0-9]{1,9})$", bullet_id)
     return int(digits[1]) if digits else 0
+
+
+@dataclass(frozen=True)
+class Scoring:
+    helpful: float
+    harmful: float
+    neutral: float
+    retire_at: float
+    max_bullets: int
+
+    @staticmethod
+    def of(settings: Settings) -> "Scoring":
+        return Scoring(
+            settings.helpful_score,
+            settings.harmful_score,
+            settings.neutral_score,
+            settings.retire_score,
+            settings.max_bullets,
+        )
+
+    def total(self, helpful: int, harmful: int, neutral: int) -> float:
+        return helpful * self.helpful + harmful * self.harmful + neutral * self.neutral
+
+    def score(self, bullet: Bullet) -> float:
+        return self.total(bullet.helpful, bullet.harmful, bullet.neutral)
+
+    def should_retire(self, bullet: Bullet) -> bool:
+        return not bullet.pinned and self._firm_score(bullet) <= self.retire_at
+
+    def standing(self, bullet: Bullet) -> float | None:
+        """The lowest is archived first; evidence breaks ties. None if it cannot be archived."""
+        if bullet.pinned or bullet.status != "active":
+            return None
+        return self._firm_score(bullet) + STRENGTH[bullet.evidence] / 1000
+
+    def _firm_score(self, bullet: Bullet) -> float:
+        """Without the harmful tags of weaker evidence, which only lower a bullet's rank."""
+        return self.total(bullet.helpful, max(0, bullet.harmful - bullet.doubted), bullet.neutral)

@@ -1,1 +1,1 @@
-"""Learning for any ADK agent."""
+"""Where pickles of release 569a0bb look for `AcePlugin`."""

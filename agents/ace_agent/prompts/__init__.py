@@ -13,7 +13,8 @@ import jinja2
 from jinja2.meta import find_undeclared_variables
 from jinja2.sandbox import SandboxedEnvironment
 
-from ace_agent.errors import SettingsError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import SettingsError
 from ace_agent.playbook.render import bullet_line, record
 from ace_agent.schemas.task import Task
 from ace_agent.settings import Role

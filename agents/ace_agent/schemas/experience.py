@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from ace_agent.base.redact import pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import Text, says
 
@@ -125,3 +126,29 @@ def serving(bullets: Sequence[Bullet]) -> dict[str, Any]:
         "served": [bullet.id for bullet in bullets],
         "revisions": {bullet.id: bullet.revision for bullet in bullets if bullet.revision > 1},
     }
+
+
+def redact_experience(experience: Experience) -> Experience:
+    changes: dict[str, object] = {
+        "task": redact(experience.task),
+        "answer": redact(experience.answer),
+        "steps": [redact(step) for step in experience.steps],
+        "unresolved": [redact(step) for step in experience.unresolved],
+        "history": [(redact(asked), redact(answered)) for asked, answered in experience.history],
+        "error": experience.error and redact(experience.error),
+        "session_id": experience.session_id and pseudonym(experience.session_id),
+        "user_id": experience.user_id and pseudonym(experience.user_id),
+    }
+    # Tools must never be run on a placeholder.
+    is_whole = (changes["task"], changes["history"]) == (experience.task, experience.history)
+    changes["can_rerun"] = experience.can_rerun and is_whole
+    if feedback := experience.feedback:
+        comment, label = feedback.comment and redact(feedback.comment), feedback.correct_answer
+        judged: dict[str, object] = {"comment": comment}
+        if label and (redacted := redact(label)) != label:
+            # With a hole in it, it is no label: a lesson that repeats the hole would pass a replay.
+            comment = "\n".join(filter(None, [comment, f"The right answer: {redacted}"]))
+            score = float(bool(experience.was_right))
+            judged = {"comment": comment, "correct_answer": None, "score": score}
+        changes["feedback"] = feedback.model_copy(update=judged)
+    return experience.model_copy(update=changes)

@@ -10,17 +10,17 @@ from google.adk.agents import BaseAgent
 from google.adk.apps import App
 from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ace_agent.hooks.places import make_private
+from ace_agent.base.files import make_private
+from ace_agent.chat.cycle import build_cycle
+from ace_agent.chat.step import Service
 from ace_agent.learning.background import Background
 from ace_agent.learning.learners import Learners
-from ace_agent.pipeline.cycle import build_cycle
-from ace_agent.pipeline.step import Service
+from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
-from ace_agent.server.access import Token
-from ace_agent.server.guard import guard
+from ace_agent.server.access import Token, guard
 from ace_agent.server.page import forms, views
-from ace_agent.server.unwatched import Unwatched
 from ace_agent.settings import Settings
 from ace_agent.store.queue import Queue
 
@@ -85,3 +85,15 @@ def create_app(
     if token := Token.of(settings):
         guard(app, token)
     return app
+
+
+class Unwatched:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        token = is_watched.set(scope.get("path") != "/run")
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            is_watched.reset(token)

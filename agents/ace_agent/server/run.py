@@ -10,13 +10,13 @@ from contextlib import suppress
 import uvicorn
 from google.adk.apps import App
 
+from ace_agent.base.text import count
 from ace_agent.errors import AceError, InputError
 from ace_agent.models.choice import ModelChoice, choose_model, describe_models
 from ace_agent.models.embeddings import Embedder
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.local.server import require_local_extra, start_local_model
 from ace_agent.models.profile import profile_of
-from ace_agent.playbook.markdown import count
 from ace_agent.server.access import Token, require_token
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings

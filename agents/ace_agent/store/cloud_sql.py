@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError
 
-from ace_agent.errors import SettingsError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import SettingsError
 
 if TYPE_CHECKING:
     from google.cloud.sql.connector import Connector

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.playbook import Playbook
-from ace_agent.playbook.rules import text_key
-from ace_agent.playbook.scoring import Scoring
+from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.store import tables
 from ace_agent.store.head import Head

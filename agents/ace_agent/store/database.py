@@ -9,7 +9,8 @@ from importlib import import_module
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from ace_agent.errors import SettingsError, StoreError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import SettingsError, StoreError
 from ace_agent.settings import Settings
 from ace_agent.store.postgres import Postgres
 from ace_agent.store.sqlite import Sqlite

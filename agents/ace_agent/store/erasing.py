@@ -1,24 +1,27 @@
 """Erasing experiences, and what was learned only from them, from the bullets and their history."""
 
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
+from ace_agent.base.redact import name_part, pseudonym
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.redact import name_part, pseudonym
-from ace_agent.playbook.scoring import Scoring
-from ace_agent.schemas.bullet import Bullet, now
-from ace_agent.store.commit import bullet_columns, is_active, log_row
+from ace_agent.playbook.rules import Scoring
+from ace_agent.schemas.bullet import COUNTERS, Bullet, now
+from ace_agent.store.commit import bullet_columns, is_active, log_row, replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import Head, lock_head
-from ace_agent.store.history import log_entries
-from ace_agent.store.rewriting import life_without
+from ace_agent.store.history import LogEntry, log_entries
 from ace_agent.store.tables import bullets, changes, commits, experiences, held, playbooks
 
 _IDS_PER_QUERY = 500
+Fields = dict[str, Any]
+_WORDING = ("content", "section")
+# These only bring a text back or reword it: they are no second source for it.
+_ECHOES = ("rollback", "refine", "reflection")
 
 
 @dataclass
@@ -168,3 +171,49 @@ class _Eraser:
 def _batches(ids: Collection[str]) -> Iterator[list[str]]:
     ordered = sorted(ids)
     return (ordered[n : n + _IDS_PER_QUERY] for n in range(0, len(ordered), _IDS_PER_QUERY))
+
+
+def life_without(
+    log: Sequence[LogEntry], forgotten: Collection[str]
+) -> Iterator[tuple[int, Fields]]:
+    """Each version that still changes the bullet, and its fields then.
+
+    A text stays if a person or another experience wrote it too. Having used it is not enough.
+    """
+    actual: Fields = {}
+    kept: Fields = {}
+    tainted: set[str] = set()
+    for entry in log:
+        earlier, actual = actual, replayed(actual, entry.after)
+        is_reworded = "content" in entry.after
+        if entry.experience_id in forgotten:
+            if is_reworded and actual["content"] != kept.get("content"):
+                tainted.add(actual["content"])
+            continue
+        if _teaches(entry):
+            tainted.discard(actual["content"])
+        elif is_reworded and entry.reason == "refine" and earlier.get("content") in tainted:
+            tainted.add(actual["content"])
+        is_clean = actual["content"] not in tainted
+        if not (kept or is_clean):
+            continue
+        state = kept or actual | dict.fromkeys(COUNTERS, 0)
+        state = state | {name: actual[name] for name in entry.after if name not in _WORDING}
+        for name in COUNTERS:
+            state[name] = max(0, kept.get(name, 0) + actual[name] - earlier.get(name, 0))
+        if is_clean or (not is_reworded and "section" in entry.after):
+            state["section"] = actual["section"]
+        if is_clean:
+            state["content"] = actual["content"]
+        sources = actual["sources"] if is_clean else kept["sources"]
+        state["sources"] = [s for s in sources if s["experience_id"] not in forgotten]
+        if state != kept:
+            kept = state
+            yield entry.version, kept
+
+
+def _teaches(entry: LogEntry) -> bool:
+    if "content" in entry.after:
+        return not entry.reason.startswith(_ECHOES)
+    # Adding a text that is there already counts as a vote.
+    return entry.reason in ("curation", "approval", "add") and "status" not in entry.after

@@ -7,11 +7,11 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from ace_agent.playbook.redact import pseudonym, redact_experience
+from ace_agent.base.redact import pseudonym
+from ace_agent.base.text import storable
 from ace_agent.schemas.bullet import now
-from ace_agent.schemas.experience import Experience, Feedback
+from ace_agent.schemas.experience import Experience, Feedback, redact_experience
 from ace_agent.schemas.replies import Reflection
-from ace_agent.schemas.text import storable
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
 from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work

@@ -1,14 +1,29 @@
 """One playbook's lessons that wait for review."""
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
-from ace_agent.errors import NotFoundError, one_line
-from ace_agent.schemas.held import HeldLesson
-from ace_agent.schemas.text import storable
+from ace_agent.base.text import one_line, storable
+from ace_agent.errors import NotFoundError
+from ace_agent.schemas.bullet import Evidence, Source
+from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Progress, advance
 from ace_agent.store.head import lock_head, playbook_id
 from ace_agent.store.tables import held
+
+
+class HeldLesson(BaseModel):
+    """One experience's checked delta."""
+
+    id: str
+    experience_id: str
+    created_at: str
+    operations: list[DeltaOperation]
+    evidence: Evidence
+    source: Source | None = None
+    seen: dict[str, int] = {}  # the revisions that the Curator read
+    verified: list[str] = []  # text keys
 
 
 class HeldLessons:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from ace_agent.base.text import storable
 from ace_agent.playbook.playbook import Playbook
-from ace_agent.playbook.rules import text_key
-from ace_agent.playbook.scoring import Scoring
+from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import CurvePoint, Task
-from ace_agent.schemas.text import storable
 from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit, write_commit
 from ace_agent.store.database import Database

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from ace_agent.errors import SettingsError, StoreError
 from ace_agent.store.cloud_sql import use_connector_if_named
-from ace_agent.store.tables import ENGINE_OPTIONS, metadata
-from ace_agent.store.upgrade import is_current, upgrade
+from ace_agent.store.tables import ENGINE_OPTIONS, is_current, metadata, upgrade
 
 _UPGRADE_LOCK = 0xACE
 # So that a server that has vanished is noticed within a minute. The URL may say otherwise.

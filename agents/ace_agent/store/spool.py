@@ -6,9 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from ace_agent.hooks.places import digest, write_atomically
-from ace_agent.playbook.redact import redact_experience
-from ace_agent.schemas.experience import Experience
+from ace_agent.base.files import digest, write_atomically
+from ace_agent.schemas.experience import Experience, redact_experience
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences
 

@@ -11,9 +11,9 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
-from ace_agent.errors import StoreError, one_line
-from ace_agent.store.tables import ENGINE_OPTIONS
-from ace_agent.store.upgrade import is_current, upgrade
+from ace_agent.base.text import one_line
+from ace_agent.errors import StoreError
+from ace_agent.store.tables import ENGINE_OPTIONS, is_current, upgrade
 
 _BUSY_SECONDS = 60
 

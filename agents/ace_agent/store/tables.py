@@ -1,9 +1,12 @@
-"""The tables as they are now. `migrations/` gets a database there; a test compares the two."""
+"""The tables as they are now, and upgrading a database to them through `migrations/`."""
 
 import json
+import threading
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -18,16 +21,16 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from ace_agent.errors import StoreError
+
 SCHEMA_REVISION = "0003"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
     "hide_parameters": True,  # users' text stays out of error logs
 }
-
 # Names carry a prefix because the database may be shared with other software.
 metadata = MetaData()
-
 playbooks = Table(
     "ace_playbooks",
     metadata,
@@ -42,7 +45,6 @@ playbooks = Table(
     Column("curve", JSON(none_as_null=True)),  # of the last training
     Column("erasures", Integer, nullable=False, server_default="0"),  # each outdates every index
 )
-
 bullets = Table(
     "ace_bullets",
     metadata,
@@ -61,7 +63,6 @@ bullets = Table(
     Index("ace_bullets_by_standing", "playbook_id", "standing", "version", "position"),
     Index("ace_bullets_by_text", "playbook_id", "text_key"),
 )
-
 commits = Table(
     "ace_commits",
     metadata,
@@ -75,7 +76,6 @@ commits = Table(
     Column("active", Integer),  # bullets after it, for the chart of growth
     UniqueConstraint("playbook_id", "experience_id", "stage", name="ace_commits_once"),
 )
-
 changes = Table(
     "ace_changes",
     metadata,
@@ -87,7 +87,6 @@ changes = Table(
     Column("after", JSON, nullable=False),
     Index("ace_changes_by_bullet", "playbook_id", "bullet_id", "version"),
 )
-
 experiences = Table(
     "ace_experiences",
     metadata,
@@ -110,7 +109,6 @@ experiences = Table(
     Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
     Index("ace_experiences_by_time", "playbook_id", "created_at"),
 )
-
 held = Table(
     "ace_held_lessons",
     metadata,
@@ -121,7 +119,6 @@ held = Table(
     Column("data", JSON, nullable=False),
     Index("ace_held_lessons_by_time", "playbook_id", "created_at"),
 )
-
 spending = Table(
     "ace_spending",
     metadata,
@@ -129,10 +126,33 @@ spending = Table(
     Column("calls", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
 )
-
 seen = Table(
     "ace_seen_entries",
     metadata,
     Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
     Column("key", Text, primary_key=True),  # a digest of a transcript's entry
 )
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def is_current(connection: sa.Connection, name: str) -> bool:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return False
+    query = sa.select(sa.column("version_num", sa.Text)).select_from(sa.table(VERSION_TABLE))
+    revision = connection.scalar(query)
+    if revision and revision > SCHEMA_REVISION:
+        raise StoreError(f"{name} was written by a newer ACE. Upgrade ace-agent.")
+    return revision == SCHEMA_REVISION
+
+
+def upgrade(connection: sa.Connection) -> None:
+    # Imported here because nearly every start finds the schema current.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    folder = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    # Alembic keeps the running migration in module globals.
+    with _ONE_AT_A_TIME:
+        command.upgrade(config, "head")

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from ace_agent.playbook.budget import fit
-from ace_agent.playbook.redact import redact
+from ace_agent.base.redact import redact
+from ace_agent.base.text import clip
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
-from ace_agent.schemas.text import clip
+from ace_agent.selection.budget import fit
 from ace_agent.sub_agents import small_model as small
 from ace_agent.sub_agents.role import Brief, RoleAgent
 from ace_agent.sub_agents.turn import Turn

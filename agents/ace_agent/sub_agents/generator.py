@@ -7,12 +7,13 @@ from contextlib import suppress
 from google.adk.events import Event
 from google.genai import types
 
+from ace_agent.base.text import clip, plain
 from ace_agent.errors import AceError, InputError, StoreError
-from ace_agent.playbook import markdown
+from ace_agent.playbook import render
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, serving
 from ace_agent.schemas.replies import GeneratorOutput
-from ace_agent.schemas.text import clip, says
+from ace_agent.schemas.text import says
 from ace_agent.sub_agents import reply_schema as schema
 from ace_agent.sub_agents import small_model as small
 from ace_agent.sub_agents.role import Brief, RoleAgent
@@ -93,7 +94,7 @@ class Generator(RoleAgent):
 
     def fail(self, turn: Turn, event: Event, error: AceError) -> None:
         event.error_code, event.error_message = "NO_ANSWER", str(error)
-        event.content = types.ModelContent(markdown.plain(str(error)))
+        event.content = types.ModelContent(plain(str(error)))
 
     def _count_stable(self, served: list[Bullet]) -> int:
         """All of them while the whole playbook is served, or else the pinned ones."""
@@ -118,4 +119,4 @@ class Generator(RoleAgent):
 def _message(answer: str, used: list[Bullet]) -> str:
     if not used:
         return answer
-    return "\n".join([answer, "", "**Bullets used**", "", *map(markdown.bullet_item, used)])
+    return "\n".join([answer, "", "**Bullets used**", "", *map(render.bullet_item, used)])

@@ -9,10 +9,10 @@ from ace_agent.models.choice import choose_model
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.usage import Usage
 from ace_agent.prompts import Prompts
-from ace_agent.retrieval.retriever import Retriever
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.steps import ERROR
 from ace_agent.schemas.task import Task
+from ace_agent.schemas.text import ERROR
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import ROLES, Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.queue import Work

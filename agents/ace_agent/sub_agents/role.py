@@ -16,18 +16,17 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel, Field
 
+from ace_agent.base.text import clip, estimate_tokens
 from ace_agent.errors import AceError, ModelError, StoreError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.endings import NOTICE_AUTHOR, failure_in, reply_text
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.parsing import BadReply, parse_reply
 from ace_agent.models.reliable import ReliableLlm
-from ace_agent.playbook.budget import estimate_tokens
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.steps import bounded_steps
 from ace_agent.schemas.task import Task
-from ace_agent.schemas.text import clip
+from ace_agent.schemas.text import bounded_steps
 from ace_agent.settings import Role
 from ace_agent.sub_agents.reply_schema import Schema, reply_schema
 from ace_agent.sub_agents.resources import Resources

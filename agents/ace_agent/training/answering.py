@@ -2,13 +2,13 @@
 
 import asyncio
 
+from ace_agent.base.text import storable
 from ace_agent.errors import ModelError
+from ace_agent.integrations.adk.host import Host
 from ace_agent.learning.learner import Learner
-from ace_agent.plugin.host import Host
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case
-from ace_agent.schemas.text import storable
 from ace_agent.sub_agents.generator import Generator
 from ace_agent.sub_agents.turn import Question, Turn
 

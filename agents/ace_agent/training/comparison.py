@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from statistics import NormalDist, fmean
 from typing import Any, Literal
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_agent.training.results import Arm, Evaluation
 
 _Z = NormalDist().inv_cdf(0.975)

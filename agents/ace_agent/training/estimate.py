@@ -4,10 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 
+from ace_agent.base.text import count, estimate_tokens
 from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.profile import profile_of, token_budget
-from ace_agent.playbook.budget import estimate_tokens
-from ace_agent.playbook.markdown import count
 from ace_agent.playbook.rules import text_key
 from ace_agent.settings import ROLES, Role, Settings
 from ace_agent.sub_agents.resources import Resources

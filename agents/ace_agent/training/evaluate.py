@@ -13,9 +13,9 @@ from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.profile import token_budget
 from ace_agent.playbook import examples as worked
 from ace_agent.playbook.rules import make_id, make_source, text_key
-from ace_agent.retrieval.boilerplate import REMEMBERED, Boilerplate
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Case
+from ace_agent.selection.boilerplate import REMEMBERED, Boilerplate
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.training.answering import Answerer, Fuse, score_of
 from ace_agent.training.fork import fill_fork, open_fork

@@ -7,10 +7,11 @@ from google.adk.agents import BaseAgent
 from google.adk.apps import App
 from google.adk.workflow import BaseNode
 
-from ace_agent.errors import InputError, one_line
-from ace_agent.plugin.host import Host, only_calls_models
-from ace_agent.plugin.injection import for_host
-from ace_agent.plugin.plugin import AcePlugin
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
+from ace_agent.integrations.adk.host import Host, only_calls_models
+from ace_agent.integrations.adk.injection import for_host
+from ace_agent.integrations.adk.plugin import AcePlugin
 from ace_agent.prompts import Prompts
 from ace_agent.settings import Settings, load_settings
 

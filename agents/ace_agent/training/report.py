@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 
-from ace_agent.schemas.text import clip, storable
+from ace_agent.base.text import clip, storable
 from ace_agent.training.comparison import arm_figures, comparisons, counted, gains, warnings
 from ace_agent.training.results import Evaluation
 from ace_agent.training.summary import VERDICTS, description, points, significance

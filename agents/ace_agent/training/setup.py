@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ace_agent import metrics
-from ace_agent.errors import InputError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import choose_model
 from ace_agent.models.profile import profile_of
@@ -18,7 +19,7 @@ from ace_agent.settings import Settings
 from ace_agent.training.data import read_cases
 
 if TYPE_CHECKING:
-    from ace_agent.plugin.host import Host
+    from ace_agent.integrations.adk.host import Host
 
 T = TypeVar("T")
 Data = str | Path | Iterable[Case | Mapping[str, Any] | tuple[str, Any]]

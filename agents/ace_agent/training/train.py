@@ -11,10 +11,17 @@ from ace_agent.playbook.examples import is_example
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.sub_agents.resources import Resources
 from ace_agent.training.estimate import announce_pace, describe_plan
-from ace_agent.training.fork import fill_fork, open_fork, promote
+from ace_agent.training.fork import (
+    Checkpoint,
+    RunFolder,
+    RunState,
+    fill_fork,
+    open_fork,
+    promote,
+    run_folder,
+)
 from ace_agent.training.own_agent import OwnAgent, settings_and_host
 from ace_agent.training.results import Listener, OutOfQuota, Training
-from ace_agent.training.run_state import Checkpoint, RunFolder, RunState, run_folder
 from ace_agent.training.setup import Data, Setup
 from ace_agent.training.trainer import Capped, Plan, Trainer
 

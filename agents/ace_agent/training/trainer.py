@@ -8,19 +8,19 @@ from itertools import takewhile
 from statistics import fmean
 
 from ace_agent.errors import ModelError, QuotaError
+from ace_agent.integrations.adk.host import Host
 from ace_agent.learning.commits import Outcome
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.parallel import for_each
 from ace_agent.learning.refine import can_refine, refine_group, similar_groups
 from ace_agent.models.pacing import one_piece_of_work
-from ace_agent.plugin.host import Host
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
 from ace_agent.store.queue import Work
 from ace_agent.training.answering import Answerer, Fuse, score_of
+from ace_agent.training.fork import Checkpoint, RunFolder, RunState
 from ace_agent.training.results import Listener, Status
-from ace_agent.training.run_state import Checkpoint, RunFolder, RunState
 
 _CALLS_PER_SLOT = 20
 _POINTS_PER_EPOCH, _LEAST_PER_POINT = 10, 8

@@ -10,7 +10,7 @@ import yaml
 from google.adk.skills import Frontmatter
 from pydantic import ValidationError
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 
 MAX_SKILL_BYTES = 1_000_000
 _USUAL_FOLDERS = ("agents/skills", ".agents/skills", "~/.agents/skills")

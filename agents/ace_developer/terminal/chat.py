@@ -8,12 +8,12 @@ from functools import cached_property
 
 from google.adk.apps import App
 
+from ace_agent.base.text import count, plain
+from ace_agent.chat.commands import COMMANDS
+from ace_agent.chat.cycle import build_cycle
 from ace_agent.errors import AceError, InputError, StoreError
 from ace_agent.models.choice import describe_models
-from ace_agent.pipeline.commands import COMMANDS
-from ace_agent.pipeline.cycle import build_cycle
-from ace_agent.playbook import render
-from ace_agent.playbook.markdown import count, plain
+from ace_agent.playbook.changes import diff_text
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_developer.developer import Developer
@@ -160,4 +160,4 @@ class Chat:
         with suppress(StoreError):
             changes = [] if before is None else self._stored.history.between(before)
             if lessons := [change for change in changes if change.kind != "tag"]:
-                self._screen.note(f"Playbook updated:\n{render.diff(lessons)}", "green")
+                self._screen.note(f"Playbook updated:\n{diff_text(lessons)}", "green")

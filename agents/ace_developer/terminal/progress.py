@@ -11,7 +11,7 @@ from google.adk.plugins import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_developer import history
 from ace_developer.run_log import RunLog
 from ace_developer.skills.library import SkillLibrary

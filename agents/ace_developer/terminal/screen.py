@@ -13,8 +13,8 @@ from rich.markdown import Markdown
 from rich.status import Status
 from rich.text import Text
 
-from ace_agent.hooks.places import make_private
-from ace_agent.schemas.text import printable, storable
+from ace_agent.base.files import make_private
+from ace_agent.base.text import printable, storable
 
 
 class Screen:

@@ -1,21 +1,30 @@
-"""One child process, with bounded output and none of our keys."""
+"""One child process: its variables, its bounded output, and its end."""
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from ace_agent.schemas.text import storable
-from ace_developer.tools.environment import environment, program
-from ace_developer.tools.reaper import MARK, end_marked
+from ace_agent.base.redact import redact
+from ace_agent.base.text import storable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SECRET_NAME = re.compile(
+    r"(?i)^ACE_|(?:KEYS?|TOKEN|SECRET|CREDENTIALS?|_PAT|_PWD|AUTH|_HEADERS)(?:_|$)|PASS(?!ENGER)"
+)
+_NO_SECRET = re.compile(r"SSH_AUTH_SOCK|(?:SSH|GIT|SUDO)_ASKPASS")
+_PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
+# Children inherit it, so it also finds one that has left its parent and its process group.
+MARK = "ACE_DEVELOPER_PROCESS"
+_GRACE_SECONDS = 2
 
 
 class Child:
@@ -68,3 +77,65 @@ class Child:
                     excess, start = max(0, len(self._unread) - self._limit), self._limit // 3
                     del self._unread[start : start + excess]
                     self._dropped += excess
+
+
+def environment() -> dict[str, str]:
+    """Ours, less what is a secret by its name or by its value."""
+    kept = {name: value for name, value in os.environ.items() if not _is_secret(name, value)}
+    kept.pop("GIT_CONFIG_COUNT", None)  # git refuses to start without the KEY variables it counts
+    folders, ours = kept.get("PATH", os.defpath).split(os.pathsep), Path(sys.prefix)
+    if (ours.parent / "agents" / "ace_developer").is_dir():  # `uv run` in ACE's own checkout
+        folders = [folder for folder in folders if Path(folder) != ours / _PROGRAMS]
+        kept.pop("VIRTUAL_ENV", None)
+    return kept | {"PATH": os.pathsep.join(folders)}
+
+
+def program(name: str, folder: Path, variables: dict[str, str]) -> str:
+    if Path(name).name != name:
+        return str(folder / name)
+    names = [name, "python3", sys.executable] if name in ("python", "python3") else [name]
+    found = next(filter(None, (shutil.which(n, path=variables["PATH"]) for n in names)), None)
+    if found is None:
+        hint = " There is no shell: give each argument by itself." if " " in name else ""
+        raise FileNotFoundError(f"There is no program named {name}.{hint}")
+    return found
+
+
+def _is_secret(name: str, value: str) -> bool:
+    is_named = _SECRET_NAME.search(name) and not _NO_SECRET.fullmatch(name)
+    return bool(is_named or re.search(r"\[(key|secret)\]", redact(value)))
+
+
+def end_marked(mark: str) -> None:
+    """Those whose mark starts with this one, and their descendants."""
+    found = _marked(mark)
+    for process in found:
+        with suppress(psutil.Error):
+            process.terminate()
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while any(map(_is_alive, found)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    for process in (found | _marked(mark)) if found else ():
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _marked(mark: str) -> set[psutil.Process]:
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(MARK, "").startswith(mark):
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    end_marked(sys.argv[1])

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ace_agent.schemas.text import storable
+from ace_agent.base.text import storable
 from ace_developer.tools.workspace import Workspace
 
 MAX_FILE_BYTES = 20_000_000

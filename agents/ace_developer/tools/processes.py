@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from ace_developer.tools import reaper
+from ace_developer.tools import child
 from ace_developer.tools.child import Child
 from ace_developer.tools.workspace import Workspace
 
@@ -83,7 +83,7 @@ class Processes:
     def _start(self, command: list[str], folder: str) -> Child:
         if self._reaper is None:
             self._reaper = subprocess.Popen(
-                [sys.executable, "-P", reaper.__file__, self._mark],
+                [sys.executable, "-P", child.__file__, self._mark],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,

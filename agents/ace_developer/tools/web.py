@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from ace_agent.schemas.text import clip, storable
+from ace_agent.base.text import clip, storable
 from ace_developer.permissions import is_loopback
 
 _SECONDS = 30

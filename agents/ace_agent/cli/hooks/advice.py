@@ -4,13 +4,12 @@ import json
 import os
 from pathlib import Path
 
+from ace_agent.base.paths import pointer_folder, project_playbook
 from ace_agent.cli.terminal import note, say
-from ace_agent.hooks.places import pointer_folder
 from ace_agent.hooks.pointer_notices import publish_command
 from ace_agent.hooks.profile import Profile
-from ace_agent.hooks.project import project_playbook
-from ace_agent.hosts.install import HOST_FACTS, settings_path
-from ace_agent.hosts.install_model import describe_readers, from_this_shell
+from ace_agent.integrations.coding_agents.install import HOST_FACTS, settings_path
+from ace_agent.integrations.coding_agents.install_model import describe_readers, from_this_shell
 from ace_agent.settings import Settings, folders_playbook
 
 _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"

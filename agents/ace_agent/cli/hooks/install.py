@@ -10,17 +10,18 @@ from typing import Annotated, Literal
 
 import typer
 
+from ace_agent.base.files import make_private
+from ace_agent.base.paths import pointer_folder
 from ace_agent.cli.hooks.advice import advise
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import InputError, NotFoundError
-from ace_agent.hooks.places import make_private, pointer_folder
 from ace_agent.hooks.profile import Profile, read_profile, write_profile
-from ace_agent.hosts.backups import Backups
-from ace_agent.hosts.install import settings_path, with_ours, without_ours
-from ace_agent.hosts.install_command import hook_words
-from ace_agent.hosts.install_model import prepare_readers, with_model
-from ace_agent.hosts.settings_file import Hooks, SettingsFile, read_bytes
-from ace_agent.hosts.status import is_remote, iso_time
+from ace_agent.integrations.coding_agents.backups import Backups
+from ace_agent.integrations.coding_agents.install import settings_path, with_ours, without_ours
+from ace_agent.integrations.coding_agents.install_command import hook_words
+from ace_agent.integrations.coding_agents.install_model import prepare_readers, with_model
+from ace_agent.integrations.coding_agents.settings_file import Hooks, SettingsFile, read_bytes
+from ace_agent.integrations.coding_agents.status import is_remote, iso_time
 from ace_agent.settings import load_settings
 from ace_agent.store.database import Database
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption
 from ace_agent.cli.terminal import say, say_json
 from ace_agent.hooks.events import EVENTS
-from ace_agent.hosts.install import HOST_FACTS
-from ace_agent.hosts.status import hooks_status
-from ace_agent.playbook.markdown import count
+from ace_agent.integrations.coding_agents.install import HOST_FACTS
+from ace_agent.integrations.coding_agents.status import hooks_status
 from ace_agent.settings import load_settings
 
 

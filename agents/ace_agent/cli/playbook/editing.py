@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import Choices, Instruction, JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Id, Ids, Opened
 from ace_agent.cli.terminal import say_fields, say_json
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
-from ace_agent.playbook.markdown import count
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.task import Task
 from ace_agent.training.setup import make_task

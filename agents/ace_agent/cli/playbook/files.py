@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Opened
 from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.playbook.formats import ExportFormat, read_playbook, skill_name, write_playbook
-from ace_agent.playbook.markdown import count
 
 app = typer.Typer()
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import one_line
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Id, Limit, Opened, changes_json, say_bullets
 from ace_agent.cli.terminal import note, say, say_json
-from ace_agent.errors import one_line
 from ace_agent.learning import manual
 from ace_agent.learning.provenance import describe_entry, life_of
-from ace_agent.playbook import render
+from ace_agent.playbook.changes import diff_text
 
 app = typer.Typer()
 
@@ -56,7 +56,7 @@ def diff(
     if as_json:
         say_json(changes_json(changes))
     else:
-        say(render.diff(changes) or "Nothing changed.")
+        say(diff_text(changes) or "Nothing changed.")
 
 
 @app.command()

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import Limit, Opened, say_bullets
 from ace_agent.cli.terminal import note, say, say_fields, say_json
 from ace_agent.models.profile import token_budget
-from ace_agent.playbook.markdown import count
 from ace_agent.store.head import all_heads
 
 app = typer.Typer()

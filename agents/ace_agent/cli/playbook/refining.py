@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.shared import changes_json
 from ace_agent.cli.terminal import note, progress_bar, say, say_json
 from ace_agent.errors import InputError, ModelError
-from ace_agent.playbook import render
-from ace_agent.playbook.markdown import count
+from ace_agent.playbook.changes import diff_text
 from ace_agent.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def refine(
     if as_json:
         say_json({"groups": len(outcomes), "dry_run": dry_run, "changes": changes_json(changes)})
     elif changes:
-        say(render.diff(changes))
+        say(diff_text(changes))
     for refusal in (refusal for outcome in outcomes for refusal in outcome.refused):
         note(str(refusal))
     merged = count(sum(change.kind == "remove" for change in changes), "bullet")

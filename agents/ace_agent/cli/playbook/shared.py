@@ -9,10 +9,10 @@ from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
 from ace_agent.models.profile import token_budget
 from ace_agent.playbook import render
-from ace_agent.playbook.budget import bullet_tokens, over_budget
-from ace_agent.playbook.changes import Change
-from ace_agent.retrieval.retriever import Retriever
+from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.selection.budget import bullet_tokens, over_budget
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import load_settings
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
@@ -41,7 +41,7 @@ class Opened:
         elif not commit.changes:
             say("Nothing changed.")
         else:
-            say(render.diff(commit.changes[:_DIFF_SHOWN]))
+            say(diff_text(commit.changes[:_DIFF_SHOWN]))
             if more := len(commit.changes[_DIFF_SHOWN:]):
                 say(f"… and {more:,} more: `ace playbook diff` shows them all.")
         self.finish(commit)

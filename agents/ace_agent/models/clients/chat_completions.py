@@ -16,18 +16,17 @@ from ace_agent.errors import ModelError
 from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.clients import tagged_tools
 from ace_agent.models.clients.calling import generate, through
 from ace_agent.models.clients.ollama import OllamaWindow
-from ace_agent.models.prompt_shape import is_conversation, prompt_text
+from ace_agent.models.requests import is_conversation, prompt_text
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]
-
 _MARK = {"cache_control": {"type": "ephemeral"}}
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")  # DeepSeek's, and OpenRouter's
 _OURS = b"chat-completions "  # starts a thought's signature, which holds those fields
 _INLINE_THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 
 
 class ChatCompletions:
@@ -77,7 +76,7 @@ class ChatCompletions:
         elif profile.cache_marks:
             _mark_for_caching(body["messages"], request)
         if profile.tool_calls == "tagged":
-            tagged_tools.write_calls(body["messages"])
+            write_calls(body["messages"])
         body["extra_body"] = extra
 
     async def _post(self, body: Json) -> Json:
@@ -121,7 +120,7 @@ def _mend_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
     if choice.get("finish_reason") == "model_length":  # Mistral's
         choice["finish_reason"] = "length"
     message["content"] = _INLINE_THOUGHT.sub("", text)
-    if profile.tool_calls == "tagged" and "tools" in body and not tagged_tools.read_calls(message):
+    if profile.tool_calls == "tagged" and "tools" in body and not read_calls(message):
         message["is_malformed"] = True
     for call in message.get("tool_calls") or []:
         call["id"] = call.get("id") or uuid.uuid4().hex[:9]  # the length that Mistral demands
@@ -176,3 +175,50 @@ def _mark_for_caching(messages: list[Json], request: LlmRequest) -> None:
         elif len(texts) > 1 and all(texts):
             message["content"] = [{"type": "text", "text": text} for text in texts]
             message["content"][0] |= _MARK
+
+
+def read_calls(message: dict[str, Any]) -> bool:
+    """Moves the calls from the message's text to its `tool_calls`. False if one is not whole."""
+    text, is_found, rest = message["content"].partition(_OPEN)
+    calls = []
+    while is_found:
+        try:
+            call, rest = _leading_object(rest.lstrip())
+            function = {"name": str(call["name"]), "arguments": call.get("arguments") or {}}
+        except (ValueError, LookupError, TypeError):
+            return False
+        is_closed = rest.lstrip().startswith(_CLOSE) or not rest.strip()
+        if not (is_closed and isinstance(function["arguments"], dict | str)):
+            return False
+        calls.append({"type": "function", "function": function})
+        # Text after a call is the model's guess at its result.
+        _, is_found, rest = rest.partition(_OPEN)
+    message |= {"content": text.strip(), "tool_calls": calls or message.get("tool_calls")}
+    return True
+
+
+def _leading_object(text: str) -> tuple[Any, str]:
+    """And what follows it. By the JSON's own end, since an argument may hold the closing tag."""
+    decoder = json.JSONDecoder(strict=False)
+    try:
+        call, end = decoder.raw_decode(text)
+    except json.JSONDecodeError as error:
+        # SmolLM3 often closes the arguments and the tag, but not the object around them.
+        if not text.startswith(_CLOSE, error.pos):
+            raise
+        call, end = decoder.decode(text[: error.pos] + "}"), error.pos
+    return call, text[end:]
+
+
+def write_calls(messages: list[dict[str, Any]]) -> None:
+    """The chat template would leave the model's earlier calls out."""
+    for message in messages:
+        lines = [message.get("content")]
+        for call in message.pop("tool_calls", []):
+            name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+            written = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+            lines += [_OPEN, written, _CLOSE]
+        if message["role"] == "assistant":
+            message["content"] = "\n".join(filter(None, lines))
+        elif message["role"] == "tool":
+            message["content"] = f"<tool_response>\n{message['content']}\n</tool_response>"

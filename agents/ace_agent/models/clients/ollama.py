@@ -7,12 +7,12 @@ from typing import Any
 
 import httpx
 
+from ace_agent.base.text import estimate_tokens
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.access import openai_key, plain_client
 from ace_agent.models.faults import ServerError
-from ace_agent.models.remembered import remembered
-from ace_agent.playbook.budget import estimate_tokens
+from ace_agent.models.profile import remembered
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]

@@ -1,20 +1,27 @@
 """OpenAI, and every server that speaks one of its two APIs."""
 
-from typing import Any
+from typing import Any, cast
 
+from google.adk.integrations.openai import OpenAIResponsesLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from openai import AsyncOpenAI, BadRequestError, DefaultAsyncHttpxClient
+from openai.types.responses import Response
 
 from ace_agent.errors import ModelError
-from ace_agent.models import faults
+from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.clients import chat_completions, responses
+from ace_agent.models.clients import chat_completions
 from ace_agent.models.clients.access import openai_arguments, openai_key
+from ace_agent.models.clients.calling import generate, through
+from ace_agent.models.faults import Refusal, ServerError
 from ace_agent.models.local.server import start_local_model
 from ace_agent.models.profile import profile_of
+from ace_agent.models.requests import is_conversation
 from ace_agent.settings import Settings
+
+_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
 class OpenAIClient:
@@ -38,9 +45,47 @@ class OpenAIClient:
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
         try:
             if profile.api == "responses":
-                return await responses.send(self._client, request, profile)
+                return await send(self._client, request, profile)
             return await self._chat.send(request, profile)
         except BadRequestError as error:
             if faults.body_of(error).get("code") == "content_filter":  # Azure's
                 raise faults.Refusal(faults.message_of(error)) from error
             raise
+
+
+async def send(client: AsyncOpenAI, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
+    raw: Response
+
+    async def create(**body: Any) -> Response:
+        nonlocal raw
+        # The default mark, at the newest message, suits a conversation.
+        if profile.cache_marks and not is_conversation(request):
+            _mark_for_caching(body)
+        raw = cast(Response, await client.responses.create(**body))
+        if raw.error:
+            raise ServerError(raw.error.model_dump())
+        return raw
+
+    # Unlike Chat Completions, this API keeps every request unless it is told not to.
+    model = OpenAIResponsesLlm(
+        model=request.model or "", store=False, include_response_metadata=False
+    )
+    response = await generate(through(model, "responses", create), request)
+    said = [part for item in raw.output if item.type == "message" for part in item.content]
+    if words := " ".join(part.refusal for part in said if part.type == "refusal"):
+        raise Refusal(words)
+    if raw.incomplete_details and raw.incomplete_details.reason == "content_filter":
+        response.error_code = "SAFETY"
+    calls = (item.arguments for item in raw.output if item.type == "function_call")
+    if endings.is_finished(response) and not all(map(endings.has_whole_arguments, calls)):
+        return endings.malformed(response)
+    return response
+
+
+def _mark_for_caching(body: dict[str, Any]) -> None:
+    for message in body["input"]:
+        if message["role"] == "developer":
+            message["content"] = [{"type": "input_text", "text": message["content"], **_MARK}]
+        elif message["role"] == "user" and len(message["content"]) > 1:
+            message["content"][0] |= _MARK
+    body["extra_body"] = {"prompt_cache_options": {"mode": "explicit"}}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ace_agent.errors import ModelError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import ModelError
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:[/:](.+))?")
 _BESIDE_WEIGHTS = (

@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ace_agent.errors import ModelError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import ModelError
 from ace_agent.models.local.files import model_file
 
 

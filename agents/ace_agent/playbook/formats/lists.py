@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ace_agent.base.text import storable
 from ace_agent.playbook.formats import verbatim
 from ace_agent.playbook.formats.entries import LineError, PlaybookFile, checked_bullet
 from ace_agent.playbook.formats.lines import by_section, hanging, margin
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.text import storable
 
 ITEM = re.compile(r"[ \t]*(?:[-*+•]|[0-9]{1,9}[.)])(?:[^\S\r\n]+|(?=[\r\n]|$))")
 _BOX = re.compile(r"\A\[[ xX]\](?:\s|$)")

@@ -4,7 +4,8 @@ import codecs
 import re
 from pathlib import Path
 
-from ace_agent.errors import InputError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
 from ace_agent.playbook.formats import json_files, lines, lists, paper
 from ace_agent.playbook.formats.entries import LineError, PlaybookFile
 

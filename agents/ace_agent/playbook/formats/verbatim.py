@@ -6,7 +6,7 @@ reader need not guess whether the backslashes of someone's own list are escapes.
 
 import re
 
-from ace_agent.playbook.markdown import fenced, plain
+from ace_agent.base.text import fenced, plain
 
 _CODE_SPAN = re.compile(r"(?<!`)`[^`]+`(?!`)")
 # What `plain` leaves: a numbered item, a check box, and addresses that viewers turn into links.

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from ace_agent.server.api import bullets, feedback, health, history, overview, review, runs
-from ace_agent.server.api.shared import Problem
+from ace_agent.server.routing import Problem
 
 router = APIRouter(
     prefix="/ace",

@@ -7,15 +7,13 @@ from pydantic import BaseModel, Field
 
 from ace_agent.learning import manual
 from ace_agent.models.profile import token_budget
-from ace_agent.playbook.budget import bullet_tokens
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.selection.budget import bullet_tokens
 from ace_agent.server.api.changes import BulletChange, Committed
-from ace_agent.server.api.shared import Body, ById, Opened, Page, Window
-from ace_agent.server.routing import Route
+from ace_agent.server.routing import Body, ById, Opened, Page, Route, Window
 from ace_agent.store.browsing import BulletFilter, find_bullets
-from ace_agent.store.history import LogEntry
-from ace_agent.store.log_pages import changes_of_bullet
+from ace_agent.store.history import LogEntry, changes_of_bullet
 
 router = APIRouter(route_class=Route)
 

@@ -10,8 +10,7 @@ from ace_agent.learning.feedback import (
     make_feedback,
     require_learning,
 )
-from ace_agent.server.api.shared import Body, Served
-from ace_agent.server.routing import Route
+from ace_agent.server.routing import Body, Route, Served
 
 router = APIRouter(route_class=Route)
 

@@ -5,8 +5,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from ace_agent.server.api.shared import Served
-from ace_agent.server.routing import Route
+from ace_agent.server.routing import Route, Served
 from ace_agent.store.queue import Queue, State
 
 router = APIRouter(route_class=Route)

@@ -8,10 +8,8 @@ from pydantic import BaseModel, Field
 from ace_agent.errors import NotFoundError
 from ace_agent.learning import manual
 from ace_agent.server.api.changes import BulletChange, Committed
-from ace_agent.server.api.shared import Body, Count, Opened, Page, Window
-from ace_agent.server.routing import Route
-from ace_agent.store.history import CommitSummary
-from ace_agent.store.log_pages import changes_of_commit
+from ace_agent.server.routing import Body, Count, Opened, Page, Route, Window
+from ace_agent.store.history import CommitSummary, changes_of_commit
 
 router = APIRouter(route_class=Route)
 

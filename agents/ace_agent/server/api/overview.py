@@ -6,12 +6,10 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from ace_agent.server.api.shared import Opened, Page, Window
-from ace_agent.server.routing import Route
-from ace_agent.store.browsing import PlaybookSummary, find_playbooks
-from ace_agent.store.log_pages import Size, growth
+from ace_agent.server.routing import Opened, Page, Route, Window
+from ace_agent.store.browsing import Outcome, PlaybookSummary, find_playbooks, latest_outcomes
+from ace_agent.store.history import Size, growth
 from ace_agent.store.queue import State
-from ace_agent.store.runs import Outcome, latest_outcomes
 
 router = APIRouter(route_class=Route)
 

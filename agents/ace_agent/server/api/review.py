@@ -7,11 +7,10 @@ from pydantic import BaseModel, Field
 
 from ace_agent.learning import review
 from ace_agent.schemas.bullet import Evidence
-from ace_agent.schemas.held import HeldLesson
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.server.api.changes import BulletChange, Committed
-from ace_agent.server.api.shared import ById, Opened, Page, Window
-from ace_agent.server.routing import Route
+from ace_agent.server.routing import ById, Opened, Page, Route, Window
+from ace_agent.store.held import HeldLesson
 
 router = APIRouter(route_class=Route)
 

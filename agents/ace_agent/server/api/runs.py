@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from ace_agent.errors import NotFoundError, one_line
-from ace_agent.server.api.shared import Body, Opened, Page, Window
-from ace_agent.server.routing import Route
+from ace_agent.base.text import one_line
+from ace_agent.errors import NotFoundError
+from ace_agent.server.routing import Body, Opened, Page, Route, Window
+from ace_agent.store.browsing import Outcome, Run, latest_runs
 from ace_agent.store.queue import Pending
-from ace_agent.store.runs import Outcome, Run, latest_runs
 
 router = APIRouter(route_class=Route)
 

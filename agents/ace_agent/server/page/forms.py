@@ -14,8 +14,8 @@ from ace_agent.errors import NotFoundError
 from ace_agent.learning.feedback import FeedbackReceipt
 from ace_agent.server.api import bullets, feedback, history, review, runs
 from ace_agent.server.api.changes import Committed
-from ace_agent.server.api.shared import ById, Opened, OpenPlaybook
 from ace_agent.server.page.rendering import PageRoute, local_address
+from ace_agent.server.routing import ById, Opened, OpenPlaybook
 
 router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
 

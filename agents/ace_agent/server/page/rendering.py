@@ -3,15 +3,14 @@
 import base64
 import hashlib
 import re
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
-from ace_agent.playbook.markdown import count
-from ace_agent.schemas.text import clip, storable
-from ace_agent.server.page.diffs import word_diff
+from ace_agent.base.text import clip, count, storable
 from ace_agent.server.routing import Route
 
 _FOLDER = Path(__file__).with_name("templates")
@@ -28,7 +27,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
 templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER),
     autoescape=True,
@@ -38,8 +36,9 @@ templates = jinja2.Environment(
     auto_reload=False,
     extensions=["jinja2.ext.do"],
 )
-templates.globals["word_diff"] = word_diff
-templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)
+Marked = list[tuple[str, bool]]  # pieces of a text, and whether each one differs
+_PIECE = re.compile(r" ?[^\W\u3040-\u9fff]+|.", re.DOTALL)  # Chinese and Japanese by character
+_MOST_PIECES = 800  # matching takes time that grows with the square of this
 
 
 def render(template: str, status: int = 200, /, **values: object) -> Response:
@@ -59,3 +58,18 @@ class PageRoute(Route):
         typed = [form[name] for name in ("content", "correct_answer", "comment") if name in form]
         back = local_address(form.get("back", ""))
         return render("problem", status, message=message, back=back, typed=typed)
+
+
+def word_diff(old: str, new: str) -> tuple[Marked, Marked]:
+    before, after = _PIECE.findall(old), _PIECE.findall(new)
+    if max(len(before), len(after)) > _MOST_PIECES:
+        return [(old, False)], [(new, False)]
+    edits = SequenceMatcher(None, before, after).get_opcodes()
+    return (
+        [("".join(before[i:j]), edit != "equal") for edit, i, j, _, _ in edits if i < j],
+        [("".join(after[i:j]), edit != "equal") for edit, _, _, i, j in edits if i < j],
+    )
+
+
+templates.globals["word_diff"] = word_diff
+templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)

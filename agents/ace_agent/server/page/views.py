@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ace_agent.server.access import COOKIE, Token
 from ace_agent.server.api import bullets, history, overview, review, runs
-from ace_agent.server.api.shared import Opened, Window
 from ace_agent.server.page.forms import NOTICES
 from ace_agent.server.page.rendering import PageRoute, render
+from ace_agent.server.routing import Opened, Window
 
 router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
 

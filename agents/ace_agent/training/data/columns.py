@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_agent.training.data.tables import DataError, Table
 
 USUAL = {

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ace_agent.errors import InputError, one_line
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
 from ace_agent.schemas.task import Case
 from ace_agent.training.data import delimited, json_files, workbooks
 from ace_agent.training.data.columns import Columns

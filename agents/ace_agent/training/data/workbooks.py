@@ -9,7 +9,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from ace_agent.errors import one_line
+from ace_agent.base.text import one_line
 from ace_agent.training.data.columns import Columns
 from ace_agent.training.data.headers import find_header, table_below
 from ace_agent.training.data.tables import (

@@ -1,0 +1,123 @@
+"""Search terms, and BM25 over the index at a cost that does not grow with it."""
+
+import json
+import math
+import re
+import sqlite3
+import unicodedata
+from functools import lru_cache
+
+# Scripts written without spaces: Thai, kana, Han. Korean glues its particles to words.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+# Indic vowel signs are not \w, yet they are part of a word.
+_RUNS = re.compile(f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_CAMEL_HUMP = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ly)$")
+_EMPTY_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "a about am an and any are as at be been but by can could did do does for from had has "
+        "have how i if in into is it its me my of on or our please s should so t than that the "
+        "their them then there these they this to us was we were what when which who will with "
+        "would you your",
+    )
+)
+_MAX_TERMS = 300
+# FTS5 scores every bullet that holds any term, so it is given only the rarest terms.
+_MAX_POSTINGS = 1_200
+_MAX_RANKED = 10_000
+_COMMON_CANDIDATES = 40
+_K1, _B = 1.2, 0.75
+# Of the index's `merit` order. The hooks read no settings, so these are the default scores.
+MERIT = "helpful - 3 * harmful"
+
+
+def terms(text: str) -> list[str]:
+    """Word stems, in order. Unspaced text gives each pair of characters, and each Han one."""
+    found: list[str] = []
+    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text)):
+        if word:
+            found += _word_terms(word[:200])
+        else:
+            found += [c for c in unspaced if len(unspaced) == 1 or "\u3400" <= c <= "\u9fff"]
+            found += [unspaced[i : i + 2] for i in range(len(unspaced) - 1)]
+    return found
+
+
+@lru_cache(maxsize=20_000)
+def _word_terms(word: str) -> tuple[str, ...]:
+    humps = _CAMEL_HUMP.findall(word) if word.isascii() and word.isalpha() else []
+    words = (part.casefold() for part in [word, *(humps if len(humps) > 1 else [])])
+    return tuple(_stem(part) for part in words if part not in _EMPTY_WORDS)
+
+
+def _stem(word: str) -> str:
+    """Rough English: charge, charges, charged and charging all give "charg"."""
+    if not word.isascii():
+        return _ACCENT.sub("", unicodedata.normalize("NFD", word)) or word
+    if len(word) < 4 or not word.isalpha():
+        return word
+    if word.endswith("s") and not word.endswith(("ss", "us", "is")):
+        word = word[:-1]
+    word = _ENDING.sub("", word)
+    if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
+        word = word[:-1]
+    return word[:-1] + "i" if len(word) > 3 and word[-1] == "y" else word
+
+
+class KeywordQuery:
+    def __init__(self, db: sqlite3.Connection, text: str) -> None:
+        self._db = db
+        wanted = list(dict.fromkeys(terms(text)))
+        self._holders: dict[str, int] = dict(
+            db.execute(
+                "SELECT term, bullets FROM terms WHERE term IN (SELECT value FROM json_each(?))"
+                " ORDER BY bullets LIMIT ?",
+                (json.dumps(wanted), _MAX_TERMS),
+            )
+        )
+        size, length = db.execute("SELECT bullets, length FROM state").fetchone()
+        self._mean_length = length / size if length else 1
+        self._rarity = {
+            term: math.log(1 + (size - holders + 0.5) / (holders + 0.5))
+            for term, holders in self._holders.items()
+        }
+        # Words that no bullet has count too: a match on one word in ten is a weak one.
+        unknown = len(wanted) - len(self._holders)
+        self._best_possible = sum(self._rarity.values()) + unknown * math.log(1 + size) / 4
+
+    def candidates(self, limit: int) -> list[int]:
+        """The positions of bullets worth scoring."""
+        rare, common, postings = [], [], 0
+        for term, holders in self._holders.items():
+            postings += holders
+            if postings <= _MAX_POSTINGS:
+                rare.append(f'"{term}"')
+            else:
+                common.append(f'"{term}"')
+        found = self._match(" OR ".join(rare), "rank", limit) if rare else []
+        # With little else to go on, common words are worth ranking by, up to a point.
+        is_sparse = len(found) < _COMMON_CANDIDATES
+        wanted = limit if is_sparse else _COMMON_CANDIDATES
+        can_rank = is_sparse and common and self._holders[common[0][1:-1]] <= _MAX_RANKED
+        for count in range(min(len(common), 4), 0, -1):
+            order = "rank" if can_rank else "rowid DESC"
+            found += (together := self._match(" AND ".join(common[:count]), order, wanted))
+            if len(together) == wanted:
+                break
+        return found
+
+    def score(self, bullet_terms: str) -> float:
+        """From 0 to 1. A bullet that has each word of the query once scores about a half."""
+        words = bullet_terms.split()
+        damping = _K1 * (1 - _B + _B * len(words) / self._mean_length)
+        total = 0.0
+        for term in sorted(self._rarity.keys() & words):
+            count = words.count(term)
+            total += self._rarity[term] * count / (count + damping)
+        return total / self._best_possible if total else 0.0
+
+    def _match(self, query: str, order: str, limit: int) -> list[int]:
+        sql = f"SELECT rowid FROM words WHERE words MATCH ? ORDER BY {order} LIMIT ?"
+        return [position for (position,) in self._db.execute(sql, (query, limit))]

@@ -1,0 +1,90 @@
+"""Chat commands that read the playbook."""
+
+import asyncio
+
+from ace_agent.base.text import count, plain
+from ace_agent.chat.chat import Chat
+from ace_agent.errors import InputError
+from ace_agent.learning import manual
+from ace_agent.playbook.render import bullet_item
+from ace_agent.schemas.bullet import Bullet
+
+_PAGE = 50
+_SECTIONS_SHOWN = 15
+_NEWEST_SHOWN = 5
+_MATCHES_SHOWN = 10
+_EMPTY = "The playbook is empty. Ask a question, then answer it with `/correct`."
+
+
+async def summary(chat: Chat, _: str) -> str:
+    head, newest = await asyncio.to_thread(chat.playbook.newest, _NEWEST_SHOWN)
+    sections = await asyncio.to_thread(chat.playbook.section_sizes)
+    waiting = await asyncio.to_thread(chat.playbook.queue.count_waiting)
+    parts = [
+        f"**Playbook {plain(head.name)}**: {count(head.active, 'bullet')} "
+        f"in {count(len(sections), 'section')}, version {head.version}."
+    ]
+    if newest:
+        sizes = [f"{plain(name)} ({size:,})" for name, size in sections.items()]
+        more = ", …" if len(sizes) > _SECTIONS_SHOWN else ""
+        parts += [f"Sections: {', '.join(sizes[:_SECTIONS_SHOWN])}{more}", "Newest:", _list(newest)]
+    else:
+        parts.append(_EMPTY)
+    if waiting:
+        parts.append(f"{count(waiting, 'experience')} waiting to be learned: type `/retry`.")
+    if held := await asyncio.to_thread(chat.playbook.held.count):
+        parts.append(f"{count(held, 'lesson')} held for review: run `ace review list`.")
+    return "\n\n".join([*parts, *chat.page_link])
+
+
+async def show(chat: Chat, which: str) -> str:
+    if which and not (which.isdecimal() and len(which) < 9):
+        found = await asyncio.to_thread(chat.playbook.get, [which.strip("[]`")])
+        if not found:
+            raise InputError(f"There is no active bullet {which[:60]}. Try /pbq to search.")
+        return _list(found)
+    page = max(1, int(which or 1))
+    head, bullets = await asyncio.to_thread(chat.playbook.newest, _PAGE, skip=(page - 1) * _PAGE)
+    pages = -(-head.active // _PAGE)
+    if not head.active:
+        return _EMPTY
+    if not bullets:
+        raise InputError(f"The playbook has only {count(pages, 'page')}.")
+    sections: dict[str, list[Bullet]] = {}
+    for bullet in bullets:
+        sections.setdefault(bullet.section, []).append(bullet)
+    parts = [f"**{plain(name)}**\n\n{_list(group)}" for name, group in sections.items()]
+    if page < pages:
+        parts.append(f"Page {page} of {pages:,}. Type `/pbs {page + 1}` for the next.")
+    return "\n\n".join(parts)
+
+
+async def search(chat: Chat, words: str) -> str:
+    found = await asyncio.to_thread(chat.learner.resources.retriever.search, words, _MATCHES_SHOWN)
+    return _list(found) if found else "No bullet matches."
+
+
+async def clear(chat: Chat, reply: str) -> str:
+    chat.require_learning()
+    if not chat.learner.resources.settings.destructive_commands:
+        raise InputError("Clearing from the chat is turned off. Use `ace playbook clear`.")
+    head = await asyncio.to_thread(chat.playbook.head)
+    if not head.active:
+        return "The playbook is already empty."
+    if chat.awaiting != "playbook-clear" or not reply:
+        chat.asks = "playbook-clear"
+        return (
+            f"Clear {count(head.active, 'bullet')} from {plain(head.name)}, for every user? "
+            "Reply `yes` to go ahead."
+        )
+    if reply.lower().rstrip(".!") not in ("y", "yes", "confirm"):
+        return "The playbook stays as it is."
+    commit = await asyncio.to_thread(manual.clear, chat.playbook)
+    return (
+        f"Cleared {count(len(commit.changes), 'bullet')}. "
+        f"To undo it, run `ace playbook rollback {commit.version - 1}`."
+    )
+
+
+def _list(bullets: list[Bullet]) -> str:
+    return "\n".join(bullet_item(bullet, with_record=True) for bullet in bullets)

@@ -1,0 +1,1 @@
+"""Learning for any ADK agent."""

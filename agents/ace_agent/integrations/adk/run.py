@@ -1,0 +1,153 @@
+"""One run of the user's agent, from its start to the experience that it leaves."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from google.adk.events import Event
+
+from ace_agent.base.redact import redact_and_clip
+from ace_agent.base.text import clip, storable
+from ace_agent.integrations.adk.steps import Step, as_text, steps_of, text_of
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience, serving
+from ace_agent.schemas.text import bounded_steps
+from ace_agent.selection.echoes import Echoes
+
+MAX_TEXT_CHARS = 12_000  # of the task, of the answer, and of all steps together
+MAX_STEP_CHARS = 1_500
+_ATTACHMENT = "[attachment: "
+_HISTORY_CHARS = 2_000
+_SEARCHED_CHARS = 60_000  # for echoes: more than any playbook block and the part that is kept
+
+
+@dataclass
+class Run:
+    invocation_id: str
+    app: str
+    root_agent: str
+    session_id: str
+    user_id: str
+    id: str = ""
+    task: str = ""
+    history: list[tuple[str, str]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)  # since the question
+    side_steps: list[Step] = field(default_factory=list)  # that the session does not show
+    error: str | None = None
+    can_rerun: bool = False
+    peers: list["Run"] = field(default_factory=list)  # the same run, as other plugins see it
+    # By playbook. Agents that run in parallel wait for the same selection.
+    selections: dict[str, asyncio.Future[list[Bullet]]] = field(default_factory=dict)
+    agents: dict[str, str] = field(default_factory=dict)  # the first that each playbook served
+
+    def read(self, session_events: Sequence[Event]) -> None:
+        """A run that goes on after a pause starts at the question before that pause."""
+        questions = [n for n, event in enumerate(session_events) if _is_question(event)]
+        own = [n for n in questions if session_events[n].invocation_id == self.invocation_id]
+        start = (own or questions[-1:] or [-1])[0]
+        ids = (
+            {self.invocation_id} if own else {e.invocation_id for e in session_events[start + 1 :]}
+        )
+        self.events = [e for e in session_events[start + 1 :] if e.invocation_id in ids]
+        self.task = _question(session_events[start]) if start >= 0 else ""
+        if earlier := [n for n in questions if n < start]:
+            answer = _answer(session_events[earlier[-1] + 1 : start])
+            self.history = [(_question(session_events[earlier[-1]]), answer)]
+
+    @property
+    def has_files(self) -> bool:
+        return _ATTACHMENT in self.task
+
+    @property
+    def served(self) -> dict[str, list[Bullet]]:
+        return {
+            playbook: chosen.result() if chosen.done() and not chosen.exception() else []
+            for playbook, chosen in self.selections.items()
+        }
+
+    @property
+    def all_served(self) -> list[Bullet]:
+        groups = (group for run in (self, *self.peers) for group in run.served.values())
+        return [bullet for group in groups for bullet in group]
+
+    @property
+    def answer(self) -> str:
+        return "" if self.failure else _answer(self.events)
+
+    @property
+    def failure(self) -> str | None:
+        last = next((e for e in reversed(self.events) if e.content or e.error_code), None)
+        if last and last.error_code and not text_of(last.content):
+            return self.error or f"{last.error_code}: {last.error_message or ''}"
+        return self.error
+
+    @property
+    def is_paused(self) -> bool:
+        """For a person's confirmation, login or input. It is recorded when it has gone on."""
+        answered = {r.id for event in self.events for r in event.get_function_responses()}
+        return not self.error and any(
+            (call.name or "").startswith("adk_request_") and call.id not in answered
+            for event in self.events
+            for call in event.get_function_calls()
+        )
+
+    def experience(
+        self, served: Sequence[Bullet], strip: Collection[Bullet], agent: str | None = None
+    ) -> Experience:
+        """With `agent`, of that agent's steps alone. Slow for long traces: call it in a thread."""
+        echoes, answer = Echoes(list(strip)), self.answer
+
+        def clean(text: str, limit: int, *, is_answer: bool = False) -> str:
+            text = echoes.strip(storable(clip(text, _SEARCHED_CHARS)), is_answer=is_answer)
+            return redact_and_clip(text, limit)
+
+        steps = [step for event in self.events for step in steps_of(event)] + self.side_steps
+        steps = [s for s in sorted(steps, key=lambda s: s.time) if agent in (None, s.agent)]
+        if steps and isinstance(steps[-1].detail, str) and steps[-1].detail == answer:
+            steps.pop()
+        lines = [clean(str(step), MAX_STEP_CHARS) for step in steps]
+        task = clean(self.task, MAX_TEXT_CHARS, is_answer=True)
+        history = [(clean(q, _HISTORY_CHARS), clean(a, _HISTORY_CHARS)) for q, a in self.history]
+        is_whole = (task, history) == (self.task, self.history)
+        return Experience(
+            id=self.id or self.invocation_id,
+            invocation_id=self.invocation_id,
+            agent=agent or self.root_agent,
+            app=self.app,
+            can_rerun=self.can_rerun and is_whole and not self.has_files,
+            session_id=self.session_id,
+            user_id=self.user_id,
+            task=task,
+            history=history,
+            steps=bounded_steps(lines, MAX_TEXT_CHARS),
+            answer=clean(answer, MAX_TEXT_CHARS, is_answer=True),
+            error=self.failure and clean(self.failure, MAX_STEP_CHARS),
+            cited=[bullet.id for bullet in served if bullet.id in echoes.cited],
+            **serving(served),
+        )
+
+
+def _is_question(event: Event) -> bool:
+    has_parts = bool(event.content and event.content.parts)
+    return event.author == "user" and has_parts and not event.get_function_responses()
+
+
+def _question(event: Event) -> str:
+    parts = (event.content.parts if event.content else None) or []
+    files = [part.inline_data or part.file_data for part in parts]
+    texts = [part.text for part in parts if part.text]
+    return "\n".join([*texts, *(f"{_ATTACHMENT}{f.mime_type}]" for f in files if f)]).strip()
+
+
+def _answer(events: Sequence[Event]) -> str:
+    for event in reversed(events):
+        if event.author == "user":
+            continue
+        if text := text_of(event.content):
+            return text
+        is_tools_word = event.actions.skip_summarization and not event.actions.escalate
+        if is_tools_word and (replies := event.get_function_responses()):
+            return as_text(replies[-1].response)
+        if event.output is not None:
+            return as_text(event.output)
+    return ""

@@ -1,0 +1,79 @@
+"""Claude Code's transcript format."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ace_agent.integrations.coding_agents.entries import Entry, Status
+from ace_agent.integrations.coding_agents.rows import Row, as_row, as_text, blocks, read_rows, texts
+from ace_agent.integrations.coding_agents.sifting import Calls, call_text, message
+
+_NOT_CONVERSATION = (
+    "isMeta",
+    "isSidechain",
+    "isCompactSummary",
+    "isVisibleInTranscriptOnly",
+    "isApiErrorMessage",
+)
+# The host writes these in the user's name. Older versions do not flag them.
+_NOT_TYPED = re.compile(
+    r"\s*(?:<(?:(?:local-)?command-\w+|bash-\w+|[\w-]+-(?:notification|hook)|teammate-message)[ >]"
+    r"|\[Request interrupted by user|This session is being continued from|Caveat: The messages)"
+)
+_EDITOR_STATE = re.compile(r"\A\s*(?:<(ide_\w+)>.*?</\1>\s*)+", re.DOTALL)
+_REFUSAL = re.compile(
+    r"The user doesn't want to|Permission .{0,40} The tool use was rejected"
+    r"|(?:Exit code \d+\n)?\[Request interrupted by user"
+)
+_REASON = re.compile(r"(?is)(?:user said|reason for the rejection):(.*?)(?:\n\nNote: The user|\Z)")
+
+
+def identify(row: Row) -> tuple[str, str] | None:
+    """The session's id and folder, either of which may be empty, if this host wrote the row."""
+    is_message = row.get("type") in ("user", "assistant") and "content" in as_row(
+        row.get("message")
+    )
+    if is_message or ("type" in row and ("sessionId" in row or "leafUuid" in row)):
+        return as_text(row.get("sessionId")), as_text(row.get("cwd"))
+    return None
+
+
+def entries(path: Path, session: str) -> Iterator[Entry]:
+    calls = Calls()
+    for number, row in enumerate(read_rows(path)):
+        if any(row.get(flag) for flag in _NOT_CONVERSATION):
+            continue
+        stamp = as_text(row.get("uuid")) + as_text(row.get("timestamp")) or f"{session}:{number}"
+        said, attached = as_row(row.get("message")), as_row(row.get("attachment"))
+        if row.get("type") == "assistant" and said.get("model") != "<synthetic>":
+            yield from message("assistant", "\n".join(texts(said.get("content"))), stamp)
+            for block in blocks(said.get("content")):
+                if block.get("type") == "tool_use":
+                    text = call_text(as_text(block.get("name")), block.get("input"))
+                    calls.start(as_text(block.get("id")), text)
+        elif row.get("type") == "user":
+            for block in blocks(said.get("content")):
+                if block.get("type") == "tool_result":
+                    yield from _result(block, row, calls, stamp)
+            yield from _prompt(said.get("content"), row, stamp)
+        elif attached.get("type") == "queued_command":  # typed while the agent was working
+            yield from _prompt(attached.get("prompt"), attached, stamp)
+
+
+def _prompt(content: object, row: Row, stamp: str) -> Iterator[Entry]:
+    if as_row(row.get("origin")).get("kind", "human") == "human" and not row.get("isMeta"):
+        typed = [_EDITOR_STATE.sub("", t) for t in texts(content) if not _NOT_TYPED.match(t)]
+        yield from message("user", "\n".join(typed), stamp)
+
+
+def _result(block: Row, row: Row, calls: Calls, stamp: str) -> Iterator[Entry]:
+    text, reason = "\n".join(texts(block.get("content"))), None
+    status: Status = "failed" if block.get("is_error") else "ok"
+    if status == "failed" and _REFUSAL.match(text):
+        text, status, reason = "", "denied", _REASON.search(text)
+    elif as_row(row.get("toolUseResult")).get("interrupted"):
+        status = "denied"
+    text = re.sub("</?tool_use_error>", "", text)
+    yield from calls.finish(as_text(block.get("tool_use_id")), text, status, stamp)
+    if reason:
+        yield from message("user", reason[1], stamp)

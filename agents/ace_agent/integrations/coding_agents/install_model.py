@@ -1,0 +1,136 @@
+"""Settling which model reads a host's transcripts, and saying who pays for it."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ace_agent.errors import InputError, ModelError
+from ace_agent.hooks.profile import Profile
+from ace_agent.integrations.coding_agents.install import HOST_FACTS
+from ace_agent.integrations.coding_agents.model import (
+    READING_ROLES,
+    has_chosen_model,
+    with_hosts_model,
+)
+from ace_agent.models.choice import (
+    ADDRESS_VARIABLES,
+    DEFAULT_LOCAL,
+    KEY_VARIABLES,
+    ModelChoice,
+    choose_model,
+    uses_vertex,
+)
+from ace_agent.models.local.files import cached_file, model_file
+from ace_agent.models.local.server import require_local_extra
+from ace_agent.settings import Settings, load_settings
+
+_OTHER_KEYS = {"anthropic": "ANTHROPIC_AUTH_TOKEN", "gemini": "GEMINI_API_KEY"}
+_ENDPOINT = ("model", "base_url", "api_key")
+
+
+def with_model(
+    profile: Profile,
+    settings: Settings,
+    host: str,
+    *,
+    named: str | None,
+    use_host_key: bool,
+    agrees: Callable[[str], bool],
+) -> Profile:
+    offer = ModelChoice(HOST_FACTS[host].model)
+    key = _key_variable(offer)
+    has_model = readers(settings, profile._replace(needs_named_model=False))
+    if named is not None:
+        profile = profile._replace(model=_full_name(named))
+    elif use_host_key:
+        if not key:
+            raise InputError(
+                f"--use-host-key needs {KEY_VARIABLES[offer.provider]}, which is unset."
+            )
+        profile = profile._replace(model=offer.name)
+    elif key and not has_model and agrees(f"Have {offer.name} read transcripts, billed to {key}?"):
+        profile = profile._replace(model=offer.name)
+    # Google's credentials count only if they are what the user is now told about.
+    lenient, strict = (profile._replace(needs_named_model=needs) for needs in (False, True))
+    return lenient if readers(settings, lenient) and not readers(settings, strict) else strict
+
+
+def readers(settings: Settings, profile: Profile) -> list[ModelChoice]:
+    """Empty while transcripts wait."""
+    settings = with_hosts_model(settings, profile)
+    if not has_chosen_model(settings, profile):
+        return []
+    return list(dict.fromkeys(choose_model(settings, role) for role in READING_ROLES))
+
+
+def prepare_readers(settings: Settings, profile: Profile, *, fetch: bool) -> None:
+    for choice in readers(settings, profile):
+        if choice.provider == "anthropic" and not find_spec("anthropic"):
+            raise ModelError(f"{choice.name} needs ace-agent's `anthropic` extra.")
+        if choice.provider == "local":
+            require_local_extra()
+            (model_file if fetch else cached_file)(choice.model, settings.home)
+
+
+def describe_readers(settings: Settings, profile: Profile, host: str) -> list[str]:
+    if settings.learn == "off":
+        return ["ACE_LEARN is off, so no model reads transcripts."]
+    if choices := readers(settings, profile):
+        return [f"{c.name} reads transcripts{_cost(c, settings)}." for c in choices]
+    offer = ModelChoice(HOST_FACTS[host].model)
+    key = _key_variable(offer)
+    return [
+        "No model is chosen: the hooks serve lessons, and transcripts wait.",
+        f"To choose, run `ace hooks install {host}` with --model NAME, or --model local for the "
+        "small trial model."
+        + (f" --use-host-key takes {offer.name}, billed to your {key}." if key else ""),
+    ]
+
+
+def from_this_shell(settings: Settings, profile: Profile) -> list[str]:
+    """The variables that the worker needs, and lacks if the host is started elsewhere."""
+    settings = with_hosts_model(settings, profile)
+    names = ["database_url", "base_url", "model_api_key", *([] if profile.model else ["model"])]
+    names += [f"{role}_{name}" for role in READING_ROLES for name in _ENDPOINT]
+    return [
+        f"ACE_{name.upper()}"
+        for name in names
+        if getattr(settings, name) and settings.origin(name) == "the environment"
+    ]
+
+
+def _full_name(name: str) -> str | None:
+    if name in ("local", "settings"):
+        return DEFAULT_LOCAL if name == "local" else None
+    load_settings(model=name)  # which checks it
+    choice = ModelChoice(name)
+    if choice.provider == "local" and os.path.lexists(choice.model):
+        return f"local/{Path(choice.model).absolute()}"  # the worker runs in another folder
+    return name
+
+
+def _key_variable(choice: ModelChoice) -> str | None:
+    names = (KEY_VARIABLES[choice.provider], _OTHER_KEYS.get(choice.provider, ""))
+    return next((name for name in names if os.environ.get(name)), None)
+
+
+def _cost(choice: ModelChoice, settings: Settings) -> str:
+    if choice.provider == "local":
+        trial = " (a trial model: slow, and often wrong)" * (choice.name == DEFAULT_LOCAL)
+        return f" on this machine, at no charge{trial}"
+    url = choice.base_url or os.environ.get(ADDRESS_VARIABLES[choice.provider])
+    where = f" at {urlsplit(url).netloc.rpartition('@')[2]}" if url else ""
+    if choice.api_key and choice.provider != "ollama":
+        return f"{where}, billed to the API key in ACE's settings"
+    if choice.provider == "gemini" and uses_vertex():
+        return f"{where}, billed to your Google Cloud project"
+    found_in = f"the host's environment or {settings.home / '.env'}"
+    if key := _key_variable(choice):
+        return f"{where}, billed to your {key}. The key is not stored: it must be in {found_in}"
+    if url:
+        return f"{where}, with {'the API key in the settings' if choice.api_key else 'no key'}"
+    return (
+        f", billed to your {KEY_VARIABLES[choice.provider]}, which is unset: put it in {found_in}"
+    )

@@ -1,0 +1,138 @@
+"""A host's JSON settings. Only the value of `hooks` is rewritten: the rest keeps its bytes."""
+
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import mkstemp
+from typing import Any, NamedTuple
+
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError
+
+Hooks = dict[str, list[dict[str, Any]]]  # by event, groups that each list their own `hooks`
+
+_BOM = "\ufeff"
+_SEPARATORS = re.compile(r"[\s,:]*")
+
+
+class _Member(NamedTuple):
+    key: str
+    key_start: int
+    start: int
+    end: int
+
+
+class SettingsFile:
+    def __init__(self, path: Path) -> None:
+        self.path, self.content = path, read_bytes(path)
+        try:
+            text = (self.content or b"").decode()
+            self._text = text if text.removeprefix(_BOM).strip() else "{}\n"
+            self.hooks = _hooks_in(self._text.removeprefix(_BOM))
+        except (ValueError, RecursionError) as error:
+            problem = "it is not UTF-8" if isinstance(error, UnicodeError) else one_line(error)
+            raise InputError(f"{path} is malformed, and was left alone: {problem}.") from None
+
+    def with_hooks(self, hooks: Hooks) -> bytes:
+        text, members = self._text, list(_members(self._text))
+        place = next((n for n, member in enumerate(members) if member.key == "hooks"), None)
+        inside = text.index("{") + 1
+        newline = "\r\n" if "\r\n" in text else "\n"
+        lead = text[inside : members[0].key_start] if members else f"{newline}  "
+        indent = lead.rpartition("\n")[2] if "\n" in lead else None
+        value = json.dumps(hooks, indent=indent, ensure_ascii=False)
+        value = value.replace("\n", f"{newline}{indent}")
+        if place is None and members:
+            start, end, new = members[-1].end, members[-1].end, f',{lead}"hooks": {value}'
+        elif place is None:
+            start, end, new = inside, text.rindex("}"), f'{lead}"hooks": {value}{newline}'
+        elif hooks:
+            start, end, new = members[place].start, members[place].end, value
+        elif place:
+            start, end, new = members[place - 1].end, members[place].end, ""
+        else:
+            start, end, new = inside, text.rindex("}"), ""
+            if len(members) > 1:
+                start, end = members[0].key_start, members[1].key_start
+        # Half a surrogate pair goes back to being an escape.
+        return (text[:start] + new + text[end:]).encode(errors="backslashreplace")
+
+
+def read_bytes(path: Path) -> bytes | None:
+    """None if there is no file."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_bytes(path: Path, content: bytes | None) -> None:
+    """Whole or not at all, through a link, and with the mode that it had. None deletes it."""
+    target = path.resolve()
+    if content is None:
+        target.unlink(missing_ok=True)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, partial = mkstemp(".partial", f".{target.name}.", target.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        if target.exists():
+            shutil.copymode(target, partial)
+        Path(partial).replace(target)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _hooks_in(text: str) -> Hooks:
+    document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
+    if not isinstance(document, dict):
+        raise ValueError("it must hold one JSON object")
+    hooks = document.get("hooks", {})
+    if not isinstance(hooks, dict):
+        raise ValueError('"hooks" must be an object')
+    for event, groups in hooks.items():
+        if not _lists_objects(groups):
+            raise ValueError(f'"{event}" must be a list of objects')
+        if not all(_lists_objects(group.get("hooks", [])) for group in groups):
+            raise ValueError(f'each "hooks" in "{event}" must be a list of objects')
+    return hooks
+
+
+def _lists_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise ValueError(f'the key "{key}" is there twice')
+    return dict(pairs)
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _members(text: str) -> Iterator[_Member]:
+    """Of an object that is known to be valid."""
+
+    def skip(position: int) -> int:
+        separators = _SEPARATORS.match(text, position)
+        return separators.end() if separators else position
+
+    decode, end = json.JSONDecoder().raw_decode, text.index("{") + 1
+    while text[key_start := skip(end)] != "}":
+        key, end = decode(text, key_start)
+        _, end = decode(text, start := skip(end))
+        yield _Member(key, key_start, start, end)

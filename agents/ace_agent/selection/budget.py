@@ -1,0 +1,33 @@
+"""Fitting bullets into a number of tokens."""
+
+from collections.abc import Iterable
+
+from ace_agent.base.text import estimate_tokens
+from ace_agent.playbook.changes import Change
+from ace_agent.playbook.render import bullet_line
+from ace_agent.schemas.bullet import Bullet
+
+
+def bullet_tokens(bullet: Bullet) -> int:
+    return estimate_tokens(bullet_line(bullet) + "\n")
+
+
+def fit(bullets: Iterable[Bullet], tokens: int) -> list[Bullet]:
+    """The bullets that fit, in the order given, each once. None is ever cut short."""
+    kept: dict[str, Bullet] = {}
+    for bullet in bullets:
+        cost = bullet_tokens(bullet)
+        if cost <= tokens and bullet.id not in kept:
+            kept[bullet.id] = bullet
+            tokens -= cost
+    return list(kept.values())
+
+
+def over_budget(changes: Iterable[Change], tokens: int) -> list[str]:
+    """A warning, if the changes wrote bullets that can never be served."""
+    written = (change.after for change in changes if change.kind in ("add", "update"))
+    ids = [bullet.id for bullet in written if bullet_tokens(bullet) > tokens]
+    if not ids:
+        return []
+    which = ids[0] if len(ids) == 1 else f"{ids[0]} and {len(ids) - 1:,} more"
+    return [f"Too long to serve within ACE_TOKEN_BUDGET ({tokens:,} tokens): {which}."]

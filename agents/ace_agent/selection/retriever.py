@@ -1,0 +1,244 @@
+"""Choosing bullets. Everything here blocks: call it in a thread."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from ace_agent.base.files import write_atomically
+from ace_agent.base.paths import index_link
+from ace_agent.base.text import clip, one_line
+from ace_agent.errors import ModelError, StoreError
+from ace_agent.models.embeddings import Embedder
+from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
+from ace_agent.schemas.bullet import Bullet, Source
+from ace_agent.schemas.experience import Experience
+from ace_agent.selection import vector_cache
+from ace_agent.selection.boilerplate import REMEMBERED, Boilerplate
+from ace_agent.selection.budget import fit
+from ace_agent.selection.index import FORMAT, Index, texts_in
+from ace_agent.selection.ranking import Match, rank
+from ace_agent.selection.vectors import Vectors
+from ace_agent.settings import Settings
+from ace_agent.store.head import Head
+from ace_agent.store.playbooks import StoredPlaybook
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_MOST_RELEVANT = 150
+_MOST_PINNED = 1_000
+_CANDIDATES = 40  # at least, from each of keywords and vectors
+_NEAR_BEST = 0.35  # of the best match's relevance
+_WEAK, _MOST_WEAK = 0.1, 10
+
+
+class Retriever:
+    def __init__(
+        self, stored: StoredPlaybook, settings: Settings, folder: Path | None = None
+    ) -> None:
+        self._stored = stored
+        self._cache_folder = settings.home / "index"
+        self._folder = folder or self._cache_folder
+        self._embedder = Embedder.of(settings)
+        self._boilerplate = Boilerplate(lambda: stored.experiences.recent_tasks(4 * REMEMBERED))
+        self._index: Index | None = None
+        self._vectors: Vectors | None = None
+        self._lock = threading.Lock()
+        self._home = None if folder else settings.home  # a private copy is not for the hooks
+        if self._home:
+            stored.after_commit = self._follow_commit
+
+    def select(self, question: str, tokens: int) -> list[Bullet]:
+        """The whole playbook in creation order if it fits, or else pinned and relevant bullets."""
+
+        def choose(index: Index) -> list[Bullet]:
+            if index.total_tokens() <= tokens:
+                return list(index.bullets(index.positions()).values())
+            matches = self._for_question(index, question, _worth_ranking(tokens))
+            best = max((match.relevance for match in matches), default=0)
+            matches = matches[:_MOST_WEAK] if best < _WEAK else matches
+            return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
+
+        try:
+            return self._using_index(choose)
+        except StoreError as error:
+            # While the store is out of reach, the bullets as they last were beat none.
+            with suppress(sqlite3.Error):
+                if self._index:
+                    logger.warning("Serving the playbook as it last was. %s", error)
+                    return choose(self._index)
+            raise
+
+    def select_few(self, question: str, tokens: int, most: int) -> list[Bullet]:
+        """For a model so small that it follows the first bullet it sees, relevant or not."""
+
+        def choose(index: Index) -> list[Bullet]:
+            matches = self._for_question(index, question, most)
+            best = max((match.relevance for match in matches), default=0)
+            return _with_pinned(index, matches, max(0.7 * best, _WEAK / 2), tokens)
+
+        return self._using_index(choose)
+
+    def search(self, text: str, limit: int) -> list[Bullet]:
+        """The best matches for some words or a question."""
+
+        def find(index: Index) -> list[Bullet]:
+            return list(index.bullets(dict(self._for_question(index, text, limit))).values())
+
+        return self._using_index(find)
+
+    def neighbours(self, text: str, limit: int) -> list[tuple[Bullet, float]]:
+        """The bullets most like a lesson, each with its relevance."""
+
+        def find(index: Index) -> list[tuple[Bullet, float]]:
+            relevance = dict(self._matches(index, text, limit))
+            return [(bullet, relevance[p]) for p, bullet in index.bullets(relevance).items()]
+
+        return self._using_index(find)
+
+    def pinned(self) -> list[Bullet]:
+        return self._using_index(
+            lambda index: [*index.bullets(index.pinned(_MOST_PINNED)).values()]
+        )
+
+    def total_tokens(self) -> int:
+        return sum(self._using_index(lambda index: [index.total_tokens()]))
+
+    def source(self, experience: Experience) -> Source:
+        """What a bullet keeps of the question that it was learned from."""
+        return make_source(self._boilerplate.strip(experience.task), experience.id)
+
+    def refresh(self, *, embed: bool = False) -> None:
+        """Bring the index up to date now, so that the next question need not."""
+
+        def catch_up(_: Index) -> list[None]:
+            if embed and self._vectors:
+                self._vectors.catch_up()
+            return []
+
+        self._using_index(catch_up)
+
+    def purge(self) -> None:
+        """Replace this machine's index now, if it dates from before an erasure."""
+        if self._outdated(self._stored.head()):
+            self.refresh()
+
+    def prepare(self, questions: list[str]) -> None:
+        """Before a run over these questions, so that its first is served as well as its last."""
+        for question in questions[:REMEMBERED]:
+            self._boilerplate.strip(question)
+        self.embed_all(lambda remaining: None)
+
+    def embed_all(self, progress: Callable[[int], None]) -> None:
+        """`progress` is told how many bullets remain."""
+
+        def fill(_: Index) -> list[None]:
+            if self._vectors:
+                with suppress(ModelError):  # the embedder has said why
+                    self._vectors.fill(progress)
+            return []
+
+        self._using_index(fill)
+
+    def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
+        own = self._boilerplate.strip(question)
+        matches = self._matches(index, own, limit)
+        if own != question and not any(match.relevance >= _WEAK for match in matches):
+            # Perhaps what it shares with the others was its subject.
+            found = dict(matches)
+            matches += [m for m in self._matches(index, question, limit) if m.position not in found]
+        return matches[:limit]
+
+    def _matches(self, index: Index, text: str, limit: int) -> list[Match]:
+        wanted = max(limit, _CANDIDATES)
+        vectors, nearness = self._vectors, None
+        # The model and SQLite both let go of Python's lock, so the two searches overlap.
+        query = vectors.embed_meanwhile(clip(text, MAX_SOURCE_CHARS)) if vectors else None
+        candidates = index.candidates(text, wanted)
+        if vectors and query and (nearness := vectors.nearness(query.result(), wanted)):
+            known = {candidate.position for candidate in candidates}
+            candidates += index.scored(text, [p for p in nearness.nearest if p not in known])
+        return rank(candidates, nearness, self._stored.scoring)[:limit]
+
+    def _using_index(self, read: Callable[[Index], list[T]]) -> list[T]:
+        head = self._stored.head()
+        if not head.version:
+            return []
+        path = self._folder / f"{head.uid}.{head.erasures}.v{FORMAT}.db"
+
+        def attempt() -> list[T]:
+            earlier, index = self._index, self._open(path)
+            index.catch_up(self._stored, head)
+            if index is not earlier:
+                self._publish(path)
+                self._drop_erased(head)
+            return read(index) if head.active else []
+
+        try:
+            try:
+                return attempt()
+            except sqlite3.DatabaseError as error:
+                if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                    raise
+                self._discard(path, self._cache_folder / vector_cache.FILE_NAME)
+                return attempt()
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"Cannot use the index {path}: {one_line(error)}.") from error
+
+    def _follow_commit(self) -> None:
+        try:
+            self.refresh()
+        except StoreError as error:
+            logger.warning("The change is stored, but hooks cannot serve it yet. %s", error)
+
+    def _publish(self, path: Path) -> None:
+        """Hooks cannot ask the store which file a playbook's index is."""
+        if self._home:
+            write_atomically(index_link(self._home, self._stored.name), path.name)
+
+    def _outdated(self, head: Head) -> list[Path]:
+        files = {path: path.name.split(".")[1] for path in self._folder.glob(f"{head.uid}.*")}
+        return [path for path, n in files.items() if not n.isdigit() or int(n) < head.erasures]
+
+    def _drop_erased(self, head: Head) -> None:
+        """An index from before an erasure holds erased text, and the cache holds its vectors."""
+        outdated = self._outdated(head)
+        if outdated:
+            indexes = set(self._cache_folder.glob(f"*.v{FORMAT}.db")) - set(outdated)
+            vector_cache.keep_only(self._cache_folder, chain.from_iterable(map(texts_in, indexes)))
+        for path in outdated:
+            path.unlink(missing_ok=True)
+
+    def _open(self, path: Path) -> Index:
+        with self._lock:
+            if self._index is None or self._index.path != path or not path.exists():
+                if self._vectors:
+                    self._vectors.stop()
+                index = Index(path)
+                if self._embedder:
+                    self._vectors = Vectors(index, self._embedder, self._cache_folder)
+                self._index = index
+            return self._index
+
+    def _discard(self, *paths: Path) -> None:
+        with self._lock:
+            self._index = None
+            for path in paths:
+                for suffix in ("", "-wal", "-shm"):
+                    Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _worth_ranking(tokens: int) -> int:
+    """About as many bullets as could fit."""
+    return min(_MOST_RELEVANT, max(_CANDIDATES, tokens // 40))
+
+
+def _with_pinned(index: Index, matches: list[Match], least: float, tokens: int) -> list[Bullet]:
+    relevant = [match.position for match in matches if match.relevance >= least]
+    return fit(index.bullets([*index.pinned(_MOST_PINNED), *relevant]).values(), tokens)

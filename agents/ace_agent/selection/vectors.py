@@ -1,0 +1,196 @@
+"""Search by meaning. It follows the index, and never holds a question up for long."""
+
+import atexit
+import logging
+import math
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ace_agent.errors import ModelError
+from ace_agent.models.embeddings import Embedder, Vector
+from ace_agent.selection.index import Index
+from ace_agent.selection.vector_cache import VectorCache
+
+logger = logging.getLogger(__name__)
+
+_INLINE = 100  # bullets; more than these are embedded in the background
+_BATCH = 16
+_CACHED_BATCH = 500
+_LOADING_SECONDS = 3
+_UNRELATED = 0.15  # the cosine of unrelated texts, at least
+_QUERY_THREADS = ThreadPoolExecutor(64, "ace-embed")
+_BLOCK = 1024  # rows: growth copies nothing, and a product needs little scratch memory
+
+
+@dataclass(frozen=True)
+class Nearness:
+    """How near each bullet is to one question."""
+
+    cosines: Vector
+    nearest: list[int]
+    background: float
+
+    def of(self, position: int) -> float | None:
+        """From 0 to 1, or None for a bullet that has no vector."""
+        cosine = self.cosines.item(position) if position < len(self.cosines) else math.nan
+        if math.isnan(cosine):
+            return None
+        return max(0.0, (cosine - self.background) / (1 - self.background))
+
+
+class Vectors:
+    """Memory holds the mean of each bullet's text and sources; the cache holds each by itself."""
+
+    def __init__(self, index: Index, embedder: Embedder, cache_folder: Path) -> None:
+        self._index, self._embedder = index, embedder
+        self._cache = VectorCache(cache_folder, embedder)
+        self._matrix = Matrix()
+        self._turn = 0
+        self._pending: dict[int, int] = {}  # position: turn, oldest first
+        self._lock = threading.Lock()  # of the three above
+        self._catching_up = threading.Lock()
+        self._filler: threading.Thread | None = None
+        self._stop = threading.Event()
+
+    def embed_meanwhile(self, text: str) -> Future[Vector | None]:
+        """Gives None if only keywords can serve this question."""
+        return _QUERY_THREADS.submit(self._embed_query, text)
+
+    def nearness(self, query: Vector | None, limit: int) -> Nearness | None:
+        if query is None:
+            return None
+        self.catch_up()
+        cosines = self._matrix.cosines(query)
+        known = np.flatnonzero(~np.isnan(cosines))
+        if not len(known):
+            return None
+        nearest = known[np.argsort(-cosines[known])[:limit]].tolist()
+        # Models differ in their scale, and a playbook's bullets share a subject.
+        background = np.quantile(cosines[known], 0.25) if len(known) >= 8 else 0
+        self._weigh_closest_source(cosines, nearest, query)
+        return Nearness(cosines, nearest, float(np.clip(background, _UNRELATED, 0.8)))
+
+    def fill(self, progress: Callable[[int], None] = lambda remaining: None) -> None:
+        """Embed every bullet that has no vector yet, newest first."""
+        self._follow_index()
+        while not self._stop.is_set():
+            with self._lock:
+                batch = dict(islice(reversed(self._pending.items()), _BATCH))
+            if not batch:
+                return
+            self._load(batch, self._cache.fill)
+            progress(len(self._pending))
+
+    def stop(self) -> None:
+        self._stop.set()
+        if self._filler:
+            self._filler.join(10)
+
+    def catch_up(self) -> None:
+        with self._catching_up:
+            self._follow_index()
+            if self._filler and self._filler.is_alive():
+                return
+            if len(self._pending) <= _INLINE:
+                self._fill_or_give_up()
+                return
+            loaded = threading.Event()
+            self._filler = threading.Thread(target=self._fill_behind, args=[loaded], daemon=True)
+            # A thread that is still inside ONNX when Python exits aborts the process.
+            atexit.register(self.stop)
+            self._filler.start()
+            if loaded.wait(_LOADING_SECONDS) and len(self._pending) <= _INLINE:
+                self._filler.join(_LOADING_SECONDS)
+
+    def _embed_query(self, text: str) -> Vector | None:
+        if not self._embedder.understands(text):
+            return None
+        try:
+            # Questions stay off the disk, but a bullet's own text is there already.
+            query = self._cache.get([text]).get(text)
+            return self._embedder.embed_query(text) if query is None else query
+        except ModelError:
+            return None
+
+    def _fill_behind(self, loaded: threading.Event) -> None:
+        try:
+            with self._lock:
+                pending = list(self._pending.items())
+            for start in range(0, len(pending), _CACHED_BATCH):
+                if not self._stop.is_set():
+                    self._load(dict(pending[start : start + _CACHED_BATCH]), self._cache.get)
+            loaded.set()
+            self._fill_or_give_up()
+        except sqlite3.Error as error:
+            logger.warning("Cannot index embeddings: %s", error)
+        finally:
+            atexit.unregister(self.stop)
+
+    def _fill_or_give_up(self) -> None:
+        try:
+            self.fill()
+        except ModelError:
+            return  # the embedder has said why, and the next question tries again
+
+    def _follow_index(self) -> None:
+        with self._lock:
+            for turn, position in self._index.rewritten_since(self._turn):
+                self._turn = turn
+                self._pending.pop(position, None)
+                self._pending[position] = self._turn
+                self._matrix.drop(position)
+
+    def _load(self, batch: dict[int, int], fetch: Callable[[list[str]], dict[str, Vector]]) -> None:
+        bullets = self._index.bullets(batch)
+        texts = {p: list(filter(self._embedder.understands, b.texts)) for p, b in bullets.items()}
+        vectors = fetch([text for group in texts.values() for text in group])
+        with self._lock:
+            for position, turn in batch.items():
+                group = texts.get(position, [])
+                if self._pending.get(position) == turn and all(t in vectors for t in group):
+                    del self._pending[position]
+                    if group:
+                        self._matrix.put(position, np.sum([vectors[t] for t in group], axis=0))
+
+    def _weigh_closest_source(self, cosines: Vector, nearest: list[int], query: Vector) -> None:
+        """A mean blurs sources that differ, so the closest of them gets half the say."""
+        bullets = {p: b for p, b in self._index.bullets(nearest).items() if b.sources}
+        vectors = self._cache.get({text for bullet in bullets.values() for text in bullet.texts})
+        for position, bullet in bullets.items():
+            each = [vectors[text] @ query for text in bullet.texts if text in vectors]
+            cosines[position] = (cosines[position] + max(each, default=cosines[position])) / 2
+
+
+class Matrix:
+    def __init__(self) -> None:
+        self._blocks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def put(self, position: int, vector: Vector) -> None:
+        number, row = divmod(position, _BLOCK)
+        if number not in self._blocks:
+            values = np.zeros((_BLOCK, len(vector)), np.int8)
+            self._blocks[number] = values, np.full(_BLOCK, np.nan, np.float32)
+        values, scales = self._blocks[number]
+        values[row] = np.round(vector * (127 / (np.abs(vector).max() or 1)))
+        scales[row] = 1 / (np.linalg.norm(values[row].astype(np.float32)) or 1)
+
+    def drop(self, position: int) -> None:
+        number, row = divmod(position, _BLOCK)
+        if number in self._blocks:
+            self._blocks[number][1][row] = np.nan
+
+    def cosines(self, query: Vector) -> Vector:
+        """Indexed by position, with NaN where there is no vector."""
+        blocks = list(self._blocks.items())
+        result = np.full((max((n for n, _ in blocks), default=-1) + 1, _BLOCK), np.nan, np.float32)
+        for number, (values, scales) in blocks:
+            # Not `@`: BLAS starts threads that keep spinning after so small a job.
+            result[number] = np.einsum("ij,j->i", values.astype(np.float32), query) * scales
+        return result.ravel()

@@ -1,0 +1,71 @@
+"""Keeping a run's steps in order, truthfully reported, and within their limit."""
+
+from typing import Any
+
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+from google.genai import types
+
+from ace_agent.base.text import one_line, plain
+from ace_developer import history
+from ace_developer.permissions import ALWAYS_ASK, COMMANDS
+
+_WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
+_UNCONFIRMED = "This tool call requires confirmation"  # ADK's words
+
+
+def hold_back(
+    tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
+) -> dict[str, str] | None:
+    """A call would overtake an earlier one that waits, for a process or for the user."""
+    for event in reversed(history.request(tool_context.session)[1]):
+        calls = event.get_function_calls()
+        ids = [call.id for call in calls]
+        if tool_context.function_call_id in ids:
+            earlier = calls[: ids.index(tool_context.function_call_id)]
+            if waiting := [call.name for call in earlier if call.name in _WAITING]:
+                return {"not_run": f"It came after {waiting[0]} in one reply. Send it again."}
+            break
+    return None
+
+
+def explain_interruptions(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    """A call whose last word is a request for confirmation was stopped, perhaps half done."""
+    for number, content in enumerate(llm_request.contents):
+        parts = [_explained(part) for part in content.parts or []]
+        llm_request.contents[number] = content.model_copy(update={"parts": parts})
+
+
+def _explained(part: types.Part) -> types.Part:
+    reply = part.function_response
+    if not (reply and str((reply.response or {}).get("error")).startswith(_UNCONFIRMED)):
+        return part
+    stopped = {"error": "The user stopped this call. It may have run, in part or in full."}
+    return types.Part(function_response=reply.model_copy(update={"response": stopped}))
+
+
+class StepLimit:
+    """A step is one reply of the model. ADK's own limit raises, and restarts at a confirmation."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def __call__(
+        self, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> LlmResponse | None:
+        _, events = history.request(callback_context.session)
+        if sum(any(history.calls([event])) for event in events) < self._most:
+            return None
+        lines = [f"I stopped at the limit of {self._most} steps. Done so far:", ""]
+        for call in history.calls(events):
+            problem = " (failed)" if history.problem_of(call.result) else ""
+            lines.append(
+                f"- {plain(one_line(history.describe(call.name, call.arguments)))}{problem}"
+            )
+        lines += ["", "Say `continue` to go on."]
+        return LlmResponse(
+            content=types.ModelContent("\n".join(lines)), custom_metadata={history.STEP_LIMIT: True}
+        )
