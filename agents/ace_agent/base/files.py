@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import stat
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _WAIT_SECONDS = 5
@@ -23,14 +24,39 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
-def write_atomically(path: Path, text: str, *, durably: bool = False) -> None:
-    partial = make_private(path.parent) / f"{path.name}.{os.urandom(4).hex()}.partial"
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        if durably:
-            file.flush()
-            os.fsync(file.fileno())
-    partial.replace(path)
+def write_atomically(
+    path: Path,
+    content: str | bytes,
+    *,
+    durably: bool = False,
+    private_folder: bool = True,
+    mode: int = 0o666,
+    keep_mode: bool = False,
+) -> None:
+    """Replaces the file with the whole content, or leaves it as it was. Text is written as UTF-8.
+
+    A link at `path` is replaced, and never written through. Missing folders are created, for their
+    owner alone if `private_folder`. The file gets `mode` less the umask, unless `keep_mode` gives
+    it the mode of the file that it replaces. `durably` waits until the content is on the disk.
+    """
+    if private_folder:
+        make_private(path.parent)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # The name is cut so that it fits even beside a file with the longest name allowed.
+    partial = path.parent / f".{path.name[:32]}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if durably:
+                file.flush()
+                os.fsync(file.fileno())
+        if keep_mode and path.exists():
+            partial.chmod(stat.S_IMODE(path.stat().st_mode))
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 if sys.platform == "win32":

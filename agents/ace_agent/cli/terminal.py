@@ -1,13 +1,13 @@
 """Printing: results on stdout, everything else on stderr, and no escape code from anyone's text."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ace_agent.base.files import write_atomically
 from ace_agent.base.text import one_line, printable
 from ace_agent.errors import InputError
 
@@ -71,17 +71,12 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 def write_file(path: Path, text: str) -> None:
-    """Whole or not at all: the file may be someone's only backup."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    """Writes a command's output file atomically, since it may replace someone's only backup."""
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(text.encode())  # a device or a pipe; a folder fails
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(text.encode())
-        partial.replace(path)
+        write_atomically(path, text, private_folder=False)
     except OSError as error:
-        if partial.is_file():
-            partial.unlink()
         raise InputError(f"Cannot write {path}: {one_line(error.strerror)}.") from None
     note(f"Wrote {path}.")

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ace_agent.base.files import write_atomically
 from ace_agent.base.text import storable
 from ace_developer.tools.workspace import Workspace
 
@@ -103,15 +104,7 @@ def _read(path: Path) -> bytes:
 
 def _write(path: Path, data: bytes) -> None:
     """Whole or not at all, and never through a hard link."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".ace-{os.urandom(4).hex()}")
-    try:
-        partial.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_atomically(path, data, private_folder=False, keep_mode=True)
 
 
 def _tree(folder: Path, depth: int, indent: str) -> Iterator[str]:

@@ -1,15 +1,13 @@
 """A host's JSON settings. Only the value of `hooks` is rewritten: the rest keeps its bytes."""
 
 import json
-import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import mkstemp
 from typing import Any, NamedTuple
 
+from ace_agent.base.files import write_atomically
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
 
@@ -80,18 +78,9 @@ def write_bytes(path: Path, content: bytes | None) -> None:
     if content is None:
         target.unlink(missing_ok=True)
         return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, partial = mkstemp(".partial", f".{target.name}.", target.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        if target.exists():
-            shutil.copymode(target, partial)
-        Path(partial).replace(target)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    write_atomically(
+        target, content, durably=True, private_folder=False, mode=0o600, keep_mode=True
+    )
 
 
 def _hooks_in(text: str) -> Hooks:
