@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ace_agent.hooks.events import EVENTS
-from ace_agent.hooks.profile import Profile, read_profile
-from ace_agent.integrations.coding_agents.install_command import command_fields, our_words
+from ace_agent.hooks.preferences import HookPreferences, read_preferences
+from ace_agent.integrations.coding_agents.installer import ace_hook_arguments, command_fields
 from ace_agent.models.choice import DEFAULT_LOCAL
 
 KEY = "sk-not-a-real-key-0123456789"
@@ -80,7 +80,7 @@ def test_default_places_need_no_home_option(hooks, env, tmp_path):
 def test_windows_commands_are_known_again(host_name, folder):
     words = [f"{folder}/ace-hook.exe", host_name, "--home", folder]
     fields = command_fields(words, is_windows=True)
-    assert our_words(fields, host_name) == words
+    assert ace_hook_arguments(fields, host_name) == words
     assert fields["command"].startswith("& 'C:/Jo O''Neil" if " " in folder else "C:/ace/")
     assert ("shell" in fields) == (" " in folder and host_name == "claude")
 
@@ -259,10 +259,10 @@ def test_the_hosts_key_is_used_only_if_asked(
     offered = hooks("install", host_name).out
     assert "transcripts wait" in offered
     assert "--use-host-key" in offered
-    assert read_profile(home, host_name) == Profile(needs_named_model=True)
+    assert read_preferences(home, host_name) == HookPreferences(needs_named_model=True)
     taken = hooks("install", host_name, "--use-host-key")
     assert f"billed to your {variable}" in taken.out
-    assert read_profile(home, host_name).model.startswith(provider)
+    assert read_preferences(home, host_name).model.startswith(provider)
     assert KEY not in f"{offered}{taken}{everything(tmp_path)}"
 
 
@@ -275,7 +275,7 @@ def test_a_terminal_is_asked(hooks, env, home, monkeypatch, answer, is_taken):
     env(OPENAI_API_KEY=KEY)
     monkeypatch.setattr(sys, "stdin", Terminal(answer))
     assert "billed to OPENAI_API_KEY?" in hooks("install", "codex").err
-    assert bool(read_profile(home, "codex").model) == is_taken
+    assert bool(read_preferences(home, "codex").model) == is_taken
 
 
 def test_a_model_from_the_settings(hooks, env, home):
@@ -287,7 +287,7 @@ def test_a_model_from_the_settings(hooks, env, home):
     (home / ".env").write_text("ACE_MODEL=openai/mine\n")
     result = hooks("install", "claude")
     assert ("OPENAI_API_KEY, which is unset" in result.out, result.err) == (True, "")
-    assert read_profile(home, "claude").model is None
+    assert read_preferences(home, "claude").model is None
 
 
 def test_a_google_key_counts_only_once_the_user_was_told(hooks, env):
@@ -305,7 +305,7 @@ def test_a_model_that_cannot_be_used_installs_nothing(ace, hooks, files, home):
     assert not files["codex"].exists()
     Path("m.gguf").write_bytes(b"GGUF")
     assert "no charge" in hooks("install", "codex", "--model", "local/m.gguf").out
-    assert read_profile(home, "codex").model == f"local/{Path.cwd() / 'm.gguf'}"
+    assert read_preferences(home, "codex").model == f"local/{Path.cwd() / 'm.gguf'}"
 
 
 def test_a_host_that_hides_keys_from_hooks_is_pointed_out(hooks, env, home):
@@ -317,9 +317,9 @@ def test_a_host_that_hides_keys_from_hooks_is_pointed_out(hooks, env, home):
 def test_a_repeat_keeps_the_choices_that_it_does_not_name(hooks, home):
     hooks("install", "codex", "--model", "ollama/q", "--no-learn-on-exit", "--no-learn-on-clear")
     assert "compaction, at /clear." in hooks("install", "codex", "--learn-on-clear").out
-    assert read_profile(home, "codex") == Profile("ollama/q", True, False, True)
+    assert read_preferences(home, "codex") == HookPreferences("ollama/q", True, False, True)
     hooks("install", "codex", "--model", "settings")
-    assert read_profile(home, "codex") == Profile(None, True, False, True)
+    assert read_preferences(home, "codex") == HookPreferences(None, True, False, True)
 
 
 def test_a_damaged_profile_is_reported_and_mended(hooks, home):
@@ -358,7 +358,7 @@ def test_status_shows_what_happened(hooks, files, env, load, home):
 def test_status_names_what_is_broken(hooks, files, env, home, tmp_path):
     env(ACE_DATABASE_URL=f"postgresql:///ace?host={tmp_path}")  # no server has a socket there
     hooks("install", "claude", "--project")
-    assert read_profile(home, "claude").store_is_remote
+    assert read_preferences(home, "claude").store_is_remote
     gone = {"type": "command", "command": "/gone/ace-hook claude"}
     files["claude"].write_text(json.dumps({"hooks": {"SessionStart": [{"hooks": [gone]}]}}))
     files["codex"].write_text("{")

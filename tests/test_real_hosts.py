@@ -8,8 +8,8 @@ import socket
 import pytest
 
 from ace_agent.base.paths import unfinished_mark
-from ace_agent.hooks.log import last_error
-from ace_agent.hooks.spooling import jobs
+from ace_agent.hooks.handover import spooled_jobs
+from ace_agent.hooks.journal import last_error
 from tests.support.agent_model import AgentModel
 from tests.support.model_server import reflection
 from tests.support.processes import wait_until
@@ -42,7 +42,10 @@ def agent(request, programs, model, home, tmp_path):
 
 def wait_for_worker(home, host):
     wait_until(
-        lambda: last_error(home) or not (jobs(home) or unfinished_mark(home, host.name).exists())
+        lambda: (
+            last_error(home)
+            or not (spooled_jobs(home) or unfinished_mark(home, host.name).exists())
+        )
     )
 
 

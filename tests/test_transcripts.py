@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ace_agent.base.paths import playbook_for
-from ace_agent.integrations.coding_agents.rows import zstd
+from ace_agent.integrations.coding_agents.transcript_entries import zstd
 from ace_agent.integrations.coding_agents.transcripts import Transcript
 from tests.support.model_server import reflection
 

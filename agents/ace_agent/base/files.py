@@ -17,7 +17,7 @@ def digest(text: str, length: int = 32) -> str:
 
 
 def make_private(folder: Path) -> Path:
-    """The folder, created so that only its owner can read what is in it."""
+    """Creates the folder if it is missing, so that only its owner can read it, and returns it."""
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -84,7 +84,7 @@ else:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The file stays: were it removed, two processes could each lock their own."""
+    """Holds a lock on the file. It is never removed, or two processes could each lock their own."""
     file = os.open(path, os.O_RDWR | os.O_CREAT | _FLAGS, 0o600)
     try:
         _wait_for(file)

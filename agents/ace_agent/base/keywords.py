@@ -9,19 +9,17 @@ from functools import lru_cache
 
 # Scripts written without spaces: Thai, kana, Han. Korean glues its particles to words.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+# Every hook imports this module, so its patterns are left for `re` to compile on first use.
 # Indic vowel signs are not \w, yet they are part of a word.
-_RUNS = re.compile(f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
-_CAMEL_HUMP = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ly)$")
-_EMPTY_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        "a about am an and any are as at be been but by can could did do does for from had has "
-        "have how i if in into is it its me my of on or our please s should so t than that the "
-        "their them then there these they this to us was we were what when which who will with "
-        "would you your",
-    )
+_RUNS = f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)"
+_CAMEL_HUMP = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
+_ACCENT = "[\u0300-\u036f]"
+_ENDING = r"(?<=\w{3})(?:ing|ed|ly)$"
+_STOP_WORDS = frozenset(
+    """a about am an and any are as at be been but by can could did do does for from had has
+    have how i if in into is it its me my of on or our please s should so t than that the
+    their them then there these they this to us was we were what when which who will with
+    would you your""".split()  # noqa: SIM905 (a list would take a line for each word)
 )
 _MAX_TERMS = 300
 # FTS5 scores every bullet that holds any term, so it is given only the rarest terms.
@@ -29,14 +27,14 @@ _MAX_POSTINGS = 1_200
 _MAX_RANKED = 10_000
 _COMMON_CANDIDATES = 40
 _K1, _B = 1.2, 0.75
-# Of the index's `merit` order. The hooks read no settings, so these are the default scores.
+# The SQL of the index's `merit` order. The hooks read no settings, so it uses the default scores.
 MERIT = "helpful - 3 * harmful"
 
 
 def terms(text: str) -> list[str]:
-    """Word stems, in order. Unspaced text gives each pair of characters, and each Han one."""
+    """Returns word stems in order. Unspaced text gives each character pair, and each Han one."""
     found: list[str] = []
-    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text)):
+    for unspaced, word in re.findall(_RUNS, unicodedata.normalize("NFKC", text)):
         if word:
             found += _word_terms(word[:200])
         else:
@@ -47,26 +45,28 @@ def terms(text: str) -> list[str]:
 
 @lru_cache(maxsize=20_000)
 def _word_terms(word: str) -> tuple[str, ...]:
-    humps = _CAMEL_HUMP.findall(word) if word.isascii() and word.isalpha() else []
+    humps = re.findall(_CAMEL_HUMP, word) if word.isascii() and word.isalpha() else []
     words = (part.casefold() for part in [word, *(humps if len(humps) > 1 else [])])
-    return tuple(_stem(part) for part in words if part not in _EMPTY_WORDS)
+    return tuple(_stem(part) for part in words if part not in _STOP_WORDS)
 
 
 def _stem(word: str) -> str:
-    """Rough English: charge, charges, charged and charging all give "charg"."""
+    """Stems English roughly: charge, charges, charged and charging all give "charg"."""
     if not word.isascii():
-        return _ACCENT.sub("", unicodedata.normalize("NFD", word)) or word
+        return re.sub(_ACCENT, "", unicodedata.normalize("NFD", word)) or word
     if len(word) < 4 or not word.isalpha():
         return word
     if word.endswith("s") and not word.endswith(("ss", "us", "is")):
         word = word[:-1]
-    word = _ENDING.sub("", word)
+    word = re.sub(_ENDING, "", word)
     if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
         word = word[:-1]
     return word[:-1] + "i" if len(word) > 3 and word[-1] == "y" else word
 
 
 class KeywordQuery:
+    """Finds and scores the bullets of an index that share words with a text."""
+
     def __init__(self, db: sqlite3.Connection, text: str) -> None:
         self._db = db
         wanted = list(dict.fromkeys(terms(text)))
@@ -88,7 +88,7 @@ class KeywordQuery:
         self._best_possible = sum(self._rarity.values()) + unknown * math.log(1 + size) / 4
 
     def candidates(self, limit: int) -> list[int]:
-        """The positions of bullets worth scoring."""
+        """Returns the positions of the bullets that are worth scoring."""
         rare, common, postings = [], [], 0
         for term, holders in self._holders.items():
             postings += holders
@@ -109,7 +109,7 @@ class KeywordQuery:
         return found
 
     def score(self, bullet_terms: str) -> float:
-        """From 0 to 1. A bullet that has each word of the query once scores about a half."""
+        """Scores from 0 to 1. A bullet that has each word of the query once gets about a half."""
         words = bullet_terms.split()
         damping = _K1 * (1 - _B + _B * len(words) / self._mean_length)
         total = 0.0

@@ -12,12 +12,12 @@ GLOBAL = "global"
 
 
 def find_home(given: str | None = None) -> Path:
-    """A relative path is never taken from the working directory, which is someone's project."""
+    """Returns ACE_HOME. A relative path starts at the user's home, and never in a project."""
     return Path.home() / Path(given or os.environ.get("ACE_HOME") or ".ace").expanduser()
 
 
 def index_link(home: Path, playbook: str) -> Path:
-    """A file that holds the name of the playbook's index file."""
+    """Returns the file that holds the name of the playbook's index file."""
     return home / "index" / f"{digest(playbook)}.name"
 
 
@@ -26,12 +26,12 @@ def spool_folder(home: Path) -> Path:
 
 
 def pointer_folder(home: Path) -> Path:
-    """All that `ace pointer` writes to, and so all that a sandbox must allow."""
+    """Returns the only folder that `ace pointer` writes to, which a sandbox must allow."""
     return home / "pointers"
 
 
 def unfinished_mark(home: Path, host: str) -> Path:
-    """It exists while the store may hold work of this host's sessions."""
+    """Returns a file that exists while the store may hold work from this host's sessions."""
     return home / "hooks" / f"{host}.unfinished"
 
 
@@ -47,7 +47,7 @@ def project_playbook(folder: Path) -> str:
 
 
 def project_root(folder: Path) -> Path:
-    """The same for every folder and worktree of a repository. Outside one, the folder itself."""
+    """Returns the main checkout of the folder's repository, or the folder itself outside one."""
     folder = folder.resolve()
     for candidate in (folder, *folder.parents):
         if os.path.exists(candidate / ".git"):  # noqa: PTH110 (never raises)

@@ -26,7 +26,7 @@ _KEPT_SECONDS = 90 * 86_400
 
 
 class Pointer:
-    """Methods return the current record, or raise `PointerError` or `OSError`."""
+    """A session's pointer. Methods return its record, or raise `PointerError` or `OSError`."""
 
     def __init__(self, home: Path, session_id: str) -> None:
         is_plain = session_id.isascii() and session_id.replace("-", "").isalnum()
@@ -42,7 +42,7 @@ class Pointer:
             return self._read()
 
     def mark_dirty(self) -> Record:
-        """The revision moves on, so that a write made before the prompt cannot pass as current."""
+        """Notes a new prompt. The revision rises, so that an earlier write is seen as stale."""
         with self._lock():
             record = self._read()
             if record is _NO_RECORD:
@@ -56,7 +56,7 @@ class Pointer:
             return self._write(Record(expected.generation, expected.revision + 1, "CLEAN", task))
 
     def clear(self, expected: Version | None = None) -> Record:
-        """With nothing expected, it replaces a damaged record too."""
+        """Empties the pointer. With no expected version, it replaces a damaged record too."""
         with self._lock():
             if expected:
                 self._expect(expected)

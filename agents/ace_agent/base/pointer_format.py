@@ -17,7 +17,7 @@ _CUT = " […]"
 
 
 class PointerError(Exception):
-    """Its message is one line."""
+    """A pointer or a request is not valid. The message is one line."""
 
 
 class StaleError(PointerError):
@@ -147,7 +147,7 @@ def _check_count(name: str, value: object) -> None:
 
 
 def render(task: Task, room: int | None = None) -> str:
-    """Within `room` UTF-8 bytes. The goal and the next step share it; lists get the rest."""
+    """Writes the task in `room` UTF-8 bytes. The goal and the next step come before the lists."""
     goal, step = (f"{_label(name)} {inert(task[name])}" for name in REQUIRED)
     lists = "".join(
         f"\n{_label(name)}" + "".join(f"\n- {inert(item)}" for item in task[name])

@@ -95,26 +95,26 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
 
 
 def redact(text: str, *, known: str = "") -> str:
-    """What stands in `known` is no secret, and stays."""
+    """Replaces secrets and personal details, except those that also appear in `known`."""
     for pattern, replacement in _RULES:
         text = pattern.sub(partial(_replace, replacement, known), text)
     return text
 
 
 def redact_and_clip(text: str, limit: int) -> str:
-    """As quick for any length, and the cut leaves no half of a secret."""
+    """Redacts and cuts a text of any length quickly, and never leaves half of a secret."""
     margin = _PRIVATE_KEY_CHARS if "PRIVATE KEY" in text else _SECRET_CHARS
     return clip(redact(clip(text, limit + 2 * margin)), limit)
 
 
 def pseudonym(identifier: str) -> str:
-    """A user's or a session's id, or a stand-in for one that is itself a personal detail."""
+    """Returns a user's or a session's id, or a digest if the id is itself a personal detail."""
     identifier = storable(identifier)
     return identifier if redact(identifier) == identifier else _digest(identifier)
 
 
 def name_part(identifier: str) -> str:
-    """An agent's or a user's id, as it stands in the name of their own playbook."""
+    """Returns an agent's or a user's id in the form that the name of their playbook uses."""
     is_plain = re.fullmatch(r"[A-Za-z0-9_.-]{1,48}", identifier)
     return pseudonym(identifier) if is_plain else _digest(storable(identifier))
 

@@ -1,4 +1,4 @@
-"""`ace data`, and the options of every command that reads a data set."""
+"""`ace data`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,25 +6,12 @@ from typing import Annotated
 import typer
 
 from ace_agent.base.text import clip, count
-from ace_agent.cli.options import JsonOption
+from ace_agent.cli.options import AnswerColumn, ContextColumn, JsonOption, QuestionColumn, Sheet
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.training.data import read_cases
 
 PREVIEW_CASES = 5
 
-QuestionColumn = Annotated[
-    str | None, typer.Option("--question-column", metavar="NAME", help="The column of questions.")
-]
-AnswerColumn = Annotated[
-    str | None, typer.Option("--answer-column", metavar="NAME", help="The column of right answers.")
-]
-ContextColumn = Annotated[
-    str | None,
-    typer.Option("--context-column", metavar="NAME", help="A column to put before each question."),
-]
-Sheet = Annotated[
-    str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of an .xlsx workbook.")
-]
 
 app = typer.Typer(help="Look at a data set.", no_args_is_help=True)
 

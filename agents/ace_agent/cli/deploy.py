@@ -39,7 +39,7 @@ def deploy(
     """Deploy the chat agent to Vertex AI Agent Engine, with its store on Cloud SQL."""
     settings = load_settings(playbook=playbook)
     from ace_agent.deploy.bundle import bundle
-    from ace_agent.deploy.environment import Environment
+    from ace_agent.deploy.environment import EngineEnvironment
     from ace_agent.deploy.target import choose_target
 
     target = choose_target(
@@ -50,7 +50,7 @@ def deploy(
         service_account=service_account,
         engine_config=engine_config,
     )
-    environment = Environment(settings, target, secret or [])
+    environment = EngineEnvironment(settings, target, secret or [])
     files = bundle(environment, settings.prompts_dir)
     for line in environment.notes:
         note(line)

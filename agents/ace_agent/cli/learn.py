@@ -14,7 +14,7 @@ from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import AceError, InputError
 from ace_agent.hooks.journal import Journal
-from ace_agent.hooks.profile import read_profile
+from ace_agent.hooks.preferences import read_preferences
 from ace_agent.integrations.coding_agents.intake import Intake, Taken
 from ace_agent.integrations.coding_agents.model import with_hosts_model
 from ace_agent.integrations.coding_agents.transcripts import SUFFIXES, Transcript
@@ -108,7 +108,7 @@ def _drain(settings: Settings, host: str, queue: Queue) -> tuple[list[Change], i
         note(f"Piece {len(outcomes):,} of {total:,}: {outcome.failure or result}")
 
     worker = session_worker(settings, host, queue, listener=report, may_download=True)
-    for line in describe_models(with_hosts_model(settings, read_profile(settings.home, host))):
+    for line in describe_models(with_hosts_model(settings, read_preferences(settings.home, host))):
         note(line)
     asyncio.run(worker.drain())
     return [change for outcome in outcomes for change in outcome.changes], queue.count_waiting()

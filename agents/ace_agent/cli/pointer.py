@@ -25,19 +25,19 @@ from ace_agent.errors import InputError
 app = typer.Typer(
     help="Keep a coding session's goal and next step across compaction.", no_args_is_help=True
 )
-Session = Annotated[str, typer.Option(metavar="ID", help="The coding agent's session.")]
-Home = Annotated[str | None, typer.Option(metavar="FOLDER", help="Instead of ACE_HOME.")]
+SessionOption = Annotated[str, typer.Option(metavar="ID", help="The coding agent's session.")]
+HomeOption = Annotated[str | None, typer.Option(metavar="FOLDER", help="Instead of ACE_HOME.")]
 
 
 @app.command("set")
-def publish(session: Session, home: Home = None) -> None:
+def publish(session: SessionOption, home: HomeOption = None) -> None:
     """Publish the JSON on stdin: expected_generation, expected_revision, goal, next_step."""
     with _opened(home, session) as pointer:
         say_json(pointer.publish(*parse_set(_request())).version._asdict(), indent=None)
 
 
 @app.command()
-def show(session: Session, home: Home = None) -> None:
+def show(session: SessionOption, home: HomeOption = None) -> None:
     """Print the pointer, with its generation and revision, as JSON."""
     with _opened(home, session) as pointer:
         say_json(pointer.read()._asdict())
@@ -45,8 +45,8 @@ def show(session: Session, home: Home = None) -> None:
 
 @app.command()
 def clear(
-    session: Session,
-    home: Home = None,
+    session: SessionOption,
+    home: HomeOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Read no JSON, and clear even a damaged pointer.")
     ] = False,

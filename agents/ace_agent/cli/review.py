@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ace_agent.base.text import one_line
-from ace_agent.cli.options import JsonOption, PlaybookOption
-from ace_agent.cli.playbook.shared import Limit, Opened, changes_json
+from ace_agent.cli.options import JsonOption, Limit, PlaybookOption
+from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.learning import review
 from ace_agent.playbook.changes import diff_text
@@ -22,7 +22,7 @@ def list_held(
     limit: Limit = 50, playbook: PlaybookOption = None, as_json: JsonOption = False
 ) -> None:
     """Show what each held lesson would change, oldest first."""
-    stored = Opened(playbook).stored
+    stored = CurrentPlaybook(playbook).stored
     found = [(lesson, review.preview(stored, lesson)) for lesson in stored.held.oldest(limit)]
     if as_json:
         say_json(
@@ -44,7 +44,7 @@ def list_held(
 @app.command()
 def approve(ids: Ids, playbook: PlaybookOption = None) -> None:
     """Put held lessons into the playbook."""
-    opened = Opened(playbook)
+    opened = CurrentPlaybook(playbook)
     for lesson in [opened.stored.held.get(i) for i in dict.fromkeys(ids)]:
         opened.report(review.approve(opened.stored, lesson.id), as_json=False)
 
@@ -52,7 +52,7 @@ def approve(ids: Ids, playbook: PlaybookOption = None) -> None:
 @app.command()
 def reject(ids: Ids, playbook: PlaybookOption = None) -> None:
     """Drop held lessons."""
-    stored = Opened(playbook).stored
+    stored = CurrentPlaybook(playbook).stored
     for lesson in [stored.held.get(i) for i in dict.fromkeys(ids)]:
         review.reject(stored, lesson.id)
         say(f"Rejected {lesson.id}.")

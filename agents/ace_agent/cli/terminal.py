@@ -18,10 +18,12 @@ _CONTROL_LEFT_BY_JSON = re.compile("[\x7f-\x9f]")
 
 
 def say(text: str) -> None:
+    """Prints a result on stdout."""
     _write(sys.stdout, printable(text))
 
 
 def note(text: str) -> None:
+    """Prints a remark or an error on stderr."""
     _write(sys.stderr, printable(text))
 
 
@@ -40,7 +42,7 @@ def say_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def say_verbatim(text: str, *, is_json: bool) -> None:
-    """A file's contents: UTF-8 whatever the locale, and altered only for a terminal."""
+    """Prints a file's contents as UTF-8 in any locale, and escapes what a terminal would act on."""
     if is_json:
         text = _CONTROL_LEFT_BY_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     elif sys.stdout.isatty():

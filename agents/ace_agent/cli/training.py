@@ -14,8 +14,16 @@ from typing import Annotated
 import typer
 
 from ace_agent.base.text import count
-from ace_agent.cli.data import AnswerColumn, ContextColumn, QuestionColumn, Sheet
-from ace_agent.cli.options import Choices, Instruction, JsonOption, PlaybookOption
+from ace_agent.cli.options import (
+    AnswerColumn,
+    Choices,
+    ContextColumn,
+    Instruction,
+    JsonOption,
+    PlaybookOption,
+    QuestionColumn,
+    Sheet,
+)
 from ace_agent.cli.terminal import note, progress_bar, say, say_json, write_file
 from ace_agent.errors import AceError, InputError
 from ace_agent.models.waiting import Notice, listening, sparingly

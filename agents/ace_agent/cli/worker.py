@@ -11,8 +11,7 @@ import typer
 
 from ace_agent.base.paths import HOSTS
 from ace_agent.base.text import count, one_line
-from ace_agent.cli.options import JsonOption, OnlyPlaybook, PlaybookOption
-from ace_agent.cli.playbook.shared import Limit
+from ace_agent.cli.options import JsonOption, Limit, OnlyPlaybook, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json, say_markdown
 from ace_agent.errors import ModelError
 from ace_agent.learning.feedback import require_learning

@@ -4,7 +4,7 @@ import re
 from importlib.metadata import PackageNotFoundError, distribution, requires, version
 from pathlib import Path
 
-from ace_agent.deploy.environment import Environment
+from ace_agent.deploy.environment import EngineEnvironment
 from ace_agent.errors import SettingsError
 from ace_agent.prompts import Prompts
 
@@ -13,8 +13,8 @@ _NOT_FOR_THE_ENGINE = ("cli/", "server/")
 _STARTUP = b"\nfrom ace_agent.deploy.startup import check_instance\n\ncheck_instance()\n"
 
 
-def bundle(environment: Environment, prompts_dir: Path | None) -> dict[str, bytes]:
-    """Each file's contents, by its path in the agent's folder."""
+def bundle(environment: EngineEnvironment, prompts_dir: Path | None) -> dict[str, bytes]:
+    """Returns each file's contents, by its path in the agent's folder."""
     Prompts(prompts_dir)  # raises if one is wrong
     files = {}
     for path in sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.rglob("*.j2")]):
@@ -29,7 +29,7 @@ def bundle(environment: Environment, prompts_dir: Path | None) -> dict[str, byte
     return files
 
 
-def _requirements(environment: Environment) -> list[str]:
+def _requirements(environment: EngineEnvironment) -> list[str]:
     extras = {"", "gcp", "postgres"}
     if any(choice.provider == "anthropic" for choice in environment.models):
         extras.add("anthropic")

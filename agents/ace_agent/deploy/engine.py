@@ -13,18 +13,21 @@ from pathlib import Path
 import google.auth
 from google.adk.cli.cli_deploy import to_agent_engine
 from google.auth.exceptions import DefaultCredentialsError
+from google.genai import Client, errors, types
 
 from ace_agent.base.text import one_line
-from ace_agent.deploy.checks import check_on_vertex
-from ace_agent.deploy.environment import Environment
-from ace_agent.deploy.target import Target
-from ace_agent.errors import AceError
+from ace_agent.deploy.environment import EngineEnvironment
+from ace_agent.deploy.target import EngineTarget
+from ace_agent.errors import AceError, SettingsError
+from ace_agent.models.choice import ModelChoice
+
+_TRIAL_SECONDS = 60
 
 
 def send(
     files: Mapping[str, bytes],
-    environment: Environment,
-    target: Target,
+    environment: EngineEnvironment,
+    target: EngineTarget,
     report: Callable[[str], None],
 ) -> str:
     """Creates or updates the engine, and returns its resource name."""
@@ -35,8 +38,8 @@ def send(
         raise AceError(f"No Google Cloud credentials were found. {advice}") from None
     for choice in environment.models:
         if environment.location and choice.provider == "gemini" and not choice.base_url:
-            report(check_on_vertex(choice, target.project, environment.location))
-    progress = _Progress(report)
+            report(_check_on_vertex(choice, target.project, environment.location))
+    progress = _AdkOutput(report)
     with tempfile.TemporaryDirectory(prefix="ace-deploy-") as root:
         folder, config = Path(root, "ace_agent"), Path(root, "engine.json")
         for name, contents in files.items():
@@ -63,12 +66,12 @@ def send(
             problem = problem.replace(" for --update_if_exists", "")
             problem = problem.replace("--agent_engine_id", "--engine")
             raise AceError(f"The deployment failed: {one_line(problem, 800)}") from error
-    if not progress.engine:  # ADK has a way out that only prints
+    if not progress.engine:  # ADK reports some failures only by printing them
         raise AceError("ADK's deploy ended without naming an engine. Its messages are above.")
     return progress.engine
 
 
-class _Progress(io.TextIOBase):
+class _AdkOutput(io.TextIOBase):
     """Passes on what ADK prints, which is also the only place that it names the engine."""
 
     def __init__(self, report: Callable[[str], None]) -> None:
@@ -81,3 +84,30 @@ class _Progress(io.TextIOBase):
         if text.strip():
             self._report(text.strip())
         return len(text)
+
+
+def _check_on_vertex(choice: ModelChoice, project: str, location: str) -> str:
+    """Makes a real call, since Vertex AI lists models at locations that do not serve them."""
+    options = types.HttpOptions(timeout=_TRIAL_SECONDS * 1000)
+    client = Client(vertexai=True, project=project, location=location, http_options=options)
+    try:
+        if "embedding" in choice.name:
+            client.models.embed_content(model=choice.model, contents="Hello")
+        else:
+            config = types.GenerateContentConfig(
+                max_output_tokens=16,
+                automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+            )
+            client.models.generate_content(model=choice.model, contents="Hello", config=config)
+    except Exception as error:
+        if isinstance(error, errors.APIError) and error.code == 404:
+            advice = "Check its name."
+            if location != "global":
+                advice = "Check its name, or set GOOGLE_CLOUD_LOCATION=global and give --region."
+            raise SettingsError(
+                f"Vertex AI does not serve {choice.name} to {project} at the location {location}, "
+                f"so the deployment could not use it. {advice}"
+            ) from None
+        # The engine has an identity of its own, and checks again as it starts.
+        return f"Warning: {choice.name} could not be tried from here ({one_line(error, 160)})."
+    return f"{choice.name} answers at the location {location}."

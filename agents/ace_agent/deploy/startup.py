@@ -22,7 +22,7 @@ _BRIEFLY = {"retries": 0, "timeout_seconds": 15}
 
 
 def check_instance() -> None:
-    """Only here can the secrets' values, the roles and the network be tried."""
+    """Tries the database and the models, with the secrets and network that only an instance has."""
     settings = load_settings()
     if not (settings.database_url and route_to(settings.database_url.get_secret_value())):
         raise SettingsError(

@@ -25,7 +25,7 @@ _ENGINE = re.compile(r"(?:projects/([^/]+)/locations/([^/]+)/reasoningEngines/)?
 
 
 @dataclass(frozen=True)
-class Target:
+class EngineTarget:
     project: str
     region: str
     display_name: str
@@ -49,7 +49,7 @@ def choose_target(
     engine: str | None,
     service_account: str | None,
     engine_config: Path | None,
-) -> Target:
+) -> EngineTarget:
     """Flags come first, then the engine's full name, then Google's variables."""
     if engine:
         if not (named := _ENGINE.fullmatch(engine)):
@@ -68,7 +68,7 @@ def choose_target(
     if service_account and not re.fullmatch(r"[\w.+-]+@[\w.-]+\.[a-z]+", service_account):
         raise InputError("--service-account takes NAME@PROJECT.iam.gserviceaccount.com.")
     options = _read_options(engine_config) if engine_config else {}
-    return Target(project, region, display_name, engine, service_account, options)
+    return EngineTarget(project, region, display_name, engine, service_account, options)
 
 
 def _read_options(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The `ace-hook` program. It imports nothing until the project's own modules are out of reach."""
+"""The `ace-hook` program. It takes the user's project off `sys.path` before it imports the rest."""
 
 import os
 import sys
@@ -13,6 +13,6 @@ def main() -> None:
         places = set(map(os.path.realpath, inside))
         sys.path[:] = [p for p in sys.path if os.path.realpath(p) not in places]
         os.environ["PYTHONPATH"] = os.pathsep.join(p for p in listed if p not in inside)
-    from ace_agent.hooks.main import respond
+    from ace_agent.hooks.events import respond
 
     respond()

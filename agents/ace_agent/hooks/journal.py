@@ -1,4 +1,4 @@
-"""What the hooks remember between events: sessions, what each was served, and when each fired."""
+"""What the hooks write down: a database of sessions and served bullets, and a log of errors."""
 
 import sqlite3
 import time
@@ -24,26 +24,29 @@ CREATE TABLE IF NOT EXISTS fired (host TEXT, event TEXT, at REAL, PRIMARY KEY (h
 PRAGMA user_version = 1;
 COMMIT;
 """
-_SESSION = "host, id, playbook, transcript, spooled, pid, seen_at"
+_SESSION_COLUMNS = "host, id, playbook, transcript, spooled, pid, seen_at"
+_MAX_LOG_BYTES = 1_000_000
 
 
-class Session(NamedTuple):
+class HookSession(NamedTuple):
     host: str
     id: str
     playbook: str
     transcript: str | None
-    spooled: int  # bytes of the transcript
-    pid: int | None  # of the host
+    spooled: int  # how many bytes of the transcript were handed over
+    pid: int | None  # the host's process id
     seen_at: float
 
 
-class Served(NamedTuple):
+class ServedBullet(NamedTuple):
     playbook: str
     bullet: str
     revision: int
 
 
 class Journal:
+    """Remembers between events each session, what it was served, and when each event fired."""
+
     def __init__(self, home: Path) -> None:
         path = make_private(home / "hooks") / "journal.db"
         try:
@@ -59,8 +62,8 @@ class Journal:
 
     def note_event(
         self, host: str, event: str, session: str, playbook: str, transcript: str | None
-    ) -> Session:
-        """A session keeps its first playbook, wherever the agent goes."""
+    ) -> HookSession:
+        """Records the event. A session keeps its first playbook, even if its folder changes."""
         now = time.time()
         with self._db:
             self._db.execute("REPLACE INTO fired VALUES (?, ?, ?)", (host, event, now))
@@ -72,10 +75,10 @@ class Journal:
                 " seen_at = excluded.seen_at, is_open = 1",
                 (host, session, playbook, transcript, now),
             )
-            query = f"SELECT {_SESSION} FROM sessions WHERE host = ? AND id = ?"
-            return Session(*self._db.execute(query, (host, session)).fetchone())
+            query = f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE host = ? AND id = ?"
+            return HookSession(*self._db.execute(query, (host, session)).fetchone())
 
-    def note_start(self, session: Session, pid: int | None, *, has_context: bool) -> None:
+    def note_start(self, session: HookSession, pid: int | None, *, has_context: bool) -> None:
         with self._db:
             self._db.execute(
                 "UPDATE sessions SET pid = ? WHERE host = ? AND id = ?", (pid, *session[:2])
@@ -85,26 +88,26 @@ class Journal:
             old = "DELETE FROM sessions WHERE NOT is_open AND seen_at < ?"
             self._db.execute(old, (time.time() - _KEPT_SECONDS,))
 
-    def note_spooled(self, session: Session, spooled: int, *, is_open: bool) -> None:
+    def note_spooled(self, session: HookSession, spooled: int, *, is_open: bool) -> None:
         with self._db:
             self._db.execute(
                 "UPDATE sessions SET spooled = ?, is_open = ? WHERE host = ? AND id = ?",
                 (spooled, is_open, *session[:2]),
             )
 
-    def note_served(self, session: Session, served: Iterable[Served]) -> None:
+    def note_served(self, session: HookSession, served: Iterable[ServedBullet]) -> None:
         rows = [(*session[:2], *bullet) for bullet in served]
         with self._db:
             self._db.executemany("REPLACE INTO served VALUES (?, ?, ?, ?, ?)", rows)
 
-    def served(self, session: Session) -> list[Served]:
-        """Since the session's last compaction."""
+    def served(self, session: HookSession) -> list[ServedBullet]:
+        """Returns the bullets that were served since the session's last compaction."""
         query = "SELECT playbook, bullet, revision FROM served WHERE host = ? AND session = ?"
-        return [Served(*row) for row in self._db.execute(query, session[:2])]
+        return [ServedBullet(*row) for row in self._db.execute(query, session[:2])]
 
-    def open_sessions(self) -> list[Session]:
-        query = f"SELECT {_SESSION} FROM sessions WHERE is_open ORDER BY seen_at"
-        return [Session(*row) for row in self._db.execute(query)]
+    def open_sessions(self) -> list[HookSession]:
+        query = f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE is_open ORDER BY seen_at"
+        return [HookSession(*row) for row in self._db.execute(query)]
 
     def playbook_of(self, host: str, session: str) -> str | None:
         query = "SELECT playbook FROM sessions WHERE host = ? AND id = ?"
@@ -114,7 +117,7 @@ class Journal:
         return [name for (name,) in self._db.execute("SELECT DISTINCT playbook FROM sessions")]
 
     def last_fired(self, host: str) -> dict[str, float]:
-        """Unix times, by event."""
+        """Returns the Unix time at which each event last fired."""
         return dict(self._db.execute("SELECT event, at FROM fired WHERE host = ?", (host,)))
 
 
@@ -125,3 +128,23 @@ def _open(path: Path) -> sqlite3.Connection:
     if not db.execute("PRAGMA user_version").fetchone()[0]:
         db.executescript(_SCHEMA)
     return db
+
+
+def log_file(home: Path) -> Path:
+    return make_private(home / "logs") / "hooks.log"
+
+
+def log_error(home: Path, message: str) -> None:
+    """Adds one line to the log. A full log is set aside first."""
+    path = log_file(home)
+    if path.is_file() and path.stat().st_size > _MAX_LOG_BYTES:
+        path.replace(path.with_suffix(".old"))
+    line = " ".join([time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), *message[:2000].split()])
+    with path.open("a", encoding="utf-8", errors="replace") as log:
+        log.write(line + "\n")
+
+
+def last_error(home: Path) -> str | None:
+    path = home / "logs" / "hooks.log"
+    lines = path.read_text(encoding="utf-8", errors="replace").split("\n") if path.is_file() else []
+    return next(filter(None, reversed(lines)), None)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ace_agent.base.pointer import Pointer
 from ace_agent.base.pointer_format import LISTS, DamagedError, Record, compact, render
-from ace_agent.hooks.log import log_error
-from ace_agent.hooks.serving import size
+from ace_agent.hooks.journal import log_error
+from ace_agent.hooks.serving import byte_size
 
 _NONE = "This session has no task pointer yet."
 _LOST = "This session's task pointer was damaged, and is now empty."
@@ -21,13 +21,13 @@ _WHEN = (
 
 
 def publish_command() -> str:
-    """How every command to publish begins, quoted for a POSIX shell."""
+    """Returns the start of the command that publishes a pointer, quoted for a POSIX shell."""
     return shlex.join([_program(), "pointer", "set"])
 
 
 def at_start(home: Path, session_id: str, source: str, room: int) -> str:
     if source == "clear":
-        fence(home, session_id)
+        clear(home, session_id)
     if source not in ("compact", "resume"):
         return ""
     pointer = Pointer(home, session_id)
@@ -37,11 +37,13 @@ def at_start(home: Path, session_id: str, source: str, room: int) -> str:
     if record.task:
         opening = f"{_RESTORED} {_DIRTY}" if record.state == "DIRTY" else _RESTORED
         notice = _wrap(opening, render(record.task), how)
-        if size(notice) > room:
+        if byte_size(notice) > room:
             show = shlex.join([_program(), "pointer", "show", *_options(home, pointer)])
             how = f"That was shortened. To see it whole, run: {show}\n{how}"
-            notice = _wrap(opening, render(record.task, room - size(_wrap(opening, "", how))), how)
-    return notice if size(notice) <= room else ""
+            notice = _wrap(
+                opening, render(record.task, room - byte_size(_wrap(opening, "", how))), how
+            )
+    return notice if byte_size(notice) <= room else ""
 
 
 def at_prompt(home: Path, session_id: str) -> str:
@@ -51,14 +53,16 @@ def at_prompt(home: Path, session_id: str) -> str:
 
 
 def check(home: Path, session_id: str) -> None:
+    """Raises `DamagedError` if the pointer cannot be read."""
     Pointer(home, session_id).read()
 
 
-def fence(home: Path, session_id: str) -> None:
+def clear(home: Path, session_id: str) -> None:
     Pointer(home, session_id).clear()
 
 
 def _recovering(home: Path, pointer: Pointer, act: Callable[[], Record]) -> tuple[Record, str]:
+    """Runs `act`. A damaged pointer is cleared, and then a notice of the loss is returned too."""
     try:
         return act(), ""
     except DamagedError as error:
@@ -87,7 +91,7 @@ def _options(home: Path, pointer: Pointer) -> list[str]:
 
 
 def _program() -> str:
-    """In a virtual environment `ace` is beside Python; elsewhere, beside the running script."""
+    """Finds `ace`: beside Python in a virtual environment, or else beside the running script."""
     name = "ace.exe" if sys.platform == "win32" else "ace"
     places = (Path(sys.executable).parent / name, Path(sys.argv[0]).resolve().parent / name)
     return next((place.as_posix() for place in places if place.is_file()), name)

@@ -1,9 +1,34 @@
 """`ace playbook`."""
 
+from collections.abc import Callable
+
 import typer
 
-from ace_agent.cli.playbook import editing, files, history, reading, refining
+from ace_agent.cli.playbook import editing, refining, viewing
+
+# In the order that --help lists them.
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "list": viewing.list_playbooks,
+    "status": viewing.status,
+    "show": viewing.show,
+    "search": viewing.search,
+    "add": editing.add,
+    "edit": editing.edit,
+    "remove": editing.remove,
+    "restore": editing.restore,
+    "pin": editing.pin,
+    "unpin": editing.unpin,
+    "task": editing.task,
+    "clear": editing.clear,
+    "history": viewing.history,
+    "diff": viewing.diff,
+    "rollback": editing.rollback,
+    "why": viewing.why,
+    "import": editing.import_file,
+    "export": viewing.export,
+}
 
 app = typer.Typer(help="Read and change what was learned.", no_args_is_help=True)
-for module in (reading, editing, history, files, refining):
-    app.add_typer(module.app)
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
+app.add_typer(refining.app)

@@ -1,24 +1,24 @@
-"""Commands that change bullets."""
+"""The commands that change a playbook."""
 
 import sys
+from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ace_agent.base.text import count
-from ace_agent.cli.options import Choices, Instruction, JsonOption, PlaybookOption
-from ace_agent.cli.playbook.shared import Id, Ids, Opened
-from ace_agent.cli.terminal import say_fields, say_json
+from ace_agent.cli.options import Choices, Id, Ids, Instruction, JsonOption, PlaybookOption
+from ace_agent.cli.playbook.current import CurrentPlaybook
+from ace_agent.cli.terminal import note, say, say_fields, say_json
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
+from ace_agent.playbook.formats import read_playbook
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.task import Task
 from ace_agent.training.setup import make_task
 
-app = typer.Typer()
 
-
-@app.command()
 def add(
     text: Annotated[str, typer.Argument(help="The lesson.")],
     section: Annotated[str, typer.Option(help="Its topic.")] = DEFAULT_SECTION,
@@ -27,11 +27,10 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Add a bullet. A repeat of an existing one counts as a vote for it."""
-    opened = Opened(playbook)
-    opened.report(manual.add(opened.stored, text, section, pinned=pinned), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.add(current.stored, text, section, pinned=pinned), as_json)
 
 
-@app.command()
 def edit(
     bullet_id: Id,
     text: Annotated[str | None, typer.Argument(help="The new text.")] = None,
@@ -42,39 +41,34 @@ def edit(
     """Rewrite a bullet, keeping its id, counters and sources."""
     if text is None and section is None:
         raise InputError("Give the new text, or --section.")
-    opened = Opened(playbook)
-    opened.report(manual.edit(opened.stored, bullet_id, text, section), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.edit(current.stored, bullet_id, text, section), as_json)
 
 
-@app.command()
 def remove(ids: Ids, playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
     """Stop serving bullets. `restore` brings them back."""
-    opened = Opened(playbook)
-    opened.report(manual.remove(opened.stored, ids), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.remove(current.stored, ids), as_json)
 
 
-@app.command()
 def restore(ids: Ids, playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
     """Serve removed, retired or archived bullets again."""
-    opened = Opened(playbook)
-    opened.report(manual.restore(opened.stored, ids), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.restore(current.stored, ids), as_json)
 
 
-@app.command()
 def pin(ids: Ids, playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
     """Always serve these bullets, and let only a person change them."""
-    opened = Opened(playbook)
-    opened.report(manual.pin(opened.stored, ids, pinned=True), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.pin(current.stored, ids, pinned=True), as_json)
 
 
-@app.command()
 def unpin(ids: Ids, playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
     """Treat pinned bullets like any other again."""
-    opened = Opened(playbook)
-    opened.report(manual.pin(opened.stored, ids, pinned=False), as_json)
+    current = CurrentPlaybook(playbook)
+    current.report(manual.pin(current.stored, ids, pinned=False), as_json)
 
 
-@app.command()
 def task(
     instruction: Instruction = None,
     choices: Choices = None,
@@ -83,7 +77,7 @@ def task(
     as_json: JsonOption = False,
 ) -> None:
     """Show or change the instruction and choices that the playbook answers under."""
-    stored = Opened(playbook).stored
+    stored = CurrentPlaybook(playbook).stored
     saved = stored.head().task
     base = Task() if drop else saved
     wanted = make_task(base, instruction, choices, base.metric)
@@ -95,16 +89,60 @@ def task(
         say_fields({**dict(wanted), "choices": ", ".join(wanted.choices)})
 
 
-@app.command()
 def clear(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Archive every bullet, pinned ones too. `rollback` undoes it."""
-    opened = Opened(playbook)
-    head = opened.stored.head()
+    current = CurrentPlaybook(playbook)
+    head = current.stored.head()
     if head.active and not yes and sys.stdin.isatty():
         question = f"Clear {count(head.active, 'bullet')} from {head.name}?"
         typer.confirm(question, abort=True, err=True)
-    opened.report(manual.clear(opened.stored), as_json)
+    current.report(manual.clear(current.stored), as_json)
+
+
+def rollback(
+    version: Annotated[int, typer.Argument(help="A version from `history`; 0 is empty.")],
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Go back to an earlier version. This is a new version, so it can be undone too."""
+    current = CurrentPlaybook(playbook)
+    current.report(manual.rollback(current.stored, version), as_json)
+
+
+def import_file(
+    file: Annotated[Path, typer.Argument(help="A playbook in any known format.")],
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a file's bullets to the playbook. A bad file changes nothing."""
+    current, found = CurrentPlaybook(playbook), read_playbook(file)
+    imported, commit = manual.import_file(current.stored, found)
+    if skipped := found.skipped_lines:
+        shown = ", ".join(map(str, skipped[:10])) + ", …" * (len(skipped) > 10)
+        note(f"Skipped {count(len(skipped), 'line')} outside any bullet: {shown}.")
+    evicted = sum(change.after.note == current.stored.OVER_SIZE for change in commit.changes)
+    if as_json:
+        extra = {"archived": evicted, "version": commit.version}
+        say_json({"format": found.format, **asdict(imported), **extra})
+    else:
+        inactive = f" ({imported.inactive:,} inactive)" if imported.inactive else ""
+        say(
+            f"Read {found.format}: added {count(imported.added, 'bullet')}{inactive}, "
+            f"folded {count(imported.folded, 'repeat')}."
+            + (f" {evicted:,} archived, beyond ACE_MAX_BULLETS." if evicted else "")
+        )
+    if imported.left_out:
+        note(
+            f"Left out {count(imported.left_out, 'bullet')} that this playbook has set aside: "
+            "see `ace playbook show --all`, and `restore`."
+        )
+    served = [change.after for change in commit.changes if change.after.status == "active"]
+    if poor := [bullet.id for bullet in served if current.stored.scoring.should_retire(bullet)]:
+        note(
+            f"{count(len(poor), 'bullet')} will retire at the next harmful tag, such as {poor[0]}."
+        )
+    current.finish(commit)

@@ -7,7 +7,7 @@ import typer
 
 from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
-from ace_agent.cli.playbook.shared import changes_json
+from ace_agent.cli.playbook.current import changes_json
 from ace_agent.cli.terminal import note, progress_bar, say, say_json
 from ace_agent.errors import InputError, ModelError
 from ace_agent.playbook.changes import diff_text

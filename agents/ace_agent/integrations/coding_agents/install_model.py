@@ -1,4 +1,4 @@
-"""Settling which model reads a host's transcripts, and saying who pays for it."""
+"""Choosing at installation which model reads a host's transcripts, and saying who pays for it."""
 
 import os
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ace_agent.errors import InputError, ModelError
-from ace_agent.hooks.profile import Profile
-from ace_agent.integrations.coding_agents.install import HOST_FACTS
+from ace_agent.hooks.preferences import HookPreferences
+from ace_agent.integrations.coding_agents.installer import HOST_FACTS
 from ace_agent.integrations.coding_agents.model import (
     READING_ROLES,
     has_chosen_model,
@@ -30,43 +30,50 @@ _OTHER_KEYS = {"anthropic": "ANTHROPIC_AUTH_TOKEN", "gemini": "GEMINI_API_KEY"}
 _ENDPOINT = ("model", "base_url", "api_key")
 
 
-def with_model(
-    profile: Profile,
+def with_reading_model(
+    preferences: HookPreferences,
     settings: Settings,
     host: str,
     *,
     named: str | None,
     use_host_key: bool,
     agrees: Callable[[str], bool],
-) -> Profile:
+) -> HookPreferences:
+    """Sets the model: the named one, or the host's own if the user asks for it or agrees."""
     offer = ModelChoice(HOST_FACTS[host].model)
     key = _key_variable(offer)
-    has_model = readers(settings, profile._replace(needs_named_model=False))
+    has_model = reading_models(settings, preferences._replace(needs_named_model=False))
     if named is not None:
-        profile = profile._replace(model=_full_name(named))
+        preferences = preferences._replace(model=_full_name(named))
     elif use_host_key:
         if not key:
             raise InputError(
                 f"--use-host-key needs {KEY_VARIABLES[offer.provider]}, which is unset."
             )
-        profile = profile._replace(model=offer.name)
+        preferences = preferences._replace(model=offer.name)
     elif key and not has_model and agrees(f"Have {offer.name} read transcripts, billed to {key}?"):
-        profile = profile._replace(model=offer.name)
+        preferences = preferences._replace(model=offer.name)
     # Google's credentials count only if they are what the user is now told about.
-    lenient, strict = (profile._replace(needs_named_model=needs) for needs in (False, True))
-    return lenient if readers(settings, lenient) and not readers(settings, strict) else strict
+    lenient, strict = (preferences._replace(needs_named_model=needs) for needs in (False, True))
+    return (
+        lenient
+        if reading_models(settings, lenient) and not reading_models(settings, strict)
+        else strict
+    )
 
 
-def readers(settings: Settings, profile: Profile) -> list[ModelChoice]:
-    """Empty while transcripts wait."""
-    settings = with_hosts_model(settings, profile)
-    if not has_chosen_model(settings, profile):
+def reading_models(settings: Settings, preferences: HookPreferences) -> list[ModelChoice]:
+    """Returns the models that read transcripts. The list is empty if none is chosen."""
+    settings = with_hosts_model(settings, preferences)
+    if not has_chosen_model(settings, preferences):
         return []
     return list(dict.fromkeys(choose_model(settings, role) for role in READING_ROLES))
 
 
-def prepare_readers(settings: Settings, profile: Profile, *, fetch: bool) -> None:
-    for choice in readers(settings, profile):
+def prepare_reading_models(
+    settings: Settings, preferences: HookPreferences, *, fetch: bool
+) -> None:
+    for choice in reading_models(settings, preferences):
         if choice.provider == "anthropic" and not find_spec("anthropic"):
             raise ModelError(f"{choice.name} needs ace-agent's `anthropic` extra.")
         if choice.provider == "local":
@@ -74,10 +81,12 @@ def prepare_readers(settings: Settings, profile: Profile, *, fetch: bool) -> Non
             (model_file if fetch else cached_file)(choice.model, settings.home)
 
 
-def describe_readers(settings: Settings, profile: Profile, host: str) -> list[str]:
+def describe_reading_models(
+    settings: Settings, preferences: HookPreferences, host: str
+) -> list[str]:
     if settings.learn == "off":
         return ["ACE_LEARN is off, so no model reads transcripts."]
-    if choices := readers(settings, profile):
+    if choices := reading_models(settings, preferences):
         return [f"{c.name} reads transcripts{_cost(c, settings)}." for c in choices]
     offer = ModelChoice(HOST_FACTS[host].model)
     key = _key_variable(offer)
@@ -89,10 +98,10 @@ def describe_readers(settings: Settings, profile: Profile, host: str) -> list[st
     ]
 
 
-def from_this_shell(settings: Settings, profile: Profile) -> list[str]:
-    """The variables that the worker needs, and lacks if the host is started elsewhere."""
-    settings = with_hosts_model(settings, profile)
-    names = ["database_url", "base_url", "model_api_key", *([] if profile.model else ["model"])]
+def shell_only_variables(settings: Settings, preferences: HookPreferences) -> list[str]:
+    """Lists the variables that the worker needs, and lacks if the host is started elsewhere."""
+    settings = with_hosts_model(settings, preferences)
+    names = ["database_url", "base_url", "model_api_key", *([] if preferences.model else ["model"])]
     names += [f"{role}_{name}" for role in READING_ROLES for name in _ENDPOINT]
     return [
         f"ACE_{name.upper()}"

@@ -11,11 +11,12 @@ from ace_agent.base.files import digest
 from ace_agent.base.paths import spool_folder
 from ace_agent.base.text import storable
 from ace_agent.errors import InputError
-from ace_agent.hooks.journal import Served
-from ace_agent.hooks.log import log_error
-from ace_agent.hooks.spooling import jobs
-from ace_agent.integrations.coding_agents.entries import Entry
-from ace_agent.integrations.coding_agents.pieces import Piece, pieces
+from ace_agent.hooks.handover import spooled_jobs as jobs
+from ace_agent.hooks.journal import ServedBullet as Served
+from ace_agent.hooks.journal import log_error
+from ace_agent.integrations.coding_agents.transcript_entries import TranscriptEntry as Entry
+from ace_agent.integrations.coding_agents.transcript_pieces import Piece
+from ace_agent.integrations.coding_agents.transcript_pieces import cut_into_pieces as pieces
 from ace_agent.integrations.coding_agents.transcripts import Transcript
 from ace_agent.playbook.rules import Scoring, overlap
 from ace_agent.schemas.bullet import Bullet

@@ -1,7 +1,7 @@
 """Which model reads a host's transcripts."""
 
 from ace_agent.errors import ModelError
-from ace_agent.hooks.profile import Profile
+from ace_agent.hooks.preferences import HookPreferences as Profile
 from ace_agent.models.choice import choose_model, has_google_credentials, with_only_model
 from ace_agent.models.local.files import cached_file
 from ace_agent.settings import Role, Settings

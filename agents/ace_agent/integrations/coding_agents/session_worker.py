@@ -1,6 +1,6 @@
 """The worker for one host's sessions, with the model that was chosen for them."""
 
-from ace_agent.hooks.profile import read_profile
+from ace_agent.hooks.preferences import read_preferences as read_profile
 from ace_agent.integrations.coding_agents.model import require_model, with_hosts_model
 from ace_agent.learning.learners import Learners
 from ace_agent.learning.worker import Listener, Worker

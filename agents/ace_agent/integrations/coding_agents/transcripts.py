@@ -6,18 +6,17 @@ from pathlib import Path
 
 from ace_agent.base.text import storable
 from ace_agent.errors import InputError
-from ace_agent.integrations.coding_agents import claude, codex
-from ace_agent.integrations.coding_agents.entries import Entry
-from ace_agent.integrations.coding_agents.rows import read_rows
+from ace_agent.integrations.coding_agents import claude_transcript, codex_transcript
+from ace_agent.integrations.coding_agents.transcript_entries import TranscriptEntry, read_rows
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
-_IDENTIFIERS = {"claude": claude.identify, "codex": codex.identify}
-_READERS = {"claude": claude.entries, "codex": codex.entries}
+_IDENTIFIERS = {"claude": claude_transcript.identify, "codex": codex_transcript.identify}
+_READERS = {"claude": claude_transcript.entries, "codex": codex_transcript.entries}
 _OPENING_ROWS = 1_000  # in which the host, the session and the folder are looked for
 
 
 class Transcript:
-    """A whole file, or a part of one if its host is given."""
+    """A transcript file, with its host, session and folder. A part of one needs its host given."""
 
     def __init__(self, path: Path, host: str | None = None) -> None:
         if path.exists() and not path.is_file():  # it is read more than once
@@ -38,5 +37,5 @@ class Transcript:
             raise InputError(f"{path} is {fault}.")
         self.host = host
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[TranscriptEntry]:
         return _READERS[self.host](self.path, self.session_id or self.path.name.split(".")[0])

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ace_agent.base.files import make_private
 from ace_agent.base.paths import find_home, unfinished_mark
 from ace_agent.errors import AceError
-from ace_agent.hooks.log import log_error
+from ace_agent.hooks.journal import log_error
 
 
 class _HookLog(logging.Handler):

@@ -1,7 +1,8 @@
-"""`ace hooks install`, `uninstall` and `rollback`."""
+"""`ace hooks`: installing, removing and restoring a coding agent's hooks."""
 
 import difflib
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,25 +12,39 @@ from typing import Annotated, Literal
 import typer
 
 from ace_agent.base.files import make_private
-from ace_agent.base.paths import pointer_folder
-from ace_agent.cli.hooks.advice import advise
+from ace_agent.base.paths import pointer_folder, project_playbook
+from ace_agent.cli.hooks_status import is_remote, iso_time, status
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import InputError, NotFoundError
-from ace_agent.hooks.profile import Profile, read_profile, write_profile
-from ace_agent.integrations.coding_agents.backups import Backups
-from ace_agent.integrations.coding_agents.install import settings_path, with_ours, without_ours
-from ace_agent.integrations.coding_agents.install_command import hook_words
-from ace_agent.integrations.coding_agents.install_model import prepare_readers, with_model
+from ace_agent.hooks.pointer_notices import publish_command
+from ace_agent.hooks.preferences import HookPreferences, read_preferences, write_preferences
+from ace_agent.integrations.coding_agents.install_model import (
+    describe_reading_models,
+    prepare_reading_models,
+    shell_only_variables,
+    with_reading_model,
+)
+from ace_agent.integrations.coding_agents.installer import (
+    HOST_FACTS,
+    SettingsBackups,
+    hook_arguments,
+    settings_path,
+    with_ace_hooks,
+    without_ace_hooks,
+)
 from ace_agent.integrations.coding_agents.settings_file import Hooks, SettingsFile, read_bytes
-from ace_agent.integrations.coding_agents.status import is_remote, iso_time
-from ace_agent.settings import load_settings
+from ace_agent.settings import Settings, folders_playbook, load_settings
 from ace_agent.store.database import Database
 
 HostName = Annotated[Literal["claude", "codex"], typer.Argument(help="The coding agent.")]
 Project = Annotated[bool, typer.Option("--project", help="This worktree's settings, not yours.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")]
+_SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
+
+app = typer.Typer(help="Attach the playbook to Claude Code or Codex.", no_args_is_help=True)
 
 
+@app.command()
 def install(
     host: HostName,
     project: Project = False,
@@ -50,10 +65,10 @@ def install(
 ) -> None:
     """Add ACE's hooks to a coding agent. A repeat keeps the choices that it does not name."""
     settings, path = load_settings(), settings_path(host, project=project)
-    home, words = settings.home, hook_words(host, settings.home)
+    home, arguments = settings.home, hook_arguments(host, settings.home)
     SettingsFile(path)  # a malformed one stops us before any question or download
-    earlier = _earlier_profile(home, host)
-    profile = with_model(
+    earlier = _earlier_preferences(home, host)
+    preferences = with_reading_model(
         earlier,
         settings,
         host,
@@ -65,33 +80,34 @@ def install(
         learn_on_clear=earlier.learn_on_clear if learn_on_clear is None else learn_on_clear,
         store_is_remote=is_remote(Database(settings)),
     )
-    prepare_readers(settings, profile, fetch=not dry_run)
+    prepare_reading_models(settings, preferences, fetch=not dry_run)
     with _writing():
         if not dry_run:
             make_private(pointer_folder(home))
-            write_profile(home, host, profile)  # first, so that no hook runs without it
+            write_preferences(home, host, preferences)  # first, so that no hook runs without it
         file = SettingsFile(path)
-        hooks = with_ours(file.hooks, host, words)
+        hooks = with_ace_hooks(file.hooks, host, arguments)
         if hooks == file.hooks:
             say(f"The hooks are already in {path}.")
         elif dry_run:
             _show_change(file, hooks)
         else:
-            backup = Backups(home, path).replace(file.content, file.with_hooks(hooks))
+            backup = SettingsBackups(home, path).replace(file.content, file.with_hooks(hooks))
             say(f"Installed the hooks in {path}.\nBackup: {backup}")
-    advise(settings, profile, host, project=project)
+    _say_next_steps(settings, preferences, host, project=project)
 
 
+@app.command()
 def uninstall(host: HostName, project: Project = False, dry_run: DryRun = False) -> None:
     """Remove ACE's hooks, and no others. What was learned stays."""
     file = SettingsFile(settings_path(host, project=project))
-    hooks = without_ours(file.hooks, host)
+    hooks = without_ace_hooks(file.hooks, host)
     if hooks == file.hooks:
         say(f"ACE has no hooks in {file.path}.")
     elif dry_run:
         _show_change(file, hooks)
     else:
-        backups, content = Backups(load_settings().home, file.path), file.with_hooks(hooks)
+        backups, content = SettingsBackups(load_settings().home, file.path), file.with_hooks(hooks)
         with _writing():
             made_by_us = 1 in backups.numbered() and backups.content(1) is None
             is_litter = made_by_us and content.strip() == b"{}"
@@ -99,6 +115,7 @@ def uninstall(host: HostName, project: Project = False, dry_run: DryRun = False)
         say(f"Removed the hooks from {file.path}.\nBackup: {backup}")
 
 
+@app.command()
 def rollback(
     host: HostName,
     project: Project = False,
@@ -109,7 +126,7 @@ def rollback(
 ) -> None:
     """Restore a backup of the host's settings file. What it replaces is backed up too."""
     path = settings_path(host, project=project)
-    backups = Backups(load_settings().home, path)
+    backups = SettingsBackups(load_settings().home, path)
     if not (numbered := backups.numbered()):
         raise NotFoundError(f"There is no backup of {path}.")
     if listing:
@@ -127,12 +144,15 @@ def rollback(
     say(f"What it replaced is in {backup}; another rollback brings that back.")
 
 
-def _earlier_profile(home: Path, host: str) -> Profile:
+app.command()(status)
+
+
+def _earlier_preferences(home: Path, host: str) -> HookPreferences:
     try:
-        return read_profile(home, host)
+        return read_preferences(home, host)
     except (OSError, ValueError, TypeError):
         note("Warning: your earlier choices cannot be read, so the defaults apply.")
-        return Profile()
+        return HookPreferences()
 
 
 def _agrees(question: str) -> bool:
@@ -140,7 +160,7 @@ def _agrees(question: str) -> bool:
 
 
 def _show_change(file: SettingsFile, hooks: Hooks) -> None:
-    # Only our own lines: those around them may hold a key.
+    # Only the changed lines are shown, since those around them may hold a key.
     old, new = (
         json.dumps({"hooks": each}, indent=2, ensure_ascii=False).split("\n")
         for each in (file.hooks, hooks)
@@ -157,3 +177,46 @@ def _writing() -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or 'a file'}: {error.strerror}.") from None
+
+
+def _say_next_steps(
+    settings: Settings, preferences: HookPreferences, host: str, *, project: bool
+) -> None:
+    if project:
+        say("That file holds a path of this machine, so keep the change out of version control.")
+    say("\n" + "\n".join(describe_reading_models(settings, preferences, host)))
+    moments = ["before compaction"]
+    moments += ["at exit"] * preferences.learn_on_exit + ["at /clear"] * preferences.learn_on_clear
+    say(f"Transcripts are taken {', '.join(moments)}.")
+    own, used = project_playbook(Path.cwd()), folders_playbook(settings, Path.cwd())
+    say(f"This project's playbook is {own}; `--playbook .` means it, in any `ace` command.")
+    if used != own:
+        say(f"Where the host has ACE_PLAYBOOK set as it is here, the hooks use {used} instead.")
+    say("\n" + (_codex_steps if host == "codex" else _claude_steps)(settings.home))
+    if variables := shell_only_variables(settings, preferences):
+        note(
+            f"Warning: only this shell sets {', '.join(variables)}, and {HOST_FACTS[host].title} "
+            f"may be started elsewhere. Move that to {settings.home / '.env'}."
+        )
+    if host == "claude" and os.environ.get(_SCRUB, "0") not in ("", "0"):
+        note(
+            f"Warning: with {_SCRUB} set, Claude Code hides keys from hooks. "
+            f"The model's key must be in {settings.home / '.env'}."
+        )
+
+
+def _codex_steps(home: Path) -> str:
+    config = settings_path("codex", project=False).with_name("config.toml")
+    return (
+        "Codex skips hooks until you approve them: start it, and approve these in /hooks.\n"
+        f"So that the agent can publish its task pointer, allow this folder in {config}:\n"
+        "  [sandbox_workspace_write]\n"
+        f"  writable_roots = {json.dumps([str(pointer_folder(home))], ensure_ascii=False)}"
+    )
+
+
+def _claude_steps(home: Path) -> str:
+    return (
+        "So that the agent can publish its task pointer unasked, allow this in /permissions:\n"
+        f"  Bash({publish_command()} *)"
+    )

@@ -4,9 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ace_agent.integrations.coding_agents.entries import Entry, Status
-from ace_agent.integrations.coding_agents.rows import Row, as_row, as_text, blocks, read_rows, texts
-from ace_agent.integrations.coding_agents.sifting import Calls, call_text, message
+from ace_agent.integrations.coding_agents.transcript_entries import (
+    CallStatus,
+    JsonRow,
+    PendingCalls,
+    TranscriptEntry,
+    as_row,
+    as_text,
+    blocks,
+    call_text,
+    message_entry,
+    read_rows,
+    texts,
+)
 
 _NOT_CONVERSATION = (
     "isMeta",
@@ -28,8 +38,8 @@ _REFUSAL = re.compile(
 _REASON = re.compile(r"(?is)(?:user said|reason for the rejection):(.*?)(?:\n\nNote: The user|\Z)")
 
 
-def identify(row: Row) -> tuple[str, str] | None:
-    """The session's id and folder, either of which may be empty, if this host wrote the row."""
+def identify(row: JsonRow) -> tuple[str, str] | None:
+    """Returns the session's id and folder, which may be empty, if this host wrote the row."""
     is_message = row.get("type") in ("user", "assistant") and "content" in as_row(
         row.get("message")
     )
@@ -38,15 +48,15 @@ def identify(row: Row) -> tuple[str, str] | None:
     return None
 
 
-def entries(path: Path, session: str) -> Iterator[Entry]:
-    calls = Calls()
+def entries(path: Path, session: str) -> Iterator[TranscriptEntry]:
+    calls = PendingCalls()
     for number, row in enumerate(read_rows(path)):
         if any(row.get(flag) for flag in _NOT_CONVERSATION):
             continue
         stamp = as_text(row.get("uuid")) + as_text(row.get("timestamp")) or f"{session}:{number}"
         said, attached = as_row(row.get("message")), as_row(row.get("attachment"))
         if row.get("type") == "assistant" and said.get("model") != "<synthetic>":
-            yield from message("assistant", "\n".join(texts(said.get("content"))), stamp)
+            yield from message_entry("assistant", "\n".join(texts(said.get("content"))), stamp)
             for block in blocks(said.get("content")):
                 if block.get("type") == "tool_use":
                     text = call_text(as_text(block.get("name")), block.get("input"))
@@ -60,15 +70,17 @@ def entries(path: Path, session: str) -> Iterator[Entry]:
             yield from _prompt(attached.get("prompt"), attached, stamp)
 
 
-def _prompt(content: object, row: Row, stamp: str) -> Iterator[Entry]:
+def _prompt(content: object, row: JsonRow, stamp: str) -> Iterator[TranscriptEntry]:
     if as_row(row.get("origin")).get("kind", "human") == "human" and not row.get("isMeta"):
         typed = [_EDITOR_STATE.sub("", t) for t in texts(content) if not _NOT_TYPED.match(t)]
-        yield from message("user", "\n".join(typed), stamp)
+        yield from message_entry("user", "\n".join(typed), stamp)
 
 
-def _result(block: Row, row: Row, calls: Calls, stamp: str) -> Iterator[Entry]:
+def _result(
+    block: JsonRow, row: JsonRow, calls: PendingCalls, stamp: str
+) -> Iterator[TranscriptEntry]:
     text, reason = "\n".join(texts(block.get("content"))), None
-    status: Status = "failed" if block.get("is_error") else "ok"
+    status: CallStatus = "failed" if block.get("is_error") else "ok"
     if status == "failed" and _REFUSAL.match(text):
         text, status, reason = "", "denied", _REASON.search(text)
     elif as_row(row.get("toolUseResult")).get("interrupted"):
@@ -76,4 +88,4 @@ def _result(block: Row, row: Row, calls: Calls, stamp: str) -> Iterator[Entry]:
     text = re.sub("</?tool_use_error>", "", text)
     yield from calls.finish(as_text(block.get("tool_use_id")), text, status, stamp)
     if reason:
-        yield from message("user", reason[1], stamp)
+        yield from message_entry("user", reason[1], stamp)

@@ -1,9 +1,7 @@
-"""What the playbook commands have in common."""
+"""The playbook that a command works on, and how its bullets and changes are printed."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
@@ -17,13 +15,12 @@ from ace_agent.settings import load_settings
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="A bullet's id.")]
-Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="The bullets' ids.")]
-Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
 _DIFF_SHOWN = 20
 
 
-class Opened:
+class CurrentPlaybook:
+    """The playbook that --playbook or the settings name, with its settings and its index."""
+
     def __init__(self, playbook: str | None) -> None:
         self.settings = load_settings(playbook=playbook)
         self.stored = StoredPlaybook.of(self.settings)
@@ -36,6 +33,7 @@ class Opened:
         return found[0]
 
     def report(self, commit: Commit, as_json: bool) -> None:
+        """Prints a commit's changes, and then what `finish` prints."""
         if as_json:
             say_json({"version": commit.version, "changes": changes_json(commit.changes)})
         elif not commit.changes:
@@ -47,6 +45,7 @@ class Opened:
         self.finish(commit)
 
     def finish(self, commit: Commit) -> None:
+        """Says how to undo a commit, and warns of bullets that exceed the token budget."""
         if not commit.changes:
             return
         note(f"Now version {commit.version}. Undo: ace playbook rollback {commit.version - 1}")

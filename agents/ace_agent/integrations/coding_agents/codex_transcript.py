@@ -5,9 +5,20 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from ace_agent.integrations.coding_agents.entries import Entry, Status
-from ace_agent.integrations.coding_agents.rows import Row, as_row, as_text, parse, read_rows, texts
-from ace_agent.integrations.coding_agents.sifting import Calls, Speaker, call_text, message
+from ace_agent.integrations.coding_agents.transcript_entries import (
+    CallStatus,
+    JsonRow,
+    PendingCalls,
+    Speaker,
+    TranscriptEntry,
+    as_row,
+    as_text,
+    call_text,
+    message_entry,
+    parse_row,
+    read_rows,
+    texts,
+)
 
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -40,8 +51,8 @@ _UNIQUE_ID_CHARS = 32  # a shorter id may be a counter
 _COPYING_GAP_SECONDS = 0.5
 
 
-def identify(row: Row) -> tuple[str, str] | None:
-    """The session's id and folder, either of which may be empty, if this host wrote the row."""
+def identify(row: JsonRow) -> tuple[str, str] | None:
+    """Returns the session's id and folder, which may be empty, if this host wrote the row."""
     item = _item(row)
     is_bare_header = (
         "type" not in row
@@ -58,8 +69,8 @@ def identify(row: Row) -> tuple[str, str] | None:
     return None
 
 
-def entries(path: Path, session: str) -> Iterator[Entry]:
-    calls, announced, last = Calls(), _speakers_with_events(path), ("", "", "")
+def entries(path: Path, session: str) -> Iterator[TranscriptEntry]:
+    calls, announced, last = PendingCalls(), _speakers_with_events(path), ("", "", "")
     for number, row in enumerate(_own_rows(read_rows(path))):
         item = _item(row)
         kind, own_id = as_text(item.get("type")), as_text(item.get("id"))
@@ -69,9 +80,11 @@ def entries(path: Path, session: str) -> Iterator[Entry]:
             if is_copy or as_row(row.get("metadata")).get("compaction_output"):
                 continue
             text = _typed(item) if speaker == "user" else _words(item)
-            if (speaker, text) != last[:2] or kind == last[2]:  # or else one event in two forms
+            if (speaker, text) != last[:2] or kind == last[
+                2
+            ]:  # otherwise it is the same event again
                 unique = own_id if len(own_id) >= _UNIQUE_ID_CHARS else stamp
-                yield from message(speaker, text, unique)
+                yield from message_entry(speaker, text, unique)
             last = (speaker, text, kind)
         elif kind in _CALLS:
             calls.start(as_text(item.get("call_id")) or own_id, _call(item))
@@ -84,19 +97,19 @@ def entries(path: Path, session: str) -> Iterator[Entry]:
             yield from _command(item, calls, _turn(row) or stamp)
 
 
-def _item(row: Row) -> Row:
+def _item(row: JsonRow) -> JsonRow:
     payload = as_row(row.get("payload")) or row
     return as_row(payload.get("item")) if payload.get("type") == "item_completed" else payload
 
 
-def _turn(row: Row) -> str:
+def _turn(row: JsonRow) -> str:
     payload = as_row(row.get("payload"))
     notes = as_row(payload.get("internal_chat_message_metadata_passthrough"))
     return as_text(payload.get("turn_id") or notes.get("turn_id"))
 
 
 def _speakers_with_events(path: Path) -> set[Speaker]:
-    """An event holds only what the person saw. The item for the model adds boilerplate."""
+    """Finds the speakers whose messages are also events, which lack the model's boilerplate."""
     found = set()
     for row in read_rows(path):
         speaker = _SPEAKERS.get(as_text(_item(row).get("type")))
@@ -107,8 +120,8 @@ def _speakers_with_events(path: Path) -> set[Speaker]:
     return found
 
 
-def _own_rows(rows: Iterable[Row]) -> Iterator[Row]:
-    """None of a sub-agent's. Nor the burst of copies, stamped anew, with which a fork may start."""
+def _own_rows(rows: Iterable[JsonRow]) -> Iterator[JsonRow]:
+    """Skips a sub-agent's rows, and the copies of its parent's rows with which a fork may start."""
     session, copied_at = "", None
     for row in rows:
         if row.get("type") == "session_meta":
@@ -127,49 +140,49 @@ def _own_rows(rows: Iterable[Row]) -> Iterator[Row]:
             yield row
 
 
-def _seconds(row: Row) -> float:
+def _seconds(row: JsonRow) -> float:
     try:
         return datetime.fromisoformat(as_text(row.get("timestamp"))).timestamp()
     except (ValueError, OverflowError, OSError):
         return 0
 
 
-def _words(item: Row) -> str:
+def _words(item: JsonRow) -> str:
     return "\n".join(texts(item.get("message") or item.get("content")))
 
 
-def _typed(item: Row) -> str:
+def _typed(item: JsonRow) -> str:
     parts = texts(item.get("message") or item.get("content"))
     return "\n".join(_EDITOR_STATE.sub("", part) for part in parts if not _NOT_TYPED.match(part))
 
 
-def _call(item: Row) -> str:
+def _call(item: JsonRow) -> str:
     given = item.get("arguments") or item.get("action") or item.get("input")
     name = as_text(item.get("name")) or "shell"
     # The input of `exec` is a script, which runs commands.
-    return call_text(name, {"cmd": given} if name == "exec" else parse(as_text(given)) or given)
+    return call_text(name, {"cmd": given} if name == "exec" else parse_row(as_text(given)) or given)
 
 
-def _outcome(output: object) -> tuple[str, Status]:
+def _outcome(output: object) -> tuple[str, CallStatus]:
     text = "\n".join(texts(as_row(output).get("content", output)))
     if _REFUSAL.match(text):
         return "", "denied"
     if header := _HEADER.match(text):
         code = _EXIT_CODE.search(header[0])
         return _ended(text[header.end() :], code and code[1])
-    fields = parse(text)
+    fields = parse_row(text)
     if "exit_code" in (metadata := as_row(fields.get("metadata"))):
         return _ended(as_text(fields.get("output")), metadata["exit_code"])
     has_failed = _FAILURE.match(text) or as_row(output).get("success") is False
     return text, "failed" if has_failed or fields.get("isError") else "ok"
 
 
-def _ended(text: str, code: object) -> tuple[str, Status]:
+def _ended(text: str, code: object) -> tuple[str, CallStatus]:
     return (text, "ok") if code in (None, 0, "0") else (f"Exit code {code}\n{text}", "failed")
 
 
-def _command(item: Row, calls: Calls, stamp: str) -> Iterator[Entry]:
-    """Only this event has the exit code of a script's command, or the command behind a poll."""
+def _command(item: JsonRow, calls: PendingCalls, stamp: str) -> Iterator[TranscriptEntry]:
+    """Reads the only event that has the exit code of a script's command, or a poll's command."""
     call_id = as_text(item.get("id"))
     if call_id in calls.waiting:
         return  # its output follows

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import clip, storable
-from ace_agent.integrations.coding_agents.entries import Entry
-from ace_agent.integrations.coding_agents.signs import is_correction, is_look, is_retry_of
+from ace_agent.integrations.coding_agents.transcript_entries import TranscriptEntry
+from ace_agent.playbook.rules import overlap
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Feedback
 from ace_agent.schemas.text import ERROR, USER
 from ace_agent.selection.echoes import Echoes
 
-# A piece ends at a person's next message once it has the first, and anywhere at the second.
+# With enough characters a piece ends at the person's next message, and with the most, at once.
 _ENOUGH_CHARS, _MOST_CHARS = 7_000, 10_400
 _MOST_ENTRIES = 2_000
 _WORDS_CHARS, _FAILURE_CHARS, _DETAIL_CHARS, _OUTLINE_CHARS = 1_400, 700, 500, 100
@@ -21,19 +21,32 @@ _DETAILED_STEPS = 5  # after a failure, or after a person's reply to the work
 _MOST_UNRESOLVED = 2
 _FEW_CALLS, _FEW_CHARS, _MERE_REPLY_CHARS = 3, 200, 12
 _LOOKED = "Looked: "
+# These patterns are rough. They only decide what gets detail, and the model judges the rest.
+_CORRECTION = re.compile(
+    r"(?i)(?:^|[.!\n] *)(?:no|nope|wrong|stop|actually)\b[,.! ]|, not \w"
+    r"|\b(?:don[\u2019']?t|do not|never|always|must|instead|rather than|from now on|remember)\b"
+    r"|\b(?:i (?:said|told you|prefer)|we (?:use|prefer)|should(?:n[\u2019']?t| not))\b"
+    r"|\b(?:is wrong|not what|that broke)\b|不对|不要|错了|应该|记住|違う|ではなく"
+)
+_QUESTION = re.compile(r"(?:^|(?<=[.!?\n]))[^.!?\n]*\?")
+_READING_CALL = re.compile(
+    r"(?:Read|Glob|Grep|LS|WebFetch|WebSearch|view_image|read_file|list_dir|grep_files): "
+    r"|\w+: (?:cat|ls|rg|grep|head|tail|nl|wc|pwd|sed -n|git (?:status|diff|log|show))\b[^>]*$"
+)
+_RETRY_OVERLAP = 0.34
 
 
 @dataclass
 class Piece:
-    """Its texts are redacted, and hold no served bullet."""
+    """A part of a transcript, as steps. Its texts are redacted, and hold no served bullet."""
 
     earlier_task: str = ""
-    unresolved: list[str] = field(default_factory=list)  # failed steps, earlier pieces' too
+    unresolved: list[str] = field(default_factory=list)  # failed steps, here or in earlier pieces
     keys: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
     prompts: list[str] = field(default_factory=list)
-    answer: str = ""  # if it is the last thing said
-    findings: list[str] = field(default_factory=list)  # what a person or a command bears out
+    answer: str = ""  # the agent's message, if that is the last entry
+    findings: list[str] = field(default_factory=list)  # corrections, and retries that worked
     calls: int = 0
     is_eventful: bool = False
     detail_left: int = 0
@@ -52,7 +65,7 @@ class Piece:
 
     @property
     def is_trivial(self) -> bool:
-        """A question and its answer, or a look at a file or two."""
+        """Whether it is only a question and its answer, or a look at a file or two."""
         is_brief = self.calls < _FEW_CALLS and sum(map(len, self.prompts)) < _FEW_CHARS
         return is_brief and not (self.is_eventful or self.findings)
 
@@ -61,7 +74,7 @@ class Piece:
         comment = "\n".join(self.findings[-6:])
         return Feedback(source="session", comment=comment) if comment else None
 
-    def add(self, entry: Entry, echoes: Echoes) -> None:
+    def add(self, entry: TranscriptEntry, echoes: Echoes) -> None:
         def clean(text: str, limit: int) -> str:
             # Indented, so that no text can pose as a step of its own, such as the user's words.
             text = redact_and_clip(echoes.strip(storable(text)), limit).strip()
@@ -72,38 +85,40 @@ class Piece:
         self.keys.append(entry.key)
         self.answer = ""
         if entry.kind == "user":
-            self._hear(clean(entry.text, _WORDS_CHARS))
+            self._add_prompt(clean(entry.text, _WORDS_CHARS))
         elif entry.kind == "assistant":
             self.answer = clean(entry.text, _WORDS_CHARS)
         elif entry.status == "ok" or re.fullmatch(r"(?s)\w+: (?:grep|rg) .*", entry.text):
-            self._work(clean(entry.text, _DETAIL_CHARS), clean(entry.result, _OUTLINE_CHARS * 2))
+            self._add_successful_call(
+                clean(entry.text, _DETAIL_CHARS), clean(entry.result, _OUTLINE_CHARS * 2)
+            )
         else:
             mark = f"{ERROR} (refused)" if entry.status == "denied" else ERROR
-            self._fail(
+            self._add_failed_call(
                 f"{mark} {clean(entry.text, 300)}\n  -> {clean(entry.result, _FAILURE_CHARS)}"
             )
 
-    def _hear(self, words: str) -> None:
+    def _add_prompt(self, words: str) -> None:
         self.prompts.append(words)
         self.steps.append(f"{USER} {words}")
-        if is_correction(words):
+        if _is_correction(words):
             self.findings.append(f"The developer said: {clip(words, 300)}")
         if (self.calls or self.earlier_task) and len(words) > _MERE_REPLY_CHARS:
             self.is_eventful, self.detail_left = True, _DETAILED_STEPS
 
-    def _fail(self, step: str) -> None:
+    def _add_failed_call(self, step: str) -> None:
         self.calls += 1
         self.steps.append(step)
         self.unresolved = [*(s for s in self.unresolved if s != step), step][-_MOST_UNRESOLVED:]
         self.is_eventful, self.detail_left = True, _DETAILED_STEPS
 
-    def _work(self, call: str, result: str) -> None:
+    def _add_successful_call(self, call: str, result: str) -> None:
         self.calls += 1
-        mended = [step for step in self.unresolved if is_retry_of(call, _call_of(step))]
+        mended = [step for step in self.unresolved if _is_retry_of(call, _call_of(step))]
         self.unresolved = [step for step in self.unresolved if step not in mended]
         for step in mended[-1:]:
             self.findings.append(f"Failed: {clip(_call_of(step), 150)}\nWorked: {clip(call, 150)}")
-        if is_look(call) and not mended:
+        if _only_reads(call) and not mended:
             is_another = self.steps and self.steps[-1].startswith(_LOOKED)
             so_far = f"{self.steps.pop()}; " if is_another else _LOOKED
             self.steps.append(clip(so_far + clip(call, _OUTLINE_CHARS), 2 * _OUTLINE_CHARS))
@@ -115,8 +130,10 @@ class Piece:
             self.steps.append(f"Ran {clip(call, _OUTLINE_CHARS)}")
 
 
-def pieces(entries: Iterable[Entry], served: Sequence[Bullet], first: Piece) -> Iterator[Piece]:
-    """Each is told the task of the one before, and what that left unresolved."""
+def cut_into_pieces(
+    entries: Iterable[TranscriptEntry], served: Sequence[Bullet], first: Piece
+) -> Iterator[Piece]:
+    """Yields the pieces. Each starts with the task and the unresolved steps of the one before."""
     piece, echoes = first, Echoes(served)
     for entry in entries:
         limit = _ENOUGH_CHARS if entry.kind == "user" else _MOST_CHARS
@@ -130,3 +147,20 @@ def pieces(entries: Iterable[Entry], served: Sequence[Bullet], first: Piece) -> 
 
 def _call_of(failed_step: str) -> str:
     return re.sub(rf"^{ERROR} (\(refused\) )?", "", failed_step).partition("\n  -> ")[0]
+
+
+def _is_correction(words: str) -> bool:
+    return bool(_CORRECTION.search(_QUESTION.sub("", words)))
+
+
+def _only_reads(call: str) -> bool:
+    return bool(_READING_CALL.match(call))
+
+
+def _is_retry_of(call: str, failed: str) -> bool:
+    """Whether the call uses the same tool, with the same program or with words in common."""
+    (tool, _, given), (failed_tool, _, failed_given) = call.partition(": "), failed.partition(": ")
+    if tool != failed_tool or (_only_reads(call) and not _only_reads(failed)):
+        return False
+    is_same_program = given.split()[:1] == failed_given.split()[:1] and not given.startswith("{")
+    return is_same_program or overlap(given, failed_given) >= _RETRY_OVERLAP

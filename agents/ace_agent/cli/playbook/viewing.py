@@ -1,0 +1,187 @@
+"""The commands that show a playbook or its history, and change nothing."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ace_agent.base.text import count, one_line
+from ace_agent.cli.options import Id, JsonOption, Limit, PlaybookOption
+from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_bullets
+from ace_agent.cli.terminal import note, say, say_fields, say_json, say_verbatim, write_file
+from ace_agent.errors import InputError
+from ace_agent.learning.provenance import describe_entry, life_of
+from ace_agent.models.profile import token_budget
+from ace_agent.playbook.changes import diff_text
+from ace_agent.playbook.formats import ExportFormat, skill_name, write_playbook
+from ace_agent.store.head import all_heads
+
+
+def list_playbooks(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
+    """List the playbooks in the store."""
+    stored = CurrentPlaybook(playbook).stored
+    heads = all_heads(stored.database)
+    if as_json:
+        say_json([{"name": h.name, "bullets": h.active, "version": h.version} for h in heads])
+        return
+    for head in heads:
+        mark = "*" if head.name == stored.name else " "
+        say(f"{mark} {head.name}: {count(head.active, 'bullet')}, version {head.version}")
+    if not heads:
+        note("There is no playbook yet.")
+
+
+def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
+    """Show a playbook's size, sections and waiting work."""
+    current = CurrentPlaybook(playbook)
+    stored, head = current.stored, current.stored.head()
+    fields = {
+        "name": head.name,
+        "store": str(stored.database),
+        "version": head.version,
+        "bullets": head.active,
+        "pinned": len(current.retriever.pinned()),
+        "inactive": stored.inactive_counts(),
+        "tokens": current.retriever.total_tokens(),
+        "token_budget": token_budget(current.settings),
+        "sections": stored.section_sizes(),
+        "waiting_experiences": stored.queue.count_waiting(),
+        "held_for_review": stored.held.count(),
+    }
+    (say_json if as_json else say_fields)(fields)
+
+
+def show(
+    bullet_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One bullet.")] = None,
+    section: Annotated[str | None, typer.Option(help="Only this section.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Inactive bullets too.")] = False,
+    limit: Limit = 10**9,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the bullets, oldest first."""
+    current = CurrentPlaybook(playbook)
+    if bullet_id:
+        bullets = [current.bullet(bullet_id)]
+    else:
+        bullets = current.stored.load().bullets(include_inactive=everything)
+    bullets = [bullet for bullet in bullets if section in (None, bullet.section)][:limit]
+    say_bullets(bullets, as_json)
+    if not bullets:
+        note("There is no bullet to show.")
+
+
+def search(
+    words: Annotated[list[str], typer.Argument(help="Words, or a whole question.")],
+    limit: Limit = 10,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find bullets by their words and meaning, best first."""
+    found = CurrentPlaybook(playbook).retriever.search(" ".join(words), limit)
+    say_bullets(found, as_json)
+    if not found:
+        note("No bullet matches.")
+
+
+def history(
+    bullet_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One bullet.")] = None,
+    limit: Limit = 50,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the versions, newest first."""
+    current = CurrentPlaybook(playbook)
+    if bullet_id:
+        entries = current.stored.history.of_bullet(current.bullet(bullet_id).id)[::-1][:limit]
+        rows = [(asdict(entry), describe_entry(entry)) for entry in entries]
+    else:
+        rows = [
+            (asdict(commit), ", ".join(f"{kind} {n:,}" for kind, n in commit.changes.items()))
+            for commit in current.stored.history.commits(limit)
+        ]
+    if as_json:
+        say_json([fields for fields, _ in rows])
+        return
+    for fields, summary in rows:
+        say(f"{fields['version']:>5}  {_time(fields['created_at'])}  {fields['reason']}: {summary}")
+    if not rows:
+        note("The playbook has no history yet.")
+
+
+def diff(
+    start: Annotated[int | None, typer.Argument(help="Default: the last version but one.")] = None,
+    end: Annotated[int | None, typer.Argument(help="Default: the latest version.")] = None,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what changed between two versions."""
+    stored = CurrentPlaybook(playbook).stored
+    start = max(0, stored.head().version - 1) if start is None else start
+    changes = stored.history.between(start, end)
+    if as_json:
+        say_json(changes_json(changes))
+    else:
+        say(diff_text(changes) or "Nothing changed.")
+
+
+def why(
+    bullet_id: Id, limit: Limit = 20, playbook: PlaybookOption = None, as_json: JsonOption = False
+) -> None:
+    """Show the experiences behind a bullet, and how it has fared."""
+    current = CurrentPlaybook(playbook)
+    bullet = current.bullet(bullet_id)
+    score, life = current.stored.scoring.score(bullet), life_of(current.stored, bullet, limit)
+    if as_json:
+        events = [
+            asdict(entry) | {"experience": experience and experience.model_dump(mode="json")}
+            for entry, experience in life
+        ]
+        say_json({"bullet": bullet.model_dump(mode="json"), "score": score, "history": events})
+        return
+    say_bullets([bullet], as_json=False)
+    say(f"\nScore {score:g}; it retires at {current.settings.retire_score:g}.")
+    if bullet.sources:
+        say("\nSources")
+    for source in bullet.sources:
+        case = current.stored.experiences.get(source.experience_id or "")
+        label = case and case.correct_answer
+        say(f"  {one_line(source.question)}" + (f" -> {one_line(label, 80)}" if label else ""))
+    say("\nHistory")
+    for entry, experience in life:
+        when = f"{entry.version:>5}  {_time(entry.created_at)}"
+        say(f"{when}  {entry.reason}: {describe_entry(entry)}")
+        for label, text in experience.summary().items() if experience else []:
+            say(f"         {label}: {one_line(text, 200)}")
+
+
+def _time(stamp: str) -> str:
+    return f"{stamp[:10]} {stamp[11:16]} UTC"
+
+
+def export(
+    file_format: Annotated[ExportFormat, typer.Option("--format")] = "json",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file; for a skill, a folder.")
+    ] = None,
+    playbook: PlaybookOption = None,
+) -> None:
+    """Print the whole playbook, or write it to a file."""
+    stored = CurrentPlaybook(playbook).stored
+    if file_format == "skill" and output is None:
+        raise InputError("A skill is a folder. Name it with --output.")
+    loaded = stored.load()
+    if not loaded.version:
+        note(f"The playbook {stored.name} is empty.")
+    if output is None:
+        text = write_playbook(loaded, file_format, stored.name)
+        say_verbatim(text, is_json=file_format in ("json", "jsonl"))
+    elif file_format == "skill":
+        # A skill's name must be that of its folder.
+        name = output.resolve().name
+        write_file(output / "SKILL.md", write_playbook(loaded, "skill", name))
+        if skill_name(name) != name:
+            note(f"ADK loads it only from a folder named {skill_name(name)}.")
+    else:
+        write_file(output, write_playbook(loaded, file_format, stored.name))
