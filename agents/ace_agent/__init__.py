@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ace_agent.errors import AceError
     from ace_agent.integrations.adk.plugin import AcePlugin
     from ace_agent.learning.feedback import feedback
-    from ace_agent.models.ace_llm import AceLlm
+    from ace_agent.models.reliable import AceLlm
     from ace_agent.playbook.playbook import Playbook
     from ace_agent.schemas.bullet import Bullet
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
@@ -34,7 +34,7 @@ __all__ = [
 # Imported on first use: ADK takes a second to load, and most commands never need it.
 _HOMES = {
     "AceError": "errors",
-    "AceLlm": "models.ace_llm",
+    "AceLlm": "models.reliable",
     "AcePlugin": "integrations.adk.plugin",
     "Bullet": "schemas.bullet",
     "DeltaBatch": "schemas.replies",

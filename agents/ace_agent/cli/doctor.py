@@ -12,7 +12,7 @@ from ace_agent.cli.findings import Finding, as_line, check
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import say, say_json
 from ace_agent.models.choice import ModelChoice, choose_model
-from ace_agent.models.profile import profile_of, remembered
+from ace_agent.models.profile import profile_of, server_facts
 from ace_agent.settings import ROLES, Role, Settings, load_settings
 
 
@@ -40,7 +40,7 @@ def _examine(playbook: str | None) -> Iterator[Finding]:
     yield check("store", partial(_store, settings))
     choices = {role: choose_model(settings, role) for role in ROLES}
     for choice in choices.values():
-        remembered(choice, settings).forget()  # its server may have changed
+        server_facts(choice, settings).forget()  # its server may have changed
     for choice in dict.fromkeys(choices.values()):
         yield from _model(settings, choice, [role for role in ROLES if choices[role] == choice])
     yield check("search", partial(_embeddings, settings))

@@ -14,7 +14,7 @@ import typer
 
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import AceError
-from ace_agent.models.waiting import listening, sparingly
+from ace_agent.models.waiting import listening, without_repeats
 
 # Each command's function or group, in `ace_agent.cli`. Only the one that is run is imported.
 _COMMANDS = {
@@ -81,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     warnings.filterwarnings("ignore", r".*\[EXPERIMENTAL\]")  # ADK, about its own parts
     try:
-        with listening(sparingly(note)):
+        with listening(without_repeats(note)):
             _app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="ace")
     except AceError as error:
         note(f"Error: {error}")

@@ -11,11 +11,11 @@ from google.genai import types
 from ace_agent.base.text import one_line
 from ace_agent.cli.findings import Weakness
 from ace_agent.errors import ModelError, QuotaError, SettingsError, StoreError
-from ace_agent.models.ace_llm import finished_reply
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import reply_text
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.profile import profile_of
+from ace_agent.models.reliable import finished_reply
 from ace_agent.models.usage import Usage
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import Reflection

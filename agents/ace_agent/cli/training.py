@@ -26,7 +26,7 @@ from ace_agent.cli.options import (
 )
 from ace_agent.cli.terminal import note, progress_bar, say, say_json, write_file
 from ace_agent.errors import AceError, InputError
-from ace_agent.models.waiting import Notice, listening, sparingly
+from ace_agent.models.waiting import Notice, listening, without_repeats
 from ace_agent.training.data import read_cases
 from ace_agent.training.results import Listener, OutOfQuota, Status, Training
 
@@ -226,7 +226,7 @@ def _showing_progress() -> Iterator[Listener]:
     """A bar at a terminal; in a log, a line now and then."""
     with progress_bar() as bar:
         task, last_line = bar.add_task("Starting", total=None), time.monotonic()
-        last_progress, say_wait = -math.inf, sparingly(note)
+        last_progress, say_wait = -math.inf, without_repeats(note)
 
         def show_wait(notice: Notice) -> None:
             # While cases get done, a slow model is no news.

@@ -10,7 +10,7 @@ _ASSUMED_CONTEXT = 32_768
 
 @dataclass(frozen=True)
 class Capacity:
-    """How much goes into a prompt."""
+    """The limits on how much of each kind of text goes into a prompt."""
 
     playbook_tokens: int  # unless the settings give a budget
     related_tokens: int  # of bullets, for the Reflector and the Curator
@@ -22,7 +22,7 @@ class Capacity:
 
 
 class ModelProfile(BaseModel):
-    """The defaults are the careful ones, for a model of which nothing is known."""
+    """What one model can do. The defaults are careful ones, for a model that is unknown."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -1,4 +1,4 @@
-"""Which model a role uses, and where that model is."""
+"""Chooses each role's model from the settings, with its address and key."""
 
 import ipaddress
 import os
@@ -64,13 +64,13 @@ class ModelChoice:
 
     @property
     def is_at_provider(self) -> bool:
-        """At its provider's own address, and not at a gateway or a compatible server."""
+        """Whether calls go to the provider itself, and not to a gateway or compatible server."""
         own = urlsplit(_OWN_ADDRESSES.get(self.provider, "")).hostname
         return own is not None and self.is_at(own)
 
     @property
     def is_at_own_ollama(self) -> bool:
-        """Run by an Ollama of the user's, whatever the prefix, and not in Ollama's cloud."""
+        """Whether the user's own Ollama runs it, under any prefix, and not Ollama's cloud."""
         is_ollama = self.provider == "ollama" or (
             self.provider == "openai" and self.address.port == _OLLAMA_PORT
         )
@@ -85,7 +85,7 @@ def choose_model(settings: Settings, role: Role) -> ModelChoice:
 
 
 def with_only_model(settings: Settings, name: str) -> Settings:
-    """Every role on this model, without the settings that were meant for another."""
+    """Returns settings that put every role on this model, less those meant for another."""
     kinds = ("model", "base_url", "api_key", "capabilities")
     dropped = {f"{role}_{kind}": None for role in ROLES for kind in kinds}
     named = {getattr(settings, f"{role}_model") or settings.model for role in ROLES} - {None}
@@ -120,7 +120,7 @@ def _choose(settings: Settings, name: str, role: str) -> ModelChoice:
 
 
 def describe_models(settings: Settings) -> list[str]:
-    """Lines for the start-up message."""
+    """Returns the lines of the start-up message that name the models."""
     names = {role: _model_name(settings, role) for role in ROLES}
     if len(set(names.values())) == 1:
         lines = [f"Model: {names['generator']}"]
@@ -146,7 +146,7 @@ def has_google_credentials() -> bool:
 
 
 def google_login(choice: ModelChoice) -> dict[str, Any]:
-    """Arguments for Google's client, beyond those that it reads from the environment."""
+    """Returns the arguments that Google's client does not read from the environment."""
     if choice.api_key:
         return {"api_key": choice.api_key}
     project = os.environ.get("GOOGLE_CLOUD_PROJECT")
@@ -166,7 +166,7 @@ def _provider(name: str) -> str:
 
 
 def _shared_endpoint_provider(settings: Settings) -> str | None:
-    """The one provider that ACE_BASE_URL and ACE_MODEL_API_KEY are for."""
+    """Returns the one provider that ACE_BASE_URL and ACE_MODEL_API_KEY are for."""
     in_use = [_provider(_model_name(settings, role)) for role in ROLES]
     main = _provider(settings.model or "")
     candidates = [main, *in_use] if main in in_use else in_use
@@ -176,7 +176,7 @@ def _shared_endpoint_provider(settings: Settings) -> str | None:
 
 
 def _ollama_url(host: str) -> str:
-    """As Ollama reads OLLAMA_HOST, except that its cloud is never sent a key without TLS."""
+    """Reads OLLAMA_HOST as Ollama does, except that Ollama's cloud always gets TLS."""
     host = host.strip(" \"'")
     with suppress(ValueError):
         host = f"[{ipaddress.IPv6Address(host)}]"

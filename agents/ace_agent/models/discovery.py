@@ -1,4 +1,4 @@
-"""Asking a model's own server how large the model is, and what it takes."""
+"""Asks a model's server for the model's size, context and way of calling tools."""
 
 import logging
 import math
@@ -11,21 +11,25 @@ import httpx
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import ollama
-from ace_agent.models.clients.access import openai_key, plain_client
-from ace_agent.models.local.server import running_model, start_local_model
-from ace_agent.models.profile import overrides, profile_of, remembered, size_in_name, size_of
+from ace_agent.models.clients.access import httpx_arguments, openai_key
+from ace_agent.models.local.server import running_model, server_for
+from ace_agent.models.profile import overrides, profile_of, server_facts, size_in_name, size_of
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_SECONDS, _REST_SECONDS = 3, 120
+_TIMEOUT_SECONDS, _ASK_AGAIN_SECONDS = 3, 120
 # In the list of models of vLLM, Groq and OpenRouter.
 _CONTEXT_KEYS = ("max_model_len", "context_window", "context_length")
 
 
 def discover(choice: ModelChoice, settings: Settings) -> ModelProfile:
-    """Blocks, once. A local model is loaded only if its name does not give its size."""
-    known, profile = remembered(choice, settings), profile_of(choice, settings)
+    """Returns the profile with what the server states. It blocks until the server has answered.
+
+    The answer is kept for the process. A local model is loaded only if its name does not give its
+    size.
+    """
+    known, profile = server_facts(choice, settings), profile_of(choice, settings)
     if known.was_asked:
         return profile
     url, key = choice.address.geturl(), openai_key(choice)
@@ -33,23 +37,23 @@ def discover(choice: ModelChoice, settings: Settings) -> ModelProfile:
         has_size = size_in_name(choice) or "size" in overrides(choice)
         if has_size and not running_model(choice.model):
             return profile
-        server = start_local_model(choice.model, settings.home, profile.context_tokens)
+        server = server_for(choice, settings)
         url, key = server.base_url, server.api_key
     elif not choice.is_at_own_ollama and (choice.provider != "openai" or profile.api != "chat"):
         known.ask_after = math.inf
         return profile
     try:
-        with httpx.Client(**plain_client(choice, url, key), timeout=_SECONDS) as http:
+        with httpx.Client(**httpx_arguments(choice, url, key), timeout=_TIMEOUT_SECONDS) as http:
             ask = ollama.describe if choice.is_at_own_ollama else _from_model_list
             facts = ask(http, choice.model)
         if parameters := facts.pop("parameters", None):
             facts["size"] = size_of(parameters)
         stated = {name: value for name, value in facts.items() if value}
-        known.facts = ModelProfile(**stated).model_dump(exclude_unset=True)
+        known.stated = ModelProfile(**stated).model_dump(exclude_unset=True)
     except httpx.ConnectError:
         return profile  # the call will say so, and the next one asks again
     except httpx.TimeoutException:
-        known.ask_after = time.monotonic() + _REST_SECONDS
+        known.ask_after = time.monotonic() + _ASK_AGAIN_SECONDS
         return profile
     except (httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError) as error:
         logger.debug("%s does not describe itself: %r", choice.name, error)

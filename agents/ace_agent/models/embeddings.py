@@ -1,4 +1,4 @@
-"""Text to vectors, by the model that the settings name. Nothing here imports ADK."""
+"""Turns texts into vectors with the model that the settings name. Nothing here imports ADK."""
 
 import logging
 import re
@@ -22,6 +22,8 @@ from ace_agent.models.choice import (
     google_login,
 )
 from ace_agent.models.clients.access import openai_arguments, openai_key
+from ace_agent.models.local.files import onnx_files
+from ace_agent.models.local.server import thread_count
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -32,14 +34,19 @@ _Client = Callable[[Sequence[str], bool], Sequence[Any]]  # the texts, and wheth
 _BATCH = 64
 _MAX_CHARS = 2_000
 _TIMEOUT_SECONDS = 15
-_REST_SECONDS = 30
+_PAUSE_SECONDS = 30
 _TRIES, _LONGEST_WAIT = 3, 3  # a question may be waiting, and keywords can serve it
 _GEMINI_DIMENSIONS = 768
+_ONNX_MAX_TOKENS = 256
 _NOT_LATIN = re.compile(r"[^\W\d_\x00-\u024f]")
 
 
 class Embedder:
-    """After a failure it rests, so that an outage costs one wait and not one per question."""
+    """Embeds texts with one model.
+
+    After a failure it fails at once for a while, so that an outage costs one wait and not one per
+    question.
+    """
 
     def __init__(self, choice: ModelChoice) -> None:
         self.choice = choice
@@ -49,21 +56,22 @@ class Embedder:
         self.embed_query = lru_cache(maxsize=256)(self._embed_one)
         self._client: _Client | None = None
         self._lock = threading.Lock()
-        self._problem, self._resting_until = "", 0.0
+        self._problem, self._paused_until = "", 0.0
 
     @staticmethod
     def of(settings: Settings) -> "Embedder | None":
+        """Returns the process's embedder for these settings, or None if embeddings are off."""
         choice = choose_embeddings(settings)
         return _shared(choice) if choice else None
 
     def understands(self, text: str) -> bool:
-        """The default model knows English. To it, all texts in another script look alike."""
+        """Tells whether the model can embed the text. The default one knows only Latin script."""
         if text.isascii() or self.choice.name != DEFAULT_EMBEDDINGS:
             return bool(text.strip())
         return len(_NOT_LATIN.findall(text)) < len(text) / 5
 
     def embed(self, texts: Sequence[str], *, are_queries: bool = False) -> Vector:
-        """A unit vector per text, or a `ModelError`."""
+        """Returns one unit vector per text, or raises `ModelError`."""
         try:
             client, rows = self._connect(), []
             for start in range(0, len(texts), _BATCH):
@@ -75,7 +83,7 @@ class Embedder:
         except ModelError:
             raise
         except Exception as error:
-            raise self._rest(error) from error
+            raise self._pause_after(error) from error
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
         return vectors
 
@@ -98,15 +106,15 @@ class Embedder:
 
     def _connect(self) -> _Client:
         with self._lock:
-            if time.monotonic() < self._resting_until:
+            if time.monotonic() < self._paused_until:
                 raise ModelError(self._problem)
             try:
                 self._client = self._client or _connect(self.choice)
             except Exception as error:
-                raise self._rest(error) from error
+                raise self._pause_after(error) from error
             return self._client
 
-    def _rest(self, error: Exception) -> ModelError:
+    def _pause_after(self, error: Exception) -> ModelError:
         problem = (
             f"Cannot load {self.choice.name} ({one_line(error, 160)})."
             if self.choice.provider == "local"
@@ -115,8 +123,8 @@ class Embedder:
         problem += " Keywords serve alone; ACE_EMBEDDINGS=none makes that the setting."
         if problem != self._problem:
             logger.warning("%s", problem)
-        rest = max(_REST_SECONDS, min(quotas.stated_wait(error) or 0, quotas.LONGEST_WAIT))
-        self._problem, self._resting_until = problem, time.monotonic() + rest
+        pause = max(_PAUSE_SECONDS, min(quotas.stated_wait(error) or 0, quotas.LONGEST_WAIT))
+        self._problem, self._paused_until = problem, time.monotonic() + pause
         return ModelError(problem)
 
 
@@ -127,10 +135,7 @@ def _shared(choice: ModelChoice) -> Embedder:
 
 def _connect(choice: ModelChoice) -> _Client:
     if choice.provider == "local":
-        from ace_agent.models.local.embedder import OnnxEmbedder
-
-        model = OnnxEmbedder(choice.model)
-        return lambda texts, _: model(texts)
+        return _onnx(choice.model)
     return _gemini(choice) if choice.provider == "gemini" else _openai(choice)
 
 
@@ -174,3 +179,30 @@ def _openai(choice: ModelChoice) -> _Client:
         return [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
 
     return embed
+
+
+def _onnx(source: str) -> _Client:
+    """Loads a sentence-embedding model in ONNX form, to run in this process."""
+    import onnxruntime
+    from tokenizers import Tokenizer, Truncation
+
+    weights, tokenizer_file = onnx_files(source)
+    tokenizer = Tokenizer.from_file(str(tokenizer_file)).compile()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = thread_count()
+    options.log_severity_level = 3
+    # Idle threads would otherwise spin, and take the cores from the language model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(weights, options)
+    inputs = [node.name for node in session.get_inputs()]
+
+    def embed_one(text: str) -> Vector:
+        encoding = tokenizer.encode(text, padding=None, truncation=Truncation(_ONNX_MAX_TOKENS))
+        ids = np.array([encoding.ids], dtype=np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        feed = {name: known.get(name, np.zeros_like(ids)) for name in inputs}
+        output: Vector = session.run(None, feed)[0][0]
+        return output.mean(axis=0) if output.ndim == 2 else output
+
+    # One at a time: in a quantized model, a vector depends on the rest of its batch.
+    return lambda texts, _: [embed_one(text) for text in texts]

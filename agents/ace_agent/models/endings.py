@@ -1,4 +1,4 @@
-"""How a reply ended, whichever provider gave it."""
+"""Reads how a reply ended, and wraps notices and failures as ADK responses."""
 
 import json
 from collections.abc import AsyncGenerator, Coroutine
@@ -28,22 +28,22 @@ def reply_text(response: LlmResponse) -> str:
     return "".join(part.text or "" for part in parts or [] if not part.thought)
 
 
-def ending(response: LlmResponse) -> str | None:
+def finish_reason(response: LlmResponse) -> str | None:
     reason = response.error_code or response.finish_reason
     return getattr(reason, "value", reason)
 
 
 def is_finished(response: LlmResponse) -> bool:
-    return ending(response) in _FINISHED
+    return finish_reason(response) in _FINISHED
 
 
 def is_cut(response: LlmResponse) -> bool:
-    return ending(response) == "MAX_TOKENS"
+    return finish_reason(response) == "MAX_TOKENS"
 
 
 def why_unfinished(response: LlmResponse) -> str:
-    """Worded for the model and the user alike."""
-    reason = ending(response)
+    """Says why the reply is not whole, in words for the model and the user alike."""
+    reason = finish_reason(response)
     if is_cut(response):
         return "it was cut off at the output limit"
     if reason in BLOCKED:
@@ -53,12 +53,12 @@ def why_unfinished(response: LlmResponse) -> str:
     return f"it ended early ({reason})"
 
 
-def malformed(response: LlmResponse) -> LlmResponse:
+def as_malformed(response: LlmResponse) -> LlmResponse:
     return response.model_copy(update={"content": None, "error_code": _MALFORMED})
 
 
 def has_whole_arguments(arguments: str | None) -> bool:
-    """ADK runs a call whose arguments it cannot read as if it had none."""
+    """Tells whether a call's arguments are a JSON object. ADK would run it without them if not."""
     try:
         return isinstance(json.loads(arguments or "{}"), dict)
     except ValueError:
@@ -66,7 +66,7 @@ def has_whole_arguments(arguments: str | None) -> bool:
 
 
 def notice_response(notice: Notice) -> LlmResponse:
-    """Partial, so that it is shown and never stored, and a thought, so that it is no answer."""
+    """Wraps a notice as a partial thought, which ADK shows but neither stores nor answers with."""
     return LlmResponse(
         content=types.ModelContent([types.Part(text=f"{notice.text}\n\n", thought=True)]),
         partial=True,
@@ -78,6 +78,7 @@ def notice_response(notice: Notice) -> LlmResponse:
 async def showing_waits(
     responding: Coroutine[Any, Any, LlmResponse],
 ) -> AsyncGenerator[LlmResponse, None]:
+    """Yields a response for each notice while the model is awaited, and then its reply."""
     async with aclosing(with_notices(responding)) as news:
         async for item in news:
             yield notice_response(item) if isinstance(item, Notice) else item
@@ -91,7 +92,7 @@ def failed_response(error: AceError) -> LlmResponse:
 
 
 def failure_in(response: LlmResponse) -> ModelError | None:
-    """The error that `failed_response` was made from."""
+    """Returns the error that `failed_response` made this response from, if it did."""
     if response.error_code != _FAILED:
         return None
     message = response.error_message or ""

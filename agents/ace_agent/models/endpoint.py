@@ -1,4 +1,4 @@
-"""One configured model, called within its limits, with time-outs and retries."""
+"""Calls one configured model within its limits, with time-outs, retries and a log."""
 
 import asyncio
 import json
@@ -21,11 +21,9 @@ from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import Client, connect
 from ace_agent.models.discovery import discover
-from ace_agent.models.faults import hide_keys
-from ace_agent.models.fitting import Fitting
-from ace_agent.models.pacing import Pacer, is_within_work, one_piece_of_work
-from ace_agent.models.profile import Remembered, profile_of, remembered
-from ace_agent.models.quotas import Retries
+from ace_agent.models.pacing import Pacer, Retries, is_within_work, one_piece_of_work
+from ace_agent.models.profile import ServerFacts, profile_of, server_facts
+from ace_agent.models.request_adapter import RequestAdapter
 from ace_agent.models.usage import Usage
 from ace_agent.models.waiting import Wait, duration
 from ace_agent.schemas.bullet import now
@@ -35,8 +33,8 @@ logger = logging.getLogger(__name__)
 
 
 @cache
-def _pacer(model: Remembered) -> Pacer:
-    """One for each model, address and key, which is what a quota covers."""
+def _pacer(model: ServerFacts) -> Pacer:
+    """Returns the one pacer for a model, address and key, which is what a quota covers."""
     return Pacer()
 
 
@@ -45,7 +43,7 @@ class Endpoint:
         profile_of(choice, settings)  # a mistyped capability is reported at the start
         self.choice = choice
         self._settings, self._usage = settings, usage
-        self._known = remembered(choice, settings)
+        self._known = server_facts(choice, settings)
         self._pacer = _pacer(self._known)
         # A client's connections belong to one event loop, and `Runner.run` makes one per call.
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[Client]] = {}
@@ -53,7 +51,7 @@ class Endpoint:
 
     @property
     def profile(self) -> ModelProfile:
-        """As far as it is known. After `discover`, with what the model's server says."""
+        """The capabilities known so far. `discover` adds those that the server states."""
         return profile_of(self.choice, self._settings)
 
     @property
@@ -62,7 +60,7 @@ class Endpoint:
 
     async def discover(self) -> ModelProfile:
         if not self._known.was_asked:
-            with self._starting():
+            with self._waiting_for_start():
                 await asyncio.to_thread(self._discover)
         return self.profile
 
@@ -72,7 +70,7 @@ class Endpoint:
             self._clients = {k: v for k, v in self._clients.items() if not k.is_closed()}
             self._clients[loop] = loop.run_in_executor(None, connect, self.choice, self._settings)
         try:
-            with self._starting():
+            with self._waiting_for_start():
                 client = await asyncio.shield(self._clients[loop])
         except Exception:
             self._clients.pop(loop, None)
@@ -81,15 +79,16 @@ class Endpoint:
         return client
 
     async def call(self, request: LlmRequest, *, is_answer: bool = False) -> LlmResponse:
-        """The model's reply, or a `ModelError`. A person is waiting for an answer.
+        """Returns the model's reply, or raises `ModelError`.
 
-        The `error_message` of a cut reply says what the limit was, and what would raise it.
+        `is_answer` says that a person is waiting, so the call goes first. The `error_message` of a
+        cut reply says what the limit was, and what would raise it.
         """
         try:
             client = await self.connect()
             is_answer = is_answer and not is_within_work()  # such as a replay of the user's agent
             with Wait(self.choice.name) as wait, one_piece_of_work():
-                return await self._retrying(client, request, wait, is_answer)
+                return await self._call_with_retries(client, request, wait, is_answer)
         except AceError:
             raise
         except Exception as error:
@@ -97,32 +96,32 @@ class Endpoint:
             raise ModelError(faults.explain(error, self.choice)) from error
 
     def allow_longer_replies(self) -> None:
-        """A reply was cut. Thinking counts against the limit, so the first one may be too low."""
+        """Raises the output limit after a cut reply, since thinking counts against it."""
         if (profile := self.profile).output_tokens < profile.most_output_tokens:
             self._known.adapt({"output_tokens": profile.most_output_tokens})
 
-    async def _retrying(
+    async def _call_with_retries(
         self, client: Client, request: LlmRequest, wait: Wait, is_answer: bool
     ) -> LlmResponse:
-        fitting = Fitting(request, self.choice, self._settings)
+        adapter = RequestAdapter(request, self.choice, self._settings)
         retries, earlier = Retries(self.choice, self._settings, self._pacer), ""
         while True:
             async with self._pacer.turn(self.profile, wait, is_answer=is_answer) as turn:
-                profile = fitting.profile
-                sent = fitting.request(profile)
-                wait.because("retry" if earlier else "reply", earlier + self._awaited())
+                profile = adapter.profile
+                sent = adapter.request(profile)
+                wait.because("retry" if earlier else "reply", earlier + self._waiting_reason())
                 try:
                     response = await self._send(client, sent, profile)
                 except AceError:
                     raise
                 except Exception as error:
-                    if fitting.adapt(error, sent, profile):
+                    if adapter.adapt(error, sent, profile):
                         continue
                     pause = retries.pause_after(error, turn)
-                    earlier = f"{faults.in_short(error)}, and "
+                    earlier = f"{faults.describe_last_try(error)}, and "
                 else:
-                    self._pacer.count_answer()
-                    return fitting.accept(response, sent, profile)
+                    self._pacer.count_success()
+                    return adapter.accept(response, sent, profile)
             wait.because("retry", f"{earlier}it is tried again after {duration(pause)}")
             await asyncio.sleep(pause)
 
@@ -139,21 +138,21 @@ class Endpoint:
             raise
         if counts := response.usage_metadata:
             self._usage.tokens += counts.total_token_count or 0
-        await self._log(request, started, reply="".join(texts_of(response.content)))
+        await self._log(request, started, reply="".join(_texts_of(response.content)))
         return response
 
     @property
     def _time_limit(self) -> float | None:
-        """A model in this process cannot be lost on the way, and a retry would be as slow."""
+        """A local model has none: its reply cannot be lost, and a retry would be as slow."""
         return None if self.choice.provider == "local" else self._settings.timeout_seconds
 
-    def _awaited(self) -> str:
+    def _waiting_reason(self) -> str:
         if self._time_limit is None:
             return "it is writing its reply on this machine"
         return f"it has not replied yet, within the {self._time_limit:g} s that a try may take"
 
     @contextmanager
-    def _starting(self) -> Iterator[None]:
+    def _waiting_for_start(self) -> Iterator[None]:
         with Wait(self.choice.name) as wait:
             if self.choice.provider == "local":
                 wait.because("start", "it is being loaded, after a download the first time")
@@ -166,11 +165,13 @@ class Endpoint:
     async def _log(self, request: LlmRequest, started: float, **outcome: str) -> None:
         if self._settings.log_model_calls:
             entry = {**outcome, "seconds": round(time.monotonic() - started, 3)}
-            await asyncio.to_thread(log_call, self._settings, self.choice, request, entry)
+            await asyncio.to_thread(
+                _append_to_call_log, self._settings, self.choice, request, entry
+            )
 
 
-def texts_of(content: types.Content | None) -> list[str]:
-    """Tool calls and their results too, as JSON."""
+def _texts_of(content: types.Content | None) -> list[str]:
+    """Returns the text of each part but thoughts, with tool calls and results as JSON."""
     parts = (content.parts if content else None) or []
     return [
         part.text
@@ -182,17 +183,17 @@ def texts_of(content: types.Content | None) -> list[str]:
     ]
 
 
-def log_call(
+def _append_to_call_log(
     settings: Settings, choice: ModelChoice, request: LlmRequest, outcome: dict[str, Any]
 ) -> None:
     entry = {
         "time": now(),
         "model": choice.name,
         "system": str(request.config.system_instruction),
-        "messages": [text for content in request.contents for text in texts_of(content)],
+        "messages": [text for content in request.contents for text in _texts_of(content)],
         **outcome,
     }
-    line = hide_keys(json.dumps(entry, ensure_ascii=False), choice) + "\n"
+    line = faults.hide_keys(json.dumps(entry, ensure_ascii=False), choice) + "\n"
     path = settings.model_call_log
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Reading the exceptions of three client libraries the same way."""
+"""Classifies and explains the errors of Google's, OpenAI's and Anthropic's client libraries."""
 
 import json
 import os
@@ -53,8 +53,8 @@ def is_too_long(error: BaseException) -> bool:
 
 
 def explain(error: BaseException, choice: ModelChoice) -> str:
-    """One line that says what went wrong and how to mend it."""
-    status, said, name = status_of(error), detail(error, choice), choice.name
+    """Returns one line that says what went wrong and how to mend it."""
+    status, said, name = status_of(error), safe_message(error, choice), choice.name
     if isinstance(error, Refusal):
         return f"{name} refused: {one_line(hide_keys(str(error), choice), 1_000)}"
     if "api.responses" in said:  # the scope that a restricted key may lack
@@ -96,14 +96,14 @@ def explain(error: BaseException, choice: ModelChoice) -> str:
     return f"{name} failed ({type(error).__name__}: {said})."
 
 
-def in_short(error: BaseException) -> str:
+def describe_last_try(error: BaseException) -> str:
     if status := status_of(error):
         return f"the last try got HTTP {status}"
     return f"the last try {'timed out' if isinstance(error, TimeoutError) else 'did not reach it'}"
 
 
 def hide_keys(text: str, choice: ModelChoice) -> str:
-    """Servers echo keys in errors, and users paste them into questions."""
+    """Masks API keys, which servers echo in errors and users paste into questions."""
     variables = (*KEY_VARIABLES.values(), "GEMINI_API_KEY", "ACE_MODEL_API_KEY")
     for key in (choice.api_key, *map(os.environ.get, variables)):
         if key and len(key) >= 6:
@@ -116,8 +116,8 @@ def _is_unreachable(error: BaseException) -> bool:
     return isinstance(error, ConnectionError) or bool(names & _UNREACHABLE)
 
 
-def detail(error: BaseException, choice: ModelChoice) -> str:
-    """The provider's own message, fit to show."""
+def safe_message(error: BaseException, choice: ModelChoice) -> str:
+    """Returns the provider's own message on one line, with keys masked."""
     return one_line(hide_keys(message_of(error), choice), 300)
 
 
@@ -130,7 +130,7 @@ def body_text(error: BaseException) -> str:
 
 
 def body_of(error: BaseException) -> dict[str, Any]:
-    """The error object, out of whichever envelope it came in."""
+    """Returns the provider's error object, out of whichever envelope it came in."""
     body = getattr(error, "body", None) or getattr(error, "details", None)
     body = body[0] if isinstance(body, list) else body
     body = body.get("error", body) if isinstance(body, dict) else body
@@ -138,7 +138,7 @@ def body_of(error: BaseException) -> dict[str, Any]:
 
 
 def headers_of(error: BaseException) -> dict[str, str]:
-    """With those that OpenRouter passes on in the body."""
+    """Returns the response's headers, with those that OpenRouter passes on in the body."""
     metadata = body_of(error).get("metadata")
     passed_on = metadata.get("headers") if isinstance(metadata, dict) else None
     own = getattr(getattr(error, "response", None), "headers", None) or {}

@@ -1,7 +1,8 @@
-"""When each call to one model may start: within its limits, and answers first."""
+"""Decides when a call to a model may start, and when a failed one is tried again."""
 
 import asyncio
 import math
+import random
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -10,71 +11,72 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ace_agent.errors import QuotaError
+from ace_agent.models import faults
 from ace_agent.models.capabilities import ModelProfile
+from ace_agent.models.choice import ModelChoice
+from ace_agent.models.quotas import LONGEST_WAIT, RateLimit, rate_limit, stated_wait, used_up
 from ace_agent.models.waiting import Cause, Wait, duration
+from ace_agent.settings import Settings
 
 MINUTE = 61.0  # a provider counts a call a moment after it is sent
 _PACE_MINUTES = 5  # after which a limit is tried again, since plans change
 _CROWDED_SECONDS = 5
 _REFUSAL_SECONDS = 0.3
-_began: ContextVar[float | None] = ContextVar("ace_work_began", default=None)
+_MOST_BACKOFF_SECONDS = 30
+_MOST_LOST_RACES = 20
+_work_began: ContextVar[float | None] = ContextVar("ace_work_began", default=None)
 
 
 @contextmanager
 def one_piece_of_work() -> Iterator[None]:
-    """Its calls go before those of later work, so that a scarce quota finishes some of it."""
-    token = _began.set(_began.get() or time.monotonic())
+    """Puts the calls inside before those of later work, so that a scarce quota finishes some."""
+    token = _work_began.set(_work_began.get() or time.monotonic())
     try:
         yield
     finally:
-        _began.reset(token)
+        _work_began.reset(token)
 
 
 def is_within_work() -> bool:
-    return _began.get() is not None
+    return _work_began.get() is not None
 
 
 @dataclass(eq=False)
-class Call:
+class PacedCall:
     is_answer: bool
-    began: float = field(default_factory=lambda: _began.get() or time.monotonic())
+    began: float = field(default_factory=lambda: _work_began.get() or time.monotonic())
     started: float = 0
     stopped_by: QuotaError | None = None
 
 
-@dataclass(frozen=True)
-class RateLimit:
-    """A refusal that a wait mends, with as much as the provider said."""
-
-    name: str = "its rate limit"
-    wait: float | None = None
-    per_minute: int | None = None
-
-
 class Pacer:
-    """Callers may be on any thread and event loop."""
+    """Queues the calls to one model within its limits, with answers to people first.
+
+    Callers may be on any thread and event loop.
+    """
 
     def __init__(self) -> None:
-        self.answered = 0  # calls that went through
+        self.successes = 0
         self._lock = threading.Lock()
-        self._waiting: list[Call] = []
-        self._recent: list[Call] = []  # of the last minute, and not refused
-        self._running: set[Call] = set()
+        self._waiting: list[PacedCall] = []
+        self._recent: list[PacedCall] = []  # of the last minute, and not refused
+        self._running: set[PacedCall] = set()
         self._limit, self._held_until, self._is_promised = RateLimit(), 0.0, False
         self._per_minute, self._paced_until = 0, 0.0
         self._at_once, self._crowded_until = math.inf, 0.0
         self._answers_until = 0.0
 
     def per_minute(self, profile: ModelProfile) -> int | None:
-        """The limit that is set, or that the provider has lately named."""
+        """Returns the lower of the limit that is set and one that the provider lately named."""
         named = self._per_minute if time.monotonic() < self._paced_until else None
         return min(filter(None, (named, profile.requests_per_minute)), default=None)
 
     @asynccontextmanager
     async def turn(
         self, profile: ModelProfile, wait: Wait, *, is_answer: bool
-    ) -> AsyncIterator[Call]:
-        call = Call(is_answer)
+    ) -> AsyncIterator[PacedCall]:
+        """Waits until a call may start, and counts it as running inside the block."""
+        call = PacedCall(is_answer)
         with self._lock:
             self._waiting.append(call)
             self._waiting.sort(key=lambda each: (not each.is_answer, each.began))
@@ -92,19 +94,19 @@ class Pacer:
             with self._lock:
                 self._running.remove(call)
 
-    def count_answer(self) -> None:
+    def count_success(self) -> None:
         with self._lock:
-            self.answered += 1
+            self.successes += 1
             self._at_once += 0.25 / self._at_once
 
-    def has_accepted_other_than(self, refused: Call) -> bool:
-        """A refusal comes at once, so a call that is still under way was let in."""
+    def has_accepted_other_than(self, refused: PacedCall) -> bool:
+        """Tells whether an earlier call has run for longer than a refusal would have taken."""
         with self._lock:
             since = min(refused.started, time.monotonic() - _REFUSAL_SECONDS)
             return any(call.started < since for call in self._running)
 
-    def slow_down(self, call: Call, limit: RateLimit) -> None:
-        """Call it within the turn that was refused."""
+    def slow_down(self, call: PacedCall, limit: RateLimit) -> None:
+        """Applies a rate limit to all calls. Call it within the turn that was refused."""
         with self._lock:
             now = time.monotonic()
             self._recent = [each for each in self._recent if each is not call]
@@ -121,12 +123,13 @@ class Pacer:
             self._crowded_until = max(now, self._held_until) + _CROWDED_SECONDS
 
     def stop_waiting(self, error: QuotaError) -> None:
+        """Makes every call in the queue fail with this error."""
         with self._lock:
             for call in self._waiting:
                 call.stopped_by = error
 
-    def _try_start(self, call: Call, profile: ModelProfile) -> tuple[Cause, str] | None:
-        """What stands in its way, if anything."""
+    def _try_start(self, call: PacedCall, profile: ModelProfile) -> tuple[Cause, str] | None:
+        """Starts the call, or returns why it must wait."""
         with self._lock:
             if call.stopped_by:
                 raise QuotaError(str(call.stopped_by), call.stopped_by.retry_seconds)
@@ -151,7 +154,7 @@ class Pacer:
             self._running.add(call)
             return None
 
-    def _until_paced(self, call: Call, ahead: int, pace: int, now: float) -> float:
+    def _until_paced(self, call: PacedCall, ahead: int, pace: int, now: float) -> float:
         if self._is_promised and not ahead:  # the provider said that there would be room now
             return 0
         if not call.is_answer and now < self._answers_until:
@@ -160,3 +163,42 @@ class Pacer:
         if len(recent) + ahead < pace:
             return 0
         return (recent[0] if recent else now) + MINUTE - now
+
+
+class Retries:
+    """Counts the failures of one request, and decides whether to try it again."""
+
+    def __init__(self, choice: ModelChoice, settings: Settings, pacer: Pacer) -> None:
+        self._choice, self._settings, self._pacer = choice, settings, pacer
+        self._failures = self._lost_races = 0
+        self._successes = pacer.successes
+
+    def pause_after(self, error: Exception, call: PacedCall) -> float:
+        """Returns the seconds until the next try, or raises. Call it within the failed turn."""
+        if quota := used_up(error, self._choice):
+            self._pacer.stop_waiting(quota)
+            raise quota from error
+        limit, asked = rate_limit(error), stated_wait(error) or 0
+        is_first = not (self._failures or self._lost_races)
+        # A request that is refused again may be too large for a quota of tokens that others fit.
+        is_shared = bool(limit and (is_first or limit.per_minute or not asked))
+        if limit and is_shared:
+            self._pacer.slow_down(call, limit)
+        if limit and self._has_lost_a_race(call):
+            self._lost_races += 1
+        else:
+            self._failures += 1
+        is_hopeless = self._failures > self._settings.retries or asked > LONGEST_WAIT
+        if is_hopeless or not (limit or faults.is_transient(error)):
+            raise error
+        factor = 2.0 ** max(0, self._failures - 1) + random.random()
+        backoff = min(self._settings.retry_wait_seconds * factor, _MOST_BACKOFF_SECONDS)
+        if is_shared and asked and (is_first or asked >= backoff):
+            return 0  # the pacer holds every call for as long as was asked
+        return max(asked, backoff)
+
+    def _has_lost_a_race(self, call: PacedCall) -> bool:
+        """Tells whether other calls are getting through, so that this is no outage."""
+        before, self._successes = self._successes, self._pacer.successes
+        is_moving = self._successes > before or self._pacer.has_accepted_other_than(call)
+        return is_moving and self._settings.retries > 0 and self._lost_races < _MOST_LOST_RACES

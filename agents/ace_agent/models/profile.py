@@ -1,4 +1,4 @@
-"""Each model's capabilities: from its name, from the settings, and from what it has shown."""
+"""Works out a model's profile from its name, its server and the settings."""
 
 import json
 import re
@@ -37,9 +37,11 @@ _CLAUDE = _THINKS | {"context_tokens": 200_000, "sampling": False, "cache_marks"
 _OPENAI = _THINKS | {"context_tokens": 128_000, "api": "responses"}
 
 
-class Remembered:
+class ServerFacts:
+    """What a model's server has stated about it, and what its errors have taught."""
+
     def __init__(self, path: Path) -> None:
-        self.facts: dict[str, Any] = {}  # capabilities that its server states
+        self.stated: dict[str, Any] = {}  # capabilities that its server states
         self.ask_after = 0.0  # when its server may next be asked for those
         self._path = path
         self._adapted: dict[str, Any] = {}
@@ -55,12 +57,12 @@ class Remembered:
 
     @property
     def adapted(self) -> dict[str, Any]:
-        """Capabilities that its server's refusals taught. Later processes get them too."""
+        """The capabilities learned from errors. They are kept on disk for a day."""
         return self._adapted if time.time() - self._since < _DAY else {}
 
     def adapt(self, changes: dict[str, Any]) -> None:
         self._adapted, self._since = self.adapted | changes, time.time()
-        self.facts |= {name: changes[name] for name in changes.keys() & self.facts.keys()}
+        self.stated |= {name: changes[name] for name in changes.keys() & self.stated.keys()}
         with suppress(OSError):
             write_atomically(self._path, json.dumps(self._adapted))
 
@@ -70,28 +72,28 @@ class Remembered:
             self._path.unlink()
 
 
-def remembered(choice: ModelChoice, settings: Settings) -> Remembered:
-    return _remembered(replace(choice, capabilities=()), choice.address.geturl(), settings.home)
+def server_facts(choice: ModelChoice, settings: Settings) -> ServerFacts:
+    return _server_facts(replace(choice, capabilities=()), choice.address.geturl(), settings.home)
 
 
 @cache
-def _remembered(choice: ModelChoice, address: str, home: Path) -> Remembered:
-    return Remembered(home / "models" / "adapted" / f"{digest(f'{choice.name} {address}')}.json")
+def _server_facts(choice: ModelChoice, address: str, home: Path) -> ServerFacts:
+    return ServerFacts(home / "models" / "adapted" / f"{digest(f'{choice.name} {address}')}.json")
 
 
 def profile_of(choice: ModelChoice, settings: Settings, **guesses: Any) -> ModelProfile:
-    """From its name, its server, its refusals and the settings. Each overrules those before."""
-    known, given = remembered(choice, settings), overrides(choice)
+    """Combines the model's name, its server's facts and the settings. Later ones overrule."""
+    known, given = server_facts(choice, settings), overrides(choice)
     named = _by_name(choice)
-    size = given.get("size") or known.facts.get("size") or named.get("size")
+    size = given.get("size") or known.stated.get("size") or named.get("size")
     values: dict[str, Any] = {}
     if size == "small":
         values = _SMALL | ({"thinking": False} if choice.is_at_own_ollama else {})
-    values |= named | known.facts
+    values |= named | known.stated
     if size == "small" and not (values | given).get("thinking", True):
         values["most_output_tokens"] = values["output_tokens"]  # a longer reply is a loop
     learned = known.adapted | guesses
-    if "context_tokens" in known.facts:  # today's word beats yesterday's refusal
+    if "context_tokens" in known.stated:  # what it states now overrules an earlier error
         learned.pop("context_tokens", None)
     if "max_output_tokens" in settings.model_fields_set:
         values |= dict.fromkeys(("output_tokens", "most_output_tokens"), settings.max_output_tokens)
@@ -113,7 +115,7 @@ def size_of(parameters: float) -> str:
 
 
 def size_in_name(choice: ModelChoice) -> str | None:
-    """By the largest figure, so that 30B-A3B is large."""
+    """Reads the size from the largest figure in the name, so that 30B-A3B is large."""
     if choice.is_at_provider or choice.is_at("azure.com"):  # where names are free text
         return None
     found = _SIZE_IN_NAME.findall(choice.model.lower())
@@ -122,6 +124,7 @@ def size_in_name(choice: ModelChoice) -> str | None:
 
 
 def overrides(choice: ModelChoice) -> dict[str, Any]:
+    """Returns the capabilities that the user has set for this model."""
     return {
         k: v for setting in choice.capabilities for k, v in parse_capabilities(*setting).items()
     }

@@ -1,18 +1,16 @@
-"""Reading a provider's limits out of its refusal, and whether and when to try a call again."""
+"""Reads a provider's rate limits, quotas and waiting times out of its errors."""
 
-import random
 import re
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
 from ace_agent.errors import QuotaError
 from ace_agent.models import faults
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.pacing import Call, Pacer, RateLimit
 from ace_agent.models.waiting import duration
-from ace_agent.settings import Settings
 
 LONGEST_WAIT = 600  # seconds; a longer one is a quota that has run out
 _RECHECK_SECONDS = 900, 3_600  # at least and at most, since the user may pay meanwhile
@@ -28,12 +26,19 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|credit.balance|credits are depleted|spend(ing)?.(limit|cap)|usage limit"
 )
 _DAILY = re.compile(r"per.?day|daily", re.IGNORECASE)
-_MOST_BACKOFF_SECONDS = 30
-_MOST_LOST_RACES = 20
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """A limit that passes with waiting, and as much as the provider said about it."""
+
+    name: str = "its rate limit"
+    wait: float | None = None
+    per_minute: int | None = None
 
 
 def rate_limit(error: BaseException) -> RateLimit | None:
-    """For a refusal that asks for patience."""
+    """Returns the rate limit that the error reports, if it reports one."""
     status, wait = faults.status_of(error), stated_wait(error)
     if not (status == 429 or (status == 402 and wait)) or faults.is_too_long(error):
         return None
@@ -46,11 +51,11 @@ def rate_limit(error: BaseException) -> RateLimit | None:
 
 
 def used_up(error: BaseException, choice: ModelChoice) -> QuotaError | None:
-    """For a refusal that no short wait mends."""
+    """Returns a `QuotaError` if the error says that a quota or the credit has run out."""
     status, wait = faults.status_of(error), stated_wait(error)
     if status not in (400, 402, 403, 429):
         return None
-    detail, quotas = faults.detail(error, choice), _google_quotas(error)
+    detail, quotas = faults.safe_message(error, choice), _google_quotas(error)
     said = " ".join(str(faults.body_of(error).get(key)) for key in ("message", "type", "code"))
     daily = next((name for name in quotas if _DAILY.search(name)), None)
     later = f"Try again in {duration(wait)}" if wait and wait > 60 else "Try again when it resets"
@@ -74,7 +79,7 @@ def used_up(error: BaseException, choice: ModelChoice) -> QuotaError | None:
 
 
 def stated_wait(error: BaseException | None) -> float | None:
-    """In seconds, wherever the provider put it."""
+    """Returns the seconds that the provider asks to wait, in its headers or in its message."""
     if error is None:
         return None
     headers = faults.headers_of(error)
@@ -97,7 +102,7 @@ def stated_wait(error: BaseException | None) -> float | None:
 
 
 def _until_reset(value: str) -> float:
-    """A span such as 6m0s, a date, or a number of seconds or milliseconds since 1970."""
+    """Returns the seconds until a reset given as a span (6m0s), a date or a Unix time."""
     with suppress(ValueError):
         number = float(value)
         moment = number / 1000 if number > 1e12 else number
@@ -123,7 +128,7 @@ def _requests_per_minute(error: BaseException) -> int | None:
 
 
 def _google_quotas(error: BaseException) -> dict[str, int]:
-    """Those that are exceeded, by name."""
+    """Returns the limit of each quota that Google says is exceeded, by name."""
     with suppress(AttributeError, TypeError, ValueError):
         return {
             str(violation.get("quotaId")): int(violation.get("quotaValue", 0))
@@ -131,40 +136,3 @@ def _google_quotas(error: BaseException) -> dict[str, int]:
             for violation in detail.get("violations", [])
         }
     return {}
-
-
-class Retries:
-    def __init__(self, choice: ModelChoice, settings: Settings, pacer: Pacer) -> None:
-        self._choice, self._settings, self._pacer = choice, settings, pacer
-        self._failures = self._lost_races = 0
-        self._answered = pacer.answered
-
-    def pause_after(self, error: Exception, call: Call) -> float:
-        """Seconds until the next try. Raises if there is to be none. Call it within the turn."""
-        if quota := used_up(error, self._choice):
-            self._pacer.stop_waiting(quota)
-            raise quota from error
-        limit, asked = rate_limit(error), stated_wait(error) or 0
-        is_first = not (self._failures or self._lost_races)
-        # A request that is refused again may be too large for a quota of tokens that others fit.
-        is_shared = bool(limit and (is_first or limit.per_minute or not asked))
-        if limit and is_shared:
-            self._pacer.slow_down(call, limit)
-        if limit and self._has_lost_a_race(call):
-            self._lost_races += 1
-        else:
-            self._failures += 1
-        is_hopeless = self._failures > self._settings.retries or asked > LONGEST_WAIT
-        if is_hopeless or not (limit or faults.is_transient(error)):
-            raise error
-        factor = 2.0 ** max(0, self._failures - 1) + random.random()
-        backoff = min(self._settings.retry_wait_seconds * factor, _MOST_BACKOFF_SECONDS)
-        if is_shared and asked and (is_first or asked >= backoff):
-            return 0  # the pacer holds every call for as long as was asked
-        return max(asked, backoff)
-
-    def _has_lost_a_race(self, call: Call) -> bool:
-        """Other calls are getting through, so the refusal is no sign of an outage."""
-        before, self._answered = self._answered, self._pacer.answered
-        is_moving = self._answered > before or self._pacer.has_accepted_other_than(call)
-        return is_moving and self._settings.retries > 0 and self._lost_races < _MOST_LOST_RACES

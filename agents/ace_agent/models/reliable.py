@@ -1,24 +1,36 @@
-"""An ADK model whose reply is either valid JSON of a known type or a one-line error."""
+"""ADK models that ask again until the reply is usable, and otherwise fail in one line.
 
-from collections.abc import AsyncGenerator
+`ReliableLlm` gives ACE's roles valid JSON. `AceLlm` gives any other agent a finished answer or tool
+call.
+"""
+
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from google.adk.models import BaseLlm
+from google.adk.models import BaseLlm, LlmCapabilities
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from ace_agent.base.text import one_line
 from ace_agent.errors import AceError, ModelError
 from ace_agent.models import endings, faults
+from ace_agent.models.choice import choose_model, with_only_model
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.parsing import BadReply, parse_reply
+from ace_agent.models.usage import Usage
+from ace_agent.settings import ROLES, load_settings, valid_model_name
 
-ASKS = 3
+_MAX_TRIES = 3
 
 
 class ReliableLlm(BaseLlm):
+    """An ADK model whose reply is either valid JSON of `reply_type` or a one-line error."""
+
     endpoint: Endpoint = Field(exclude=True)
     reply_type: type[BaseModel] = Field(exclude=True)
     answers: bool = False  # in a chat, a person waits for its reply
@@ -36,10 +48,11 @@ class ReliableLlm(BaseLlm):
             yield endings.failed_response(error)
 
     async def ask_until_valid(self, request: LlmRequest, *, is_answer: bool = False) -> LlmResponse:
-        """Raises `AceError` instead of returning an error."""
+        """Returns a reply that is valid JSON of `reply_type`, or raises `AceError`."""
         attempt, cuts, tries = request, 0, 0
-        while tries < ASKS and cuts < 2:
-            response, tries = await self.endpoint.call(attempt, is_answer=is_answer), tries + 1
+        while tries < _MAX_TRIES and cuts < 2:
+            response = await self.endpoint.call(attempt, is_answer=is_answer)
+            tries += 1
             try:
                 reply = self._parse(response)
             except BadReply as error:
@@ -75,3 +88,83 @@ def _with_reminder(request: LlmRequest, problem: str) -> LlmRequest:
     reminder = f"Your last reply was unusable: {problem}. Send one short, complete JSON object."
     again = types.UserContent([*cached, f"{task}\n\n{reminder}"])
     return request.model_copy(update={"contents": [*earlier, again]})
+
+
+class AceLlm(BaseLlm):
+    """Any model that ACE can use, a local one included, as the model of an ADK agent.
+
+    Args:
+        model: A name as in `ACE_MODEL`, such as `local/HuggingFaceTB/SmolLM3-3B`. By default
+            the Generator's model.
+        capabilities: Overrides of its profile, as in `ACE_CAPABILITIES`.
+
+    It has ACE's time-outs, retries and pacing, and does not stream. A failure, a refusal or a cut
+    reply is a response with `error_code` and a one-line `error_message`, and no content.
+    """
+
+    _endpoint: Endpoint = PrivateAttr()
+    _overrides: str = PrivateAttr()
+
+    def __init__(self, model: str | None = None, *, capabilities: str = "") -> None:
+        settings = load_settings()
+        choices = [choose_model(settings, role) for role in ROLES]
+        name = choices[0].name if model is None else valid_model_name(model)
+        choices.append(choose_model(with_only_model(settings, name), "generator"))
+        choice = next(choice for choice in choices if choice.name == name)
+        if capabilities.strip():
+            given = (*choice.capabilities, ("AceLlm(capabilities=…)", capabilities))
+            choice = replace(choice, capabilities=given)
+        super().__init__(model=name)
+        self._endpoint, self._overrides = Endpoint(choice, settings, Usage()), capabilities
+
+    def __reduce__(self) -> tuple[Callable[[], "AceLlm"], tuple[()]]:
+        """A pickle holds the arguments alone, and so no key."""
+        return partial(type(self), self.model, capabilities=self._overrides), ()
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> "AceLlm":
+        return self.__copy__()
+
+    @property
+    def capabilities(self) -> LlmCapabilities:
+        return LlmCapabilities(output_schema_and_tools=False)
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        yield await self._respond(llm_request)
+
+    async def _respond(self, request: LlmRequest) -> LlmResponse:
+        try:
+            return await finished_reply(self._endpoint, request)
+        except AceError as error:
+            return endings.failed_response(error)
+
+
+async def finished_reply(endpoint: Endpoint, request: LlmRequest) -> LlmResponse:
+    """Returns a whole answer or tool call, never a cut one, or raises `ModelError`."""
+    attempt = request
+    for _ in range(_MAX_TRIES):
+        room = (await endpoint.discover()).output_tokens
+        response = await endpoint.call(attempt, is_answer=True)
+        if not endings.is_finished(response):
+            problem = endings.why_unfinished(response)
+        elif response.get_function_calls() or endings.reply_text(response).strip():
+            return response
+        elif request.contents and any(
+            p.function_response for p in request.contents[-1].parts or []
+        ):
+            return response  # it has nothing to add to a tool's result
+        else:
+            problem = "it was empty"
+        if endings.finish_reason(response) in endings.BLOCKED:
+            break
+        if endings.is_cut(response):
+            if not request.config.max_output_tokens:
+                endpoint.allow_longer_replies()
+            if request.config.max_output_tokens or endpoint.profile.output_tokens <= room:
+                break
+        elif endpoint.profile.size == "small":  # at temperature 0, it would repeat itself
+            reminder = types.UserContent(f"Your last reply was unusable: {problem}. Try again.")
+            attempt = request.model_copy(update={"contents": [*request.contents, reminder]})
+    advice = f" {response.error_message}" if endings.is_cut(response) else ""
+    raise ModelError(f"{endpoint.choice.name} gave no usable reply: {problem}.{advice}")

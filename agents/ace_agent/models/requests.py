@@ -1,4 +1,4 @@
-"""Facts about an ADK request: its length, its repeated start, and its schema as JSON Schema."""
+"""Reads an ADK request: its text, whether it is a conversation, and its JSON Schema."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 
 def prompt_text(request: LlmRequest) -> str:
-    """Roughly what the model reads, for counting."""
+    """Returns roughly what the model reads, for counting tokens."""
     texts = [str(request.config.system_instruction or "")]
     others: list[Any] = [t for t in request.config.tools or [] if isinstance(t, types.Tool)]
     for part in (part for content in request.contents for part in content.parts or []):
@@ -20,7 +20,7 @@ def prompt_text(request: LlmRequest) -> str:
 
 
 def is_conversation(request: LlmRequest) -> bool:
-    """The next request will start with the whole of this one.
+    """Tells whether the next request will start with the whole of this one.
 
     Otherwise it will share the instruction, and the message's first part if there are two.
     """

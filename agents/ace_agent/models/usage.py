@@ -1,4 +1,4 @@
-"""What has been spent on models, and the limits on spending it."""
+"""Counts the calls and tokens spent on models, and enforces a cap on the calls."""
 
 from dataclasses import dataclass
 

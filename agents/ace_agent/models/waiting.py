@@ -1,4 +1,4 @@
-"""Telling whoever waits for a model what is being waited for, and why."""
+"""Tells whoever waits for a model what the wait is for."""
 
 import asyncio
 import logging
@@ -27,15 +27,15 @@ class Notice:
 
     @property
     def is_trouble(self) -> bool:
-        """More than a slow model."""
+        """Whether a failure or a limit causes the wait, and not just a slow model."""
         return self.cause in ("retry", "quota")
 
 
 Listener = Callable[[Notice], None]
 
 
-def sparingly(show: Callable[[str], None]) -> Listener:
-    """For calls that run side by side, and would all say the same."""
+def without_repeats(show: Callable[[str], None]) -> Listener:
+    """Returns a listener that drops the repeated notices of calls that run side by side."""
     said: dict[tuple[str, Cause], float] = {}
 
     def listen(notice: Notice) -> None:
@@ -47,7 +47,7 @@ def sparingly(show: Callable[[str], None]) -> Listener:
     return listen
 
 
-_warn = sparingly(lambda text: logger.warning("%s", text))
+_warn = without_repeats(lambda text: logger.warning("%s", text))
 _listener: ContextVar[Listener | None] = ContextVar("ace_waiting", default=None)
 # False where the events of a turn reach nobody before it has ended.
 is_watched: ContextVar[bool] = ContextVar("ace_is_watched", default=True)
@@ -55,7 +55,7 @@ is_watched: ContextVar[bool] = ContextVar("ace_is_watched", default=True)
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """Without a listener, trouble is logged and slowness is not."""
+    """Sends the notices of the calls inside to the listener. Without one, trouble is logged."""
     token = _listener.set(listener)
     try:
         yield
@@ -64,7 +64,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 async def with_notices(work: Awaitable[T]) -> AsyncGenerator[Notice | T, None]:
-    """The notices of the work as they come, and last its result."""
+    """Runs the work, and yields its notices as they come and then its result."""
     if not is_watched.get():
         yield await work
         return
@@ -82,7 +82,7 @@ async def with_notices(work: Awaitable[T]) -> AsyncGenerator[Notice | T, None]:
 
 
 class Wait:
-    """Once it has lasted a few seconds, it gives notice of each new cause, and now and then."""
+    """Times a wait. After a few seconds it sends a notice of each new cause, and repeats it."""
 
     def __init__(self, model: str) -> None:
         self._model, self._started = model, time.monotonic()

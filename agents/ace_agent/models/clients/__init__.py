@@ -1,4 +1,4 @@
-"""ADK's client for each provider, mended where the provider wants otherwise.
+"""One client for each provider, built on ADK's and corrected where the provider differs.
 
 The clients do not retry: `Endpoint` does. Each library is imported only when it is needed.
 """
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 class Client(Protocol):
     async def send(self, request: "LlmRequest", profile: ModelProfile) -> "LlmResponse":
-        """Raises `Refusal` if the model declines in words, or the library's own error."""
+        """Returns the reply. Raises `Refusal` if the model declines, or the library's error."""
 
 
 def connect(choice: ModelChoice, settings: Settings) -> Client:
-    """Blocks: a client library takes a second to import, and the local model minutes to fetch."""
+    """Makes the model's client. It blocks while it imports a library or fetches a local model."""
     if choice.provider == "gemini":
         from ace_agent.models.clients.gemini import GeminiClient
 

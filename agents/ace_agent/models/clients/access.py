@@ -1,4 +1,4 @@
-"""A model's address, key and headers, as each client library takes them."""
+"""Gives a model's address, key and headers in the form that each client library takes."""
 
 import os
 from typing import Any
@@ -13,6 +13,7 @@ def openai_key(choice: ModelChoice) -> str | None:
 
 
 def openai_arguments(choice: ModelChoice, url: str, key: str | None) -> dict[str, Any]:
+    """Returns arguments for OpenAI's SDK that keep OpenAI's own headers from other servers."""
     from openai import omit
 
     base_url, query = _base_and_query(url)
@@ -30,8 +31,8 @@ def openai_arguments(choice: ModelChoice, url: str, key: str | None) -> dict[str
     }
 
 
-def plain_client(choice: ModelChoice, url: str, key: str | None) -> dict[str, Any]:
-    """Arguments for httpx, for the routes beside an OpenAI-compatible API."""
+def httpx_arguments(choice: ModelChoice, url: str, key: str | None) -> dict[str, Any]:
+    """Returns arguments for httpx, to call the routes beside an OpenAI-compatible API."""
     base_url, query = _base_and_query(url)
     return {
         "base_url": base_url,
@@ -42,7 +43,7 @@ def plain_client(choice: ModelChoice, url: str, key: str | None) -> dict[str, An
 
 
 def is_providers_own(choice: ModelChoice, provider: str) -> bool:
-    """Whether the variables of that provider's SDK were meant for this address."""
+    """Tells whether the variables of that provider's SDK were meant for this address."""
     if choice.provider != provider:
         return False
     inherited = os.environ.get(ADDRESS_VARIABLES[provider])
@@ -52,13 +53,13 @@ def is_providers_own(choice: ModelChoice, provider: str) -> bool:
 
 
 def custom_headers(prefix: str) -> list[str]:
-    """The names of those that an SDK adds to every request, wherever it goes."""
+    """Names the headers from the environment that an SDK adds to every request."""
     lines = os.environ.get(f"{prefix}_CUSTOM_HEADERS", "").split("\n")
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
 
 def _base_and_query(url: str) -> tuple[str, dict[str, str]]:
-    """Azure's portal shows the whole address of a call, with `?api-version=`."""
+    """Splits a URL into the API's base and its query. Azure's portal shows a call's whole URL."""
     parts = urlsplit(url)
     path = parts.path.rstrip("/")
     for route in ("/chat/completions", "/responses", "/embeddings"):

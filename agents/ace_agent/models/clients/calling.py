@@ -1,4 +1,4 @@
-"""Calling an ADK model, with a say in what it sends and a look at what it gets."""
+"""Calls an ADK model, and lets a client change what it sends and inspect what it gets."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -16,7 +16,7 @@ async def generate(model: BaseLlm, request: LlmRequest) -> LlmResponse:
 
 
 def through(model: BaseLlm, resource: str, create: Callable[..., Awaitable[Any]]) -> BaseLlm:
-    """A copy that calls `create` in place of its SDK client's `RESOURCE.create`.
+    """Returns a copy of the model that calls `create` in place of its SDK's `RESOURCE.create`.
 
     ADK has no hook between its conversions and the SDK, and those drop what they do not know.
     """

@@ -1,4 +1,4 @@
-"""Chat Completions, as the servers that copy it really speak it."""
+"""Calls the Chat Completions API, and evens out the differences between its many servers."""
 
 import json
 import re
@@ -17,22 +17,23 @@ from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.calling import generate, through
-from ace_agent.models.clients.ollama import OllamaWindow
+from ace_agent.models.clients.ollama import OllamaContextGuard
 from ace_agent.models.requests import is_conversation, prompt_text
+from ace_agent.models.text_tool_calls import read_tagged_calls, write_tagged_calls
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]
-_MARK = {"cache_control": {"type": "ephemeral"}}
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")  # DeepSeek's, and OpenRouter's
-_OURS = b"chat-completions "  # starts a thought's signature, which holds those fields
+# Those fields are kept between turns in a thought's signature, after this prefix.
+_SIGNATURE_PREFIX = b"chat-completions "
 _INLINE_THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
-_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 
 
 class ChatCompletions:
     def __init__(self, client: AsyncOpenAI, choice: ModelChoice, settings: Settings) -> None:
         self._client, self._choice = client, choice
-        self._window = OllamaWindow(choice, settings) if choice.is_at_own_ollama else None
+        self._ollama = OllamaContextGuard(choice, settings) if choice.is_at_own_ollama else None
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
         reasoning = _take_reasoning(request)
@@ -41,42 +42,42 @@ class ChatCompletions:
         async def create(**body: Any) -> ChatCompletion:
             body = {name: value for name, value in body.items() if value is not None}
             _put_reasoning(body["messages"], reasoning, profile)
-            self._mend_request(body, request, profile)
-            if self._window:
-                await self._window.fit(body, profile)
+            self._adjust_request(body, request, profile)
+            if self._ollama:
+                await self._ollama.fit(body, profile)
                 request.config.max_output_tokens = body[profile.output_field]
             reply = await self._post(body)
             _require_whole_prompt(reply, request, self._choice)
-            message.update(_mend_reply(reply, body, profile))
+            message.update(_normalize_reply(reply, body, profile))
             return ChatCompletion.construct(**reply)
 
         model = through(OpenAILlm(model=self._choice.model), "chat.completions", create)
         response = await generate(model, request)
         if message.get("is_malformed") and endings.is_finished(response):
-            return endings.malformed(response)
+            return endings.as_malformed(response)
         kept = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}
         if kept and response.content and response.content.parts:
-            signature = _OURS + json.dumps(kept).encode()
+            signature = _SIGNATURE_PREFIX + json.dumps(kept).encode()
             response.content.parts.insert(0, types.Part(thought=True, thought_signature=signature))
         return response
 
-    def _mend_request(self, body: Json, request: LlmRequest, profile: ModelProfile) -> None:
+    def _adjust_request(self, body: Json, request: LlmRequest, profile: ModelProfile) -> None:
         # ADK chooses between the two by the model's name.
         limit = body.pop("max_tokens", None) or body.pop("max_completion_tokens")
         body[profile.output_field] = limit
         extra: Json = {}
-        if not profile.thinking and self._window:
+        if not profile.thinking and self._ollama:
             extra["reasoning_effort"] = "none"
         elif not profile.thinking:
             extra["chat_template_kwargs"] = {"enable_thinking": False}
         if self._choice.is_at("openrouter.ai"):  # it drops the middle of a long prompt otherwise
             extra["plugins"] = [{"id": "context-compression", "enabled": False}]
         if profile.cache_marks and is_conversation(request):
-            extra |= _MARK
+            extra |= _CACHE_MARK
         elif profile.cache_marks:
             _mark_for_caching(body["messages"], request)
         if profile.tool_calls == "tagged":
-            write_calls(body["messages"])
+            write_tagged_calls(body["messages"])
         body["extra_body"] = extra
 
     async def _post(self, body: Json) -> Json:
@@ -104,7 +105,7 @@ class ChatCompletions:
         return reply
 
 
-def _mend_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
+def _normalize_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
     """Brings the reply into OpenAI's own form, and returns its message."""
     if not reply.get("choices"):
         return {}
@@ -119,8 +120,9 @@ def _mend_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
         text = message.pop("reasoning_content", None) or ""  # where LM Studio may leave the JSON
     if choice.get("finish_reason") == "model_length":  # Mistral's
         choice["finish_reason"] = "length"
+    # A thought may hold a draft of a tool call, so it goes before the calls are read.
     message["content"] = _INLINE_THOUGHT.sub("", text)
-    if profile.tool_calls == "tagged" and "tools" in body and not read_calls(message):
+    if profile.tool_calls == "tagged" and "tools" in body and not read_tagged_calls(message):
         message["is_malformed"] = True
     for call in message.get("tool_calls") or []:
         call["id"] = call.get("id") or uuid.uuid4().hex[:9]  # the length that Mistral demands
@@ -132,7 +134,7 @@ def _mend_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
 
 
 def _require_whole_prompt(reply: Json, request: LlmRequest, choice: ModelChoice) -> None:
-    """A server that cuts a prompt reports a round number of tokens, and fewer than its words."""
+    """Raises if the server cut the prompt: it then reports a round, too low, token count."""
     read = (reply.get("usage") or {}).get("prompt_tokens") or 0
     is_round = read > 1_000 and (read + 8) % 1_024 <= 16
     if is_round and read < len(prompt_text(request).split()):
@@ -143,14 +145,21 @@ def _require_whole_prompt(reply: Json, request: LlmRequest, choice: ModelChoice)
 
 
 def _take_reasoning(request: LlmRequest) -> list[Json]:
-    """That of each of the model's messages. ADK would send a thought as part of the answer."""
+    """Removes the thoughts from the request, and returns each model message's reasoning fields.
+
+    ADK would otherwise send a thought as part of the answer.
+    """
     found = []
     for number, content in enumerate(request.contents):
         thoughts = [part.thought_signature or b"" for part in content.parts or [] if part.thought]
         parts = [part for part in content.parts or [] if not part.thought]
         request.contents[number] = types.Content(role=content.role, parts=parts)
         if content.role == "model" and any(part.text or part.function_call for part in parts):
-            ours = [json.loads(t.removeprefix(_OURS)) for t in thoughts if t.startswith(_OURS)]
+            ours = [
+                json.loads(t.removeprefix(_SIGNATURE_PREFIX))
+                for t in thoughts
+                if t.startswith(_SIGNATURE_PREFIX)
+            ]
             found.append(ours[0] if ours else {})
     return found
 
@@ -171,54 +180,7 @@ def _mark_for_caching(messages: list[Json], request: LlmRequest) -> None:
     texts = [part.text for content in request.contents for part in content.parts or []]
     for message in messages:
         if message["role"] == "system":
-            message["content"] = [{"type": "text", "text": message["content"], **_MARK}]
+            message["content"] = [{"type": "text", "text": message["content"], **_CACHE_MARK}]
         elif len(texts) > 1 and all(texts):
             message["content"] = [{"type": "text", "text": text} for text in texts]
-            message["content"][0] |= _MARK
-
-
-def read_calls(message: dict[str, Any]) -> bool:
-    """Moves the calls from the message's text to its `tool_calls`. False if one is not whole."""
-    text, is_found, rest = message["content"].partition(_OPEN)
-    calls = []
-    while is_found:
-        try:
-            call, rest = _leading_object(rest.lstrip())
-            function = {"name": str(call["name"]), "arguments": call.get("arguments") or {}}
-        except (ValueError, LookupError, TypeError):
-            return False
-        is_closed = rest.lstrip().startswith(_CLOSE) or not rest.strip()
-        if not (is_closed and isinstance(function["arguments"], dict | str)):
-            return False
-        calls.append({"type": "function", "function": function})
-        # Text after a call is the model's guess at its result.
-        _, is_found, rest = rest.partition(_OPEN)
-    message |= {"content": text.strip(), "tool_calls": calls or message.get("tool_calls")}
-    return True
-
-
-def _leading_object(text: str) -> tuple[Any, str]:
-    """And what follows it. By the JSON's own end, since an argument may hold the closing tag."""
-    decoder = json.JSONDecoder(strict=False)
-    try:
-        call, end = decoder.raw_decode(text)
-    except json.JSONDecodeError as error:
-        # SmolLM3 often closes the arguments and the tag, but not the object around them.
-        if not text.startswith(_CLOSE, error.pos):
-            raise
-        call, end = decoder.decode(text[: error.pos] + "}"), error.pos
-    return call, text[end:]
-
-
-def write_calls(messages: list[dict[str, Any]]) -> None:
-    """The chat template would leave the model's earlier calls out."""
-    for message in messages:
-        lines = [message.get("content")]
-        for call in message.pop("tool_calls", []):
-            name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
-            written = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-            lines += [_OPEN, written, _CLOSE]
-        if message["role"] == "assistant":
-            message["content"] = "\n".join(filter(None, lines))
-        elif message["role"] == "tool":
-            message["content"] = f"<tool_response>\n{message['content']}\n</tool_response>"
+            message["content"][0] |= _CACHE_MARK

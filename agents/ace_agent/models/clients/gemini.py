@@ -1,4 +1,4 @@
-"""Gemini, through its own API or Vertex AI."""
+"""Calls Gemini, through its own API or Vertex AI."""
 
 from google.adk.models import Gemini
 from google.adk.models.llm_request import LlmRequest
@@ -8,7 +8,7 @@ from ace_agent.errors import ModelError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice, google_login, has_google_credentials
 from ace_agent.models.clients.calling import generate
-from ace_agent.models.endings import BLOCKED, ending
+from ace_agent.models.endings import BLOCKED, finish_reason
 from ace_agent.models.faults import Refusal
 
 
@@ -26,6 +26,6 @@ class GeminiClient:
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
         response = await generate(self._model, request)
-        if ending(response) in BLOCKED and response.error_message:
+        if finish_reason(response) in BLOCKED and response.error_message:
             raise Refusal(response.error_message)
         return response

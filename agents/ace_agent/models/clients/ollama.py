@@ -1,4 +1,4 @@
-"""What Ollama's own API tells, and its Chat Completions do not: a model's size and its context."""
+"""Asks Ollama's own API for a model's size and context, which Chat Completions does not give."""
 
 import json
 import re
@@ -10,9 +10,9 @@ import httpx
 from ace_agent.base.text import estimate_tokens
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.clients.access import openai_key, plain_client
+from ace_agent.models.clients.access import httpx_arguments, openai_key
 from ace_agent.models.faults import ServerError
-from ace_agent.models.profile import remembered
+from ace_agent.models.profile import server_facts
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]
@@ -23,6 +23,7 @@ _LEAST_REPLY_TOKENS = 128
 
 
 def describe(http: httpx.Client, model: str) -> Json:
+    """Returns the model's number of parameters, and the capabilities that Ollama states."""
     shown = http.post("../api/show", json={"model": model}).raise_for_status().json()
     facts: Json = {"parameters": (shown.get("model_info") or {}).get("general.parameter_count")}
     size = re.fullmatch(r"([\d.]+)([MB])", (shown.get("details") or {}).get("parameter_size", ""))
@@ -33,23 +34,23 @@ def describe(http: httpx.Client, model: str) -> Json:
     if asked := re.search(r"^num_ctx\s+(\d+)", shown.get("parameters", ""), re.MULTILINE):
         facts["context_tokens"] = int(asked[1])
     with suppress(httpx.HTTPStatusError):
-        facts["context_tokens"] = _context(http.get("../api/ps"), model) or facts.get(
+        facts["context_tokens"] = _running_context(http.get("../api/ps"), model) or facts.get(
             "context_tokens"
         )
     return facts
 
 
 def lacks_model(error: Exception) -> bool:
-    """Then the user may pull it, and it is worth asking again."""
+    """Tells whether Ollama has not pulled the model yet, so that it is worth asking again."""
     return isinstance(error, httpx.HTTPStatusError) and "model" in error.response.text
 
 
-class OllamaWindow:
-    """On Chat Completions, Ollama drops the start of a prompt that overflows, and says nothing."""
+class OllamaContextGuard:
+    """Keeps a request within the context, since Ollama silently drops the start of a long one."""
 
     def __init__(self, choice: ModelChoice, settings: Settings) -> None:
-        self._model, self._known = choice.model, remembered(choice, settings)
-        arguments = plain_client(choice, choice.address.geturl(), openai_key(choice))
+        self._model, self._known = choice.model, server_facts(choice, settings)
+        arguments = httpx_arguments(choice, choice.address.geturl(), openai_key(choice))
         self._http = httpx.AsyncClient(**arguments, timeout=None)
 
     async def fit(self, body: Json, profile: ModelProfile) -> None:
@@ -59,7 +60,7 @@ class OllamaWindow:
         tokens = len(text.encode(errors="replace")) + _TEMPLATE_TOKENS  # a token is a byte or more
         context = await self._loaded_context()
         if tokens + min(wanted, _LEAST_CONTEXT) > (context or _LEAST_CONTEXT):
-            tokens = await self._count(body) or estimate_tokens(text)
+            tokens = await self._count_tokens(body) or estimate_tokens(text)
             context = context or await self._loaded_context()
         context = context or profile.context_tokens or _LEAST_CONTEXT
         if context - tokens < min(wanted, _LEAST_REPLY_TOKENS):
@@ -68,19 +69,19 @@ class OllamaWindow:
 
     async def _loaded_context(self) -> int | None:
         with suppress(httpx.HTTPStatusError, ValueError):
-            if context := _context(await self._http.get("../api/ps"), self._model):
-                self._known.facts = self._known.facts | {"context_tokens": context}
+            if context := _running_context(await self._http.get("../api/ps"), self._model):
+                self._known.stated = self._known.stated | {"context_tokens": context}
                 return context
         return None
 
-    async def _count(self, body: Json) -> int | None:
-        """Costs one token: Ollama keeps what it has read for the call that follows.
+    async def _count_tokens(self, body: Json) -> int | None:
+        """Has Ollama count the prompt. Returns None behind a proxy that passes on only /v1.
 
-        None behind a proxy that passes on only /v1.
+        This costs one token, because Ollama keeps what it has read for the call that follows.
         """
         native = {
             "model": self._model,
-            "messages": list(map(_native, body["messages"])),
+            "messages": list(map(_native_message, body["messages"])),
             "tools": body.get("tools"),
             "stream": False,
             "truncate": False,
@@ -98,14 +99,14 @@ class OllamaWindow:
         return None
 
 
-def _context(running: httpx.Response, model: str) -> int | None:
-    """It is known only while the model is loaded."""
+def _running_context(running: httpx.Response, model: str) -> int | None:
+    """Returns the model's context length, which Ollama lists only while the model is loaded."""
     names = (model.lower(), f"{model.lower()}:latest")
     listed = running.raise_for_status().json().get("models") or []
     return next((m.get("context_length") for m in listed if m["name"].lower() in names), None)
 
 
-def _native(message: Json) -> Json:
+def _native_message(message: Json) -> Json:
     content = message.get("content") or ""
     if isinstance(content, list):
         content = "\n".join(part.get("text", "") for part in content)

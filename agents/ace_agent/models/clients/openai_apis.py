@@ -1,4 +1,4 @@
-"""OpenAI, and every server that speaks one of its two APIs."""
+"""Calls OpenAI, or any server that has its Chat Completions API or its Responses API."""
 
 from typing import Any, cast
 
@@ -12,40 +12,37 @@ from ace_agent.errors import ModelError
 from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.clients import chat_completions
 from ace_agent.models.clients.access import openai_arguments, openai_key
 from ace_agent.models.clients.calling import generate, through
-from ace_agent.models.faults import Refusal, ServerError
-from ace_agent.models.local.server import start_local_model
-from ace_agent.models.profile import profile_of
+from ace_agent.models.clients.chat_completions import ChatCompletions
+from ace_agent.models.local.server import server_for
 from ace_agent.models.requests import is_conversation
 from ace_agent.settings import Settings
 
-_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
 class OpenAIClient:
     def __init__(self, choice: ModelChoice, settings: Settings) -> None:
         url, key = choice.address.geturl(), openai_key(choice)
-        own: dict[str, Any] = {}
+        options: dict[str, Any] = {}
         if choice.provider == "local":
-            context = profile_of(choice, settings).context_tokens
-            server = start_local_model(choice.model, settings.home, context)
+            server = server_for(choice, settings)
             url, key = server.base_url, server.api_key
             # A proxy from the environment cannot reach this process's own server.
-            own["http_client"] = DefaultAsyncHttpxClient(trust_env=False)
+            options["http_client"] = DefaultAsyncHttpxClient(trust_env=False)
         elif not key and choice.is_at_provider:
             raise ModelError(
                 f"{choice.name} needs OPENAI_API_KEY or ACE_MODEL_API_KEY, "
                 "or ACE_BASE_URL for a server of your own."
             )
-        self._client = AsyncOpenAI(**openai_arguments(choice, url, key), **own, timeout=None)
-        self._chat = chat_completions.ChatCompletions(self._client, choice, settings)
+        self._client = AsyncOpenAI(**openai_arguments(choice, url, key), **options, timeout=None)
+        self._chat = ChatCompletions(self._client, choice, settings)
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
         try:
             if profile.api == "responses":
-                return await send(self._client, request, profile)
+                return await _send_to_responses_api(self._client, request, profile)
             return await self._chat.send(request, profile)
         except BadRequestError as error:
             if faults.body_of(error).get("code") == "content_filter":  # Azure's
@@ -53,7 +50,9 @@ class OpenAIClient:
             raise
 
 
-async def send(client: AsyncOpenAI, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
+async def _send_to_responses_api(
+    client: AsyncOpenAI, request: LlmRequest, profile: ModelProfile
+) -> LlmResponse:
     raw: Response
 
     async def create(**body: Any) -> Response:
@@ -63,7 +62,7 @@ async def send(client: AsyncOpenAI, request: LlmRequest, profile: ModelProfile) 
             _mark_for_caching(body)
         raw = cast(Response, await client.responses.create(**body))
         if raw.error:
-            raise ServerError(raw.error.model_dump())
+            raise faults.ServerError(raw.error.model_dump())
         return raw
 
     # Unlike Chat Completions, this API keeps every request unless it is told not to.
@@ -73,19 +72,19 @@ async def send(client: AsyncOpenAI, request: LlmRequest, profile: ModelProfile) 
     response = await generate(through(model, "responses", create), request)
     said = [part for item in raw.output if item.type == "message" for part in item.content]
     if words := " ".join(part.refusal for part in said if part.type == "refusal"):
-        raise Refusal(words)
+        raise faults.Refusal(words)
     if raw.incomplete_details and raw.incomplete_details.reason == "content_filter":
         response.error_code = "SAFETY"
     calls = (item.arguments for item in raw.output if item.type == "function_call")
     if endings.is_finished(response) and not all(map(endings.has_whole_arguments, calls)):
-        return endings.malformed(response)
+        return endings.as_malformed(response)
     return response
 
 
 def _mark_for_caching(body: dict[str, Any]) -> None:
     for message in body["input"]:
         if message["role"] == "developer":
-            message["content"] = [{"type": "input_text", "text": message["content"], **_MARK}]
+            message["content"] = [{"type": "input_text", "text": message["content"], **_CACHE_MARK}]
         elif message["role"] == "user" and len(message["content"]) > 1:
-            message["content"][0] |= _MARK
+            message["content"][0] |= _CACHE_MARK
     body["extra_body"] = {"prompt_cache_options": {"mode": "explicit"}}

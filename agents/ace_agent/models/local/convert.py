@@ -1,4 +1,4 @@
-"""The safetensors of SmolLM2 or SmolLM3 to a 4-bit GGUF file, without torch."""
+"""Converts the safetensors of SmolLM2 or SmolLM3 to a 4-bit GGUF file, without torch."""
 
 import json
 from pathlib import Path
@@ -22,7 +22,7 @@ _FAMILIES = {
 
 
 def check_convertible(folder: Path) -> dict[str, Any]:
-    """The model's configuration. Other families tokenize differently, and would talk nonsense."""
+    """Returns the model's configuration, or raises for a family that tokenizes differently."""
     config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
     if (config.get("model_type"), config.get("vocab_size")) not in _FAMILIES:
         raise ModelError(

@@ -1,6 +1,5 @@
-"""From `local/REPO-OR-PATH` to a GGUF file on disk."""
+"""Finds, downloads and converts the files of the model that `local/REPO-OR-PATH` names."""
 
-import hashlib
 import os
 import re
 import sys
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ace_agent.base.files import digest
 from ace_agent.base.text import one_line
 from ace_agent.errors import ModelError
 
@@ -19,10 +19,11 @@ _BESIDE_WEIGHTS = (
     "chat_template.jinja",
 )
 _PREFERRED_QUANTS = ("q4_k_m", "q4_0", "q4", "q5", "q8")
+_ONNX_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 
 
 def cached_file(source: str, home: Path) -> Path | None:
-    """The model's file, if it needs no download or conversion."""
+    """Returns the model's GGUF file, or None if it needs a download or a conversion."""
     path = Path(source).expanduser()
     if path.is_file():
         return path
@@ -35,6 +36,7 @@ def cached_file(source: str, home: Path) -> Path | None:
 
 
 def model_file(source: str, home: Path) -> Path:
+    """Returns the model's GGUF file, which it downloads and converts first if need be."""
     path = cached_file(source, home) or _prepare_once(source, home)
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
@@ -49,8 +51,8 @@ def _looks_like_file(source: str) -> bool:
 def _folder(source: str, home: Path) -> Path:
     path = Path(source).expanduser()
     identity = str(path.resolve()) if path.is_dir() else source
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
-    return home / "models" / f"{re.sub(r'[^A-Za-z0-9.]+', '-', source)[-60:].strip('-.')}-{digest}"
+    name = re.sub(r"[^A-Za-z0-9.]+", "-", source)[-60:].strip("-.")
+    return home / "models" / f"{name}-{digest(identity, 8)}"
 
 
 def _prepare_once(source: str, home: Path) -> Path:
@@ -87,16 +89,16 @@ def _prepare(source: str, folder: Path) -> Path:
     repository, wanted = match.groups()
     names = list_repo_files(repository)
     if ggufs := _choose_gguf(names, wanted):
-        return download(repository, ggufs)[0]
+        return _download(repository, ggufs)[0]
     if wanted:
         raise ModelError(f"{repository} has no GGUF file that matches {wanted}.")
-    check_convertible(download(repository, ["config.json"])[0].parent)
+    check_convertible(_download(repository, ["config.json"])[0].parent)
     needed = [n for n in names if n in _BESIDE_WEIGHTS or re.fullmatch(r"model.*\.safetensors", n)]
-    return _convert(download(repository, needed)[0].parent, folder)
+    return _convert(_download(repository, needed)[0].parent, folder)
 
 
 def _choose_gguf(names: list[str], wanted: str | None) -> list[str]:
-    """The best file, followed by its other shards if it is split."""
+    """Returns the best file, followed by its other shards if it is split."""
     ggufs = sorted(n for n in names if n.endswith(".gguf") and "mmproj" not in n)
     for part in [wanted] if wanted else [*_PREFERRED_QUANTS, ""]:
         if best := next((name for name in ggufs if part.lower() in name.lower()), None):
@@ -108,8 +110,8 @@ def _unsharded(name: str) -> str:
     return re.sub(r"-\d{5}-of-\d{5}", "", name)
 
 
-def download(repository: str, names: list[str]) -> list[Path]:
-    """Into Hugging Face's own cache, which shows progress and publishes only whole files."""
+def _download(repository: str, names: list[str]) -> list[Path]:
+    """Downloads into Hugging Face's cache, which shows progress and keeps only whole files."""
     from huggingface_hub import hf_hub_download
 
     plans = [hf_hub_download(repository, name, dry_run=True) for name in names]
@@ -128,3 +130,30 @@ def _convert(weights: Path, folder: Path) -> Path:
     with partial.open("r+b") as file:
         os.fsync(file.fileno())
     return partial.replace(folder / "model.gguf")
+
+
+def onnx_files(source: str) -> tuple[Path, Path]:
+    """Returns an embedding model's weights and tokenizer, which it downloads if need be."""
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        folder = _cached_onnx(source) or _download_onnx(source)
+    weights = next((folder / name for name in _ONNX_WEIGHTS if (folder / name).is_file()), None)
+    if weights is None:
+        raise FileNotFoundError(f"it has none of {', '.join(_ONNX_WEIGHTS)}")
+    return weights, folder / "tokenizer.json"
+
+
+def _cached_onnx(repository: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    tokenizer = try_to_load_from_cache(repository, "tokenizer.json")
+    folder = Path(tokenizer).parent if isinstance(tokenizer, str) else None
+    return folder if folder and any((folder / name).is_file() for name in _ONNX_WEIGHTS) else None
+
+
+def _download_onnx(repository: str) -> Path:
+    from huggingface_hub import list_repo_files
+
+    names = list_repo_files(repository)
+    weights = [name for name in _ONNX_WEIGHTS if name in names][:1]
+    return _download(repository, ["tokenizer.json", *weights])[0].parent

@@ -1,4 +1,4 @@
-"""Running a GGUF file with xllamacpp."""
+"""Serves a GGUF file from this process with xllamacpp."""
 
 import os
 import secrets
@@ -10,7 +10,10 @@ from typing import Any
 
 from ace_agent.base.text import one_line
 from ace_agent.errors import ModelError
+from ace_agent.models.choice import ModelChoice
 from ace_agent.models.local.files import model_file
+from ace_agent.models.profile import profile_of
+from ace_agent.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,18 @@ def require_local_extra() -> None:
 
 
 def start_local_model(source: str, home: Path, context_tokens: int | None) -> LocalServer:
-    """Fetch, convert and load the model, once per process whatever the number of roles."""
+    """Fetches, converts and loads the model, once per process whatever the number of roles."""
     require_local_extra()
     with _lock:
         if source not in _servers:
             _servers[source] = _start(model_file(source, home), context_tokens)
         return _servers[source]
+
+
+def server_for(choice: ModelChoice, settings: Settings) -> LocalServer:
+    """Returns the server of a local model, started with the context that its profile gives."""
+    context_tokens = profile_of(choice, settings).context_tokens
+    return start_local_model(choice.model, settings.home, context_tokens)
 
 
 def running_model(source: str) -> LocalServer | None:

@@ -1,4 +1,4 @@
-"""One request, in the form that its model's server takes, and what a refusal tells of that."""
+"""Puts a request into the form that its server takes, and learns that form from its errors."""
 
 import json
 import re
@@ -14,13 +14,13 @@ from ace_agent.models import faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import is_cut
-from ace_agent.models.profile import parse_capabilities, profile_of, remembered
+from ace_agent.models.profile import parse_capabilities, profile_of, server_facts
 from ace_agent.models.requests import as_json_schema, prompt_text
-from ace_agent.models.spelled_tools import spelled, unspelled
+from ace_agent.models.text_tool_calls import from_grammar_reply, to_grammar_request
 from ace_agent.settings import Settings
 
 _MOST_ADAPTATIONS = 8
-LEAST_OUTPUT_TOKENS = 256
+_LEAST_OUTPUT_TOKENS = 256
 _FEW_CHOICES = 20
 _MOST_OUTPUT = re.compile(
     r"range of max_tokens is \[1, (\d+)\]"
@@ -46,15 +46,15 @@ _FORMAT = re.compile(r"response_?(format|schema)|json_schema|output.(config|form
 _LONG_SCHEMA = re.compile(r"too many states|enum values|too complex|contains an invalid argument")
 
 
-class Fitting:
-    """It starts from the profile, and changes with each refusal that says what to change."""
+class RequestAdapter:
+    """Shapes one request by the profile, and again after each error that says what to change."""
 
     def __init__(self, request: LlmRequest, choice: ModelChoice, settings: Settings) -> None:
         self._request, self._choice, self._settings = request, choice, settings
-        self._known = remembered(choice, settings)
+        self._known = server_facts(choice, settings)
         self._guesses: dict[str, Any] = {}
         self._ceiling: int | None = None  # on the reply, where this prompt leaves little room
-        self._passing: set[str] = set()  # the guesses that hold for this request alone
+        self._one_off_guesses: set[str] = set()  # these hold for this request alone
         self._adaptations, self._is_short_of_credit = 0, False
 
     @property
@@ -62,9 +62,10 @@ class Fitting:
         return profile_of(self._choice, self._settings, **self._guesses)
 
     def request(self, profile: ModelProfile) -> LlmRequest:
+        """Returns a copy of the request that uses only what the profile allows."""
         request = self._request
         if profile.tool_calls == "grammar" and request.config.tools:
-            request = spelled(request)
+            request = to_grammar_request(request)
         config = request.config.model_copy(deep=True)
         config.max_output_tokens = self.output_limit(profile)
         if config.temperature is None:
@@ -99,20 +100,20 @@ class Fitting:
         return min(filter(None, limits))
 
     def adapt(self, error: Exception, sent: LlmRequest, profile: ModelProfile) -> bool:
-        """Whether there is another form to try."""
+        """Learns from the error, and tells whether there is now another form to try."""
         limit = sent.config.max_output_tokens or 0
-        if sizes := size_limits(error):
+        if sizes := _size_limits(error):
             self._known.adapt(sizes)
             if self.output_limit(self.profile) >= limit:
-                self._ceiling = max(limit // 4, LEAST_OUTPUT_TOKENS)
+                self._ceiling = max(limit // 4, _LEAST_OUTPUT_TOKENS)
             is_new = self.output_limit(self.profile) < limit
-        elif LEAST_OUTPUT_TOKENS <= (most := affordable_tokens(error)) < limit:
+        elif _LEAST_OUTPUT_TOKENS <= (most := _affordable_tokens(error)) < limit:
             self._ceiling, self._is_short_of_credit, is_new = most, True, True
-        elif guess := other_way(error, sent, profile):
+        elif guess := _guess_capabilities(error, sent, profile):
             self._check_allowed(guess, error)
             self._guesses |= guess
-            if is_about_this_schema(error):
-                self._passing |= guess.keys()
+            if _is_about_this_schema(error):
+                self._one_off_guesses |= guess.keys()
             is_new = self.profile != profile
         else:
             return False
@@ -120,16 +121,16 @@ class Fitting:
         return is_new and self._adaptations <= _MOST_ADAPTATIONS
 
     def accept(self, response: LlmResponse, sent: LlmRequest, profile: ModelProfile) -> LlmResponse:
-        """The reply in the form that was asked for. It proves the guesses right."""
-        if lasting := {k: v for k, v in self._guesses.items() if k not in self._passing}:
+        """Remembers the guesses that worked, and returns the reply in the form asked for."""
+        if lasting := {k: v for k, v in self._guesses.items() if k not in self._one_off_guesses}:
             self._known.adapt(lasting)
         if is_cut(response):
             response.error_message = self._explain_cut(sent, profile)
-        is_spelled = profile.tool_calls == "grammar" and self._request.config.tools
-        return unspelled(response) if is_spelled else response
+        uses_grammar = profile.tool_calls == "grammar" and self._request.config.tools
+        return from_grammar_reply(response) if uses_grammar else response
 
     def _explain_cut(self, sent: LlmRequest, profile: ModelProfile) -> str:
-        """The limit that was sent, and what would raise it."""
+        """Says which output limit was sent, and what would raise it."""
         limit, own = sent.config.max_output_tokens or 0, self._request.config.max_output_tokens
         if self._is_short_of_credit:
             advice = "That is all that the account's credit covers"
@@ -167,12 +168,12 @@ def _move_schema_to_instruction(config: types.GenerateContentConfig) -> None:
         config.system_instruction = f"{instruction}\n\n{wanted}".strip()
 
 
-def size_limits(error: BaseException) -> dict[str, int]:
-    """The sizes that the server names."""
+def _size_limits(error: BaseException) -> dict[str, int]:
+    """Returns the token limit that the error names, as a capability."""
     if faults.status_of(error) not in (400, 402, 413, 422, 429):
         return {}
     message = faults.message_of(error)
-    if (most := _number(_MOST_OUTPUT, message)) >= LEAST_OUTPUT_TOKENS:
+    if (most := _number(_MOST_OUTPUT, message)) >= _LEAST_OUTPUT_TOKENS:
         return {"most_output_tokens": most}
     if (context := _number(_CONTEXT, message)) >= 512:
         return {"context_tokens": context}
@@ -181,19 +182,21 @@ def size_limits(error: BaseException) -> dict[str, int]:
     return {}
 
 
-def affordable_tokens(error: BaseException) -> int:
-    """Those that the account's credit still covers, which says nothing of the model."""
+def _affordable_tokens(error: BaseException) -> int:
+    """Returns the tokens that the account's credit still covers, or 0 if the error omits it."""
     return _number(_AFFORDABLE, faults.message_of(error))
 
 
-def is_about_this_schema(error: BaseException) -> bool:
-    """And not about schemas as such, so other requests may keep theirs."""
+def _is_about_this_schema(error: BaseException) -> bool:
+    """Tells whether the server rejects only this schema, so that other requests keep theirs."""
     message = faults.message_of(error)
     return bool(_THIS_SCHEMA.search(message)) and not _LONG_SCHEMA.search(message)
 
 
-def other_way(error: BaseException, sent: LlmRequest, profile: ModelProfile) -> dict[str, Any]:
-    """A guess at the capabilities that would avoid this refusal. Only a reply proves it."""
+def _guess_capabilities(
+    error: BaseException, sent: LlmRequest, profile: ModelProfile
+) -> dict[str, Any]:
+    """Guesses the capabilities that would avoid this error. Only a reply proves them."""
     if faults.status_of(error) not in (400, 404, 422):
         return {}
     text, config = faults.body_text(error), sent.config
@@ -220,9 +223,9 @@ def other_way(error: BaseException, sent: LlmRequest, profile: ModelProfile) -> 
     if config.response_mime_type == "application/json" and _FORMAT.search(text):
         return {"reply_format": "json" if config.response_schema else "text"}
     limit = config.max_output_tokens or 0
-    if _OUTPUT_FIELD.search(text) and limit >= 2 * LEAST_OUTPUT_TOKENS:  # in words not known here
+    if _OUTPUT_FIELD.search(text) and limit >= 2 * _LEAST_OUTPUT_TOKENS:  # in words not known here
         named = map(int, re.findall(r"\d+", faults.message_of(error)))
-        lower = [number for number in named if LEAST_OUTPUT_TOKENS <= number < limit]
+        lower = [number for number in named if _LEAST_OUTPUT_TOKENS <= number < limit]
         return {"most_output_tokens": max(lower, default=limit // 2)}
     return {}
 
