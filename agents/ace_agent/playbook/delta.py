@@ -1,18 +1,13 @@
 """Merging a Curator's delta into a playbook, in plain code."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ace_agent.errors import RuleError
+from ace_agent.playbook.bullet_set import BulletSet
 from ace_agent.playbook.rules import overlap, text_key, valid_content
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence, Source
 from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
-
-if TYPE_CHECKING:
-    from ace_agent.playbook.playbook import Playbook
 
 # One experience justifies a few changes. More than these is a model wiping or flooding.
 MAX_REMOVALS = 3
@@ -39,7 +34,7 @@ class DeltaResult:
 
 
 def apply_delta(
-    playbook: Playbook,
+    playbook: BulletSet,
     delta: DeltaBatch,
     evidence: Evidence,
     seen: Mapping[str, int] | None,
@@ -71,7 +66,7 @@ def apply_delta(
 
 
 def _within_limits(
-    playbook: Playbook, delta: DeltaBatch, refused: list[Refusal]
+    playbook: BulletSet, delta: DeltaBatch, refused: list[Refusal]
 ) -> list[DeltaOperation]:
     removals = {op.bullet_id for op in delta.operations if op.type == "REMOVE"}
     removal_count = sum(1 for i in removals if i and playbook.get_bullet(i))
@@ -89,7 +84,7 @@ def _within_limits(
 
 
 def _stale_ids(
-    playbook: Playbook, operations: list[DeltaOperation], seen: Mapping[str, int]
+    playbook: BulletSet, operations: list[DeltaOperation], seen: Mapping[str, int]
 ) -> list[str]:
     stale = []
     for operation in operations:
@@ -112,7 +107,7 @@ def _stale_ids(
 class _Editor:
     def __init__(
         self,
-        playbook: Playbook,
+        playbook: BulletSet,
         sources: Sequence[Source],
         heirs: Sequence[str] | None,
         operations: list[DeltaOperation],
