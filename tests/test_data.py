@@ -122,6 +122,29 @@ def test_a_bad_file_is_refused_with_its_place(show, content, message):
     assert not result.out
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["é", "€5", "a", "\x1b[1mCafé", '<meta charset="utf-8"> ½'])
+def test_a_short_file_is_decoded_exactly(show, text, encoding):
+    assert pairs(show(f"text\n{text}".encode(encoding))) == [(text, None)]
+
+
+def test_the_whole_file_decides_its_encoding(show):
+    rows = ["a" * 150_000, "b" * 150_000, "Café"]
+    assert pairs(show("\n".join(["text", *rows]).encode("cp1252")))[-1] == ("Café", None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text\nCafé\n".encode() + "Thé".encode("cp1252"),
+        ("text\n" + "金额" * 500).encode("utf-16-le"),
+    ],
+    ids=["two encodings", "no byte order mark"],
+)
+def test_an_uncertain_encoding_is_refused_rather_than_garbled(show, content):
+    assert "an unknown encoding; save the file as UTF-8" in show(content).error
+
+
 def test_a_cut_line_of_jsonl_is_the_one_reported(show):
     content = '{"text": "a"}\n{"text": "b"\n{"text": "c"}'
     assert "line 2: not valid JSON" in show(content, name="cases.jsonl").error
@@ -170,6 +193,14 @@ def test_cells_become_text(show):
     book["A"].merge_cells("B9:B10")
     expected = ["2", "0", "0.3", "50%", "007", "TRUE", "2025-03-01", "merged", "merged"]
     assert [answer for _, answer in pairs(show(book))] == expected
+
+
+def test_a_merged_range_belongs_to_its_sheet_and_may_be_huge(show):
+    rows = [["text", "label"], ["a", "x"], ["b"]]
+    book = workbook(Plain=rows, Merged=rows)
+    book["Merged"].merged_cells.add("B2:B1048576")
+    assert pairs(show(book, "--sheet", "Plain")) == [("a", "x"), ("b", None)]
+    assert pairs(show(book, "--sheet", "Merged")) == [("a", "x"), ("b", "x")]
 
 
 def test_two_sheets_of_cases_need_a_choice(show):

@@ -1,4 +1,4 @@
-"""Data sets, as people have them."""
+"""Reads data sets of questions and answers from CSV, JSON and Excel files."""
 
 from ace_agent.training.data.reading import read_cases
 

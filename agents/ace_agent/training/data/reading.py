@@ -1,4 +1,4 @@
-"""From a path to cases: telling the formats apart, and the checks that every row passes."""
+"""Reads a data set's file into cases: it tells the formats apart, and checks every row."""
 
 import logging
 import re
@@ -8,11 +8,17 @@ from pathlib import Path
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
 from ace_agent.schemas.task import Case
-from ace_agent.training.data import delimited, json_files, workbooks
-from ace_agent.training.data.columns import Columns
-from ace_agent.training.data.decoding import decoded, with_plain_newlines
-from ace_agent.training.data.json_values import as_text
-from ace_agent.training.data.tables import MAX_CHARS, MAX_FILE_BYTES, DataError, Table, Unreadable
+from ace_agent.text_files import LineError, decode, read_at_most, with_plain_newlines
+from ace_agent.training.data import csv_files, json_files, workbooks
+from ace_agent.training.data.json_files import as_text
+from ace_agent.training.data.tables import (
+    MAX_CHARS,
+    MAX_FILE_BYTES,
+    Columns,
+    DataError,
+    Table,
+    Unreadable,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +34,7 @@ def read_cases(
     sheet: str | None = None,
     need_answers: bool = True,
 ) -> list[Case]:
-    """Every case in a CSV, TSV, JSON, JSONL or xlsx file or an ADK eval set, or an `InputError`."""
+    """Reads a CSV, TSV, JSON, JSONL or xlsx file or an ADK eval set, or raises `InputError`."""
     path = Path(path)
     columns = Columns(question_column, answer_column, context_column)
     try:
@@ -36,6 +42,8 @@ def read_cases(
         cases = list(_cases(table, columns, path.name, need_answers))
     except OSError as error:
         problem = f": {error.strerror or one_line(error)}"
+    except LineError as error:
+        problem = f", {error}"
     except DataError as error:
         problem = one_line(error, 500)
     else:
@@ -46,25 +54,19 @@ def read_cases(
 
 
 def _table(path: Path, columns: Columns, sheet: str | None) -> Table:
-    data = _contents(path)
+    if (data := read_at_most(path, MAX_FILE_BYTES)) is None:
+        raise DataError("", f"over {MAX_FILE_BYTES:,} bytes; split the file")
     if data.startswith(b"PK\3\4"):
         return workbooks.read(data, columns, sheet)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("", "an .xls or password-protected workbook; save it as plain .xlsx")
-    text, suffix = decoded(data), path.suffix.lower()
+    # Files that were joined end to end have a byte order mark at each joint.
+    text = with_plain_newlines(decode(data, from_spreadsheet=True)).replace("\n\ufeff", "\n")
+    suffix = path.suffix.lower()
     one_a_line = suffix in (".jsonl", ".ndjson")
     if one_a_line or suffix == ".json" or _JSON_START.match(text):
         return json_files.read(text, columns, one_a_line=one_a_line)
-    return delimited.read(text, columns, tabs_first=suffix == ".tsv")
-
-
-def _contents(path: Path) -> bytes:
-    if path.stat().st_size <= MAX_FILE_BYTES:
-        with path.open("rb") as file:
-            # A pipe has no size to ask for.
-            if len(data := file.read(MAX_FILE_BYTES + 1)) <= MAX_FILE_BYTES:
-                return data
-    raise DataError("", f"over {MAX_FILE_BYTES:,} bytes; split the file")
+    return csv_files.read(text, columns, tabs_first=suffix == ".tsv")
 
 
 def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Iterator[Case]:

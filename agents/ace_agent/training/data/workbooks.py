@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Reads a sheet of an Excel workbook into a table."""
 
 import io
 import re
@@ -7,21 +7,21 @@ import zipfile
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import IO, Any
+from xml.etree.ElementTree import iterparse
 
 from ace_agent.base.text import one_line
-from ace_agent.training.data.columns import Columns
-from ace_agent.training.data.headers import find_header, table_below
 from ace_agent.training.data.tables import (
     MAX_FILE_BYTES,
+    Columns,
     DataError,
     Row,
     Table,
     Unreadable,
     bounded,
+    find_header,
+    table_below,
 )
-
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
 def read(data: bytes, columns: Columns, sheet: str | None) -> Table:
@@ -43,30 +43,43 @@ def read(data: bytes, columns: Columns, sheet: str | None) -> Table:
 
 
 def _sheets(data: bytes, wanted: str | None) -> dict[str, list[Row]]:
-    from openpyxl import load_workbook
+    from openpyxl.reader.excel import ExcelReader, load_workbook
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_FILE_BYTES:
             raise DataError("", f"over {MAX_FILE_BYTES:,} bytes unpacked; save the sheet as CSV")
-    values, formulas = (
-        load_workbook(io.BytesIO(data), read_only=True, data_only=only) for only in (True, False)
-    )
+    # A workbook that is loaded whole takes many times the memory, so the sheets are streamed.
+    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+    reader.read()
+    values, formulas = reader.wb, load_workbook(io.BytesIO(data), read_only=True)
     if wanted is None:
         chosen = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
     elif not (chosen := [s for s in values.worksheets if s.title.lower() == wanted.lower()]):
         raise DataError("", f"no sheet {wanted!r} among {values.sheetnames}; name one with --sheet")
-    return {sheet.title: bounded(_rows(sheet, formulas[sheet.title])) for sheet in chosen}
+    parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    sheets = {}
+    for sheet in chosen:
+        with reader.archive.open(parts[sheet.title]) as part:
+            ends = _merged_ends(part)
+        sheets[sheet.title] = bounded(_rows(sheet, formulas[sheet.title], ends))
+    return sheets
 
 
-def _rows(values: Any, formulas: Any) -> Iterator[Row]:
-    from openpyxl.utils import column_index_from_string
+def _merged_ends(part: IO[bytes]) -> dict[tuple[int, int], int]:
+    """Maps each merged range's first row and column to its last row. A streamed sheet has none."""
+    from openpyxl.utils import range_boundaries
 
-    # The streaming reader leaves merged cells out.
-    with values._get_source() as source:
-        ends = {
-            (int(top), column_index_from_string(letters.decode())): int(bottom)
-            for letters, top, bottom in _MERGED.findall(source.read())
-        }
+    ends = {}
+    for _, element in iterparse(part):
+        if element.tag.endswith("}mergeCell"):
+            left, top, _right, bottom = range_boundaries(element.attrib["ref"])
+            if left and top and bottom:  # a range of whole rows or columns has no first cell
+                ends[top, left] = bottom
+        element.clear()
+    return ends
+
+
+def _rows(values: Any, formulas: Any, ends: dict[tuple[int, int], int]) -> Iterator[Row]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # some programs record too small a size
     merged: dict[int, tuple[int, str]] = {}

@@ -1,4 +1,4 @@
-"""CSV and its relatives."""
+"""Reads CSV and TSV into a table, and finds which delimiter the file uses."""
 
 import csv
 import io
@@ -6,9 +6,18 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from ace_agent.training.data.columns import Columns
-from ace_agent.training.data.headers import SEARCHED_ROWS, Fit, find_header, table_below
-from ace_agent.training.data.tables import MAX_FILE_BYTES, DataError, Row, Table, bounded
+from ace_agent.training.data.tables import (
+    MAX_FILE_BYTES,
+    SEARCHED_ROWS,
+    Columns,
+    DataError,
+    Fit,
+    Row,
+    Table,
+    bounded,
+    find_header,
+    table_below,
+)
 
 _QUOTED_TSV_CELL = re.compile(r'(?:^|\t) *"(?:[^"]|"")*+"(?:\t|$)', re.MULTILINE)
 
@@ -38,7 +47,7 @@ def read(text: str, columns: Columns, *, tabs_first: bool) -> Table:
 
 
 def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[Row, int]]:
-    """Each row that is not empty, and how many cells it has, empty ones included."""
+    """Yields each row that is not empty, with its count of cells, empty ones included."""
     # Many programs write TSV with no quoting, so a quote there is just a character.
     plain = strict and delimiter == "\t" and not _QUOTED_TSV_CELL.search(text)
     reader = csv.reader(
