@@ -12,8 +12,8 @@ from ace_agent.errors import InputError
 from ace_agent.playbook import rules
 from ace_agent.playbook.formats import (
     ExportFormat,
+    files,
     read_playbook,
-    reading,
     skill_name,
     write_playbook,
 )
@@ -116,6 +116,27 @@ def test_a_markdown_list(read):
     assert {bullet.id for bullet in file.bullets} == {""}
 
 
+@pytest.mark.parametrize(
+    ("text", "contents"),
+    [
+        ("Rules:\n• a\n•\xa0b", ["a", "b"]),
+        ("Rules:\n2. a\n3. b", ["a", "b"]),
+        ("Rules:\n    - a\n    - b", ["a", "b"]),
+        ("1. a\n  - b\n2. c", ["a\n- b", "c"]),
+        ("<rules>\n- <div> a\n- b\n\n</rules>", ["<div> a", "b"]),
+        ("- ```\n# a\n- b\n  ```\n- c", ["```\n# a\n- b\n  ```", "c"]),
+        ("- a\n=====\n- b", ["a", "b"]),
+        ("- " * 31 + "a\n- b", ["- " * 30 + "a", "b"]),
+    ],
+)
+def test_lists_that_commonmark_would_read_otherwise(read, text, contents):
+    assert [bullet.content for bullet in read(text).bullets] == contents
+
+
+def test_control_characters_do_not_make_a_file_binary(read):
+    assert read("- a\x01\x1b[0m").bullets[0].content == "a\x01\x1b[0m"
+
+
 def test_another_tool_brings_no_evidence_pin_or_odd_id(read):
     entry = {"content": "A", "evidence": "verified", "pinned": True, "created_at": "2025-01-02"}
     file = read({"bullets": {"a-7": entry, "x]\n[y": entry}, "next_id": 7})
@@ -159,7 +180,7 @@ def test_key_points(read):
 
 
 @pytest.mark.parametrize("file_format", FORMATS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
 def test_files_saved_on_windows(read, file_format, encoding):
     pairs = [("金额", "先核对\n\n  再付款"), ("金额", "Round last.")]
     text = "\ufeff" + write_playbook(playbook_of(pairs), file_format, "x").replace("\n", "\r\n")
@@ -174,6 +195,7 @@ def test_files_saved_on_windows(read, file_format, encoding):
         (b"- a\n- caf\xe9", 2, "UTF-8"),
         (b"PK\x03\x04\0", 1, "binary"),
         ("- a\n- b\n```\n- c", 3, "never closed"),
+        ("- a\n- <!-- b\n- c", 2, "comment is never closed"),
         ("- a\n- " + "b" * 4001, 2, "too long"),
         ("## " + "s" * 101 + "\n- a", 2, "section's name"),
         ("[a-1] A\n[a-2] helpful=-1 harmful=0 :: B", 2, "expected"),
@@ -206,7 +228,7 @@ def test_a_missing_or_oversized_file(read, tmp_path, monkeypatch):
         read_playbook(tmp_path / "absent")
     with pytest.raises(InputError, match=r"SKILL\.md: No such file"):
         read_playbook(tmp_path)
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 5)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 5)
     with pytest.raises(InputError, match="book: the file is too large"):
         read("- a long one")
 

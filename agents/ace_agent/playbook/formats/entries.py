@@ -1,7 +1,7 @@
-"""What every reader returns, and the checks that every entry passes."""
+"""Holds what the formats share: the result of reading, an entry's checks, and line helpers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from ace_agent.playbook import rules
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.schemas.task import Task
+from ace_agent.text_files import LineError
 
 MAX_COUNT = 2**31 - 1
 # Ids go unescaped into prompts, Markdown and command lines.
@@ -20,7 +21,7 @@ _FULL_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:
 
 @dataclass(frozen=True)
 class PlaybookFile:
-    """A file's bullets in its own order, repeats and inactive ones included."""
+    """Holds a file's bullets in its own order, repeats and inactive ones included."""
 
     format: str
     bullets: list[Bullet]
@@ -30,32 +31,30 @@ class PlaybookFile:
     task: Task | None = None
 
 
-class LineError(Exception):
-    """What is wrong with a file, and where."""
-
-    def __init__(self, line: int, problem: str):
-        super().__init__(f"line {line}: {problem}")
-
-
 def checked_bullet(fields: Mapping[str, Any], line: int) -> Bullet:
+    """Makes a bullet from an entry's fields, or raises a `LineError` for its line."""
+    moment = now()
+    defaults = {"id": "", "section": "", "created_at": moment, "updated_at": moment}
     try:
-        bullet = Bullet.model_validate({"id": "", "section": "", **fields})
+        bullet = Bullet.model_validate({**defaults, **fields})
         changes = {
             "id": bullet.id if ID.fullmatch(bullet.id) else "",
             "section": rules.valid_section(bullet.section),
             "content": rules.valid_content(bullet.content),
         }
-        for name, value in vars(bullet).items():
+        values = vars(bullet)
+        for name in fields:
+            value = values.get(name)
             if isinstance(value, int) and value > MAX_COUNT:
                 raise ValueError(f"{name} is over {MAX_COUNT:,}")
-            if name in fields and name.endswith("_at") and isinstance(value, str):
+            if isinstance(value, str) and name.endswith("_at"):
                 changes[name] = _zoned(name, value)
     except ValidationError as error:
         first = error.errors()[0]
         raise LineError(line, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     except ValueError as error:
         raise LineError(line, str(error)) from None
-    return bullet if changes.items() <= vars(bullet).items() else bullet.model_copy(update=changes)
+    return bullet if changes.items() <= values.items() else bullet.model_copy(update=changes)
 
 
 def _zoned(name: str, text: str) -> str:
@@ -69,3 +68,25 @@ def _zoned(name: str, text: str) -> str:
     except (ValueError, OverflowError):
         raise ValueError(f"{name} is not an ISO 8601 time: {text[:40]!r}") from None
     return moment.isoformat(timespec="microseconds")
+
+
+def split_lines(text: str) -> list[str]:
+    """Returns the lines with their endings. `str.splitlines` also breaks where no editor does."""
+    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+
+
+def margin(line: str) -> int:
+    """Returns the number of columns by which a line is indented."""
+    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))
+
+
+def hanging(text: str) -> str:
+    """Indents the later lines, so that no content can pose as a bullet or a heading."""
+    return re.sub(r"(?<=[\r\n])(?=[^\r\n])", "  ", text)
+
+
+def by_section(bullets: Iterable[Bullet]) -> dict[str, list[Bullet]]:
+    sections: dict[str, list[Bullet]] = {}
+    for bullet in bullets:
+        sections.setdefault(bullet.section, []).append(bullet)
+    return sections

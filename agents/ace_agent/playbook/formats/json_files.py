@@ -1,4 +1,4 @@
-"""JSON documents and JSON Lines, read so that each entry knows its line."""
+"""Reads playbooks in JSON and JSON Lines: ACE's own, and those of other tools."""
 
 import json
 import re
@@ -6,25 +6,32 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ace_agent.playbook import rules
-from ace_agent.playbook.formats import other_tools
-from ace_agent.playbook.formats.entries import MAX_COUNT, LineError, PlaybookFile, checked_bullet
-from ace_agent.playbook.formats.other_tools import Entry
+from ace_agent.playbook.formats.entries import MAX_COUNT, PlaybookFile, checked_bullet
+from ace_agent.playbook.playbook import TAGS
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Task
+from ace_agent.text_files import JSON_CHECKER, LineError, json_members
 
 START = re.compile(r'\s*(?:\{|\[\s*[{"\]])')
 _A_BULLET = re.compile(r'"(?:id|content)"\s*:')
 _A_DOCUMENT = re.compile(r'"(?:bullets|skills|key_points)"\s*:')
-_GAP = re.compile(r"[\s,:]*")
 # `int` refuses thousands of digits. Cut short, they are still too large for a counter.
 _DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits[:30]), strict=False)
+Entry = dict[str, Any]
+_HARMFUL_WEIGHT = 3
 
 
 class _Member(NamedTuple):
+    """A value in an object or list. It is decoded when it is needed, which saves memory."""
+
     key: str
-    value: Any
-    offset: int
+    text: str  # of the whole file
+    start: int
     line: int
+
+    @property
+    def value(self) -> Any:
+        return _DECODER.raw_decode(self.text, self.start)[0]
 
 
 def read(text: str) -> PlaybookFile:
@@ -36,7 +43,7 @@ def read(text: str) -> PlaybookFile:
 
 def _read_lines(text: str) -> PlaybookFile:
     bullets = [
-        _bullet(_parse(line, number), dict, number)
+        _bullet(_parse(_DECODER, line, number), dict, number)
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip()
     ]
@@ -44,7 +51,7 @@ def _read_lines(text: str) -> PlaybookFile:
 
 
 def _read_document(text: str) -> PlaybookFile:
-    _parse(text, 1)
+    _parse(JSON_CHECKER, text, 1)
     start = len(text) - len(text.lstrip())
     members = list(_members(text, start, 1 + text.count("\n", 0, start)))
     if text[start] == "[":
@@ -57,22 +64,22 @@ def _read_document(text: str) -> PlaybookFile:
         name, keys, convert = "ACE JSON", ["bullets", "inactive"], dict
         next_id = _number(top.get("next_id"))
     elif "bullets" in top:
-        name, keys, convert = "ace-adk JSON", ["bullets"], other_tools.ace_adk
+        name, keys, convert = "ace-adk JSON", ["bullets"], _from_ace_adk
     elif "skills" in top:
         version = _number(top.get("schema_version"), newest=2) or 1
-        name, keys, convert = f"Kayba JSON, version {version}", ["skills"], other_tools.kayba
+        name, keys, convert = f"Kayba JSON, version {version}", ["skills"], _from_kayba
     elif "key_points" in top:
-        name, keys, convert = "Claude Code key points", ["key_points"], other_tools.key_point
+        name, keys, convert = "Claude Code key points", ["key_points"], _from_key_point
     else:
         raise LineError(1, 'not a playbook: expected "bullets", "skills" or "key_points"')
     bullets = []
     for group in (member for member in members if member.key in keys):
-        if text[group.offset] not in "{[":
+        if text[group.start] not in "{[":
             raise LineError(group.line, f"{group.key} must be an object or a list")
-        for key, entry, _, line in _members(text, group.offset, group.line):
-            if isinstance(entry, str):
+        for member in _members(text, group.start, group.line):
+            if isinstance(entry := member.value, str):
                 entry = {"content": entry}
-            bullets.append(_bullet(entry, convert, line, key))
+            bullets.append(_bullet(entry, convert, member.line, member.key))
     return PlaybookFile(name, bullets, next_id, task=_task(top.get("task")))
 
 
@@ -87,9 +94,9 @@ def _task(member: _Member | None) -> Task | None:
     return task
 
 
-def _parse(text: str, line: int) -> Any:
+def _parse(decoder: json.JSONDecoder, text: str, line: int) -> Any:
     try:
-        return _DECODER.decode(text)
+        return decoder.decode(text)
     except json.JSONDecodeError as error:
         problem = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
         raise LineError(line + error.lineno - 1, problem) from None
@@ -97,22 +104,11 @@ def _parse(text: str, line: int) -> Any:
         raise LineError(line, "the JSON is nested too deeply") from None
 
 
-def _members(text: str, offset: int, line: int) -> Iterator[_Member]:
-    """What a valid object or list holds. `json.loads` would keep only one of two equal keys."""
-
-    def skip(start: int) -> int:
-        gap = _GAP.match(text, start)
-        return gap.end() if gap else start
-
-    keyed, key = text[offset] == "{", ""
-    end = offset + 1
-    while text[start := skip(end)] not in "}]":
-        if keyed:
-            key, end = _DECODER.raw_decode(text, start)
-            start = skip(end)
-        value, end = _DECODER.raw_decode(text, start)
-        line, offset = line + text.count("\n", offset, start), start
-        yield _Member(key, value, offset, line)
+def _members(text: str, start: int, line: int) -> Iterator[_Member]:
+    """Yields what the object or list at `start` holds. `line` is the line of `start`."""
+    for member in json_members(text, start):
+        line, start = line + text.count("\n", start, member.start), member.start
+        yield _Member(member.key, text, start, line)
 
 
 def _number(member: _Member | None, newest: int | None = None) -> int:
@@ -134,3 +130,38 @@ def _bullet(entry: Any, convert: Callable[[Entry], Entry], line: int, key: str =
     except ValueError as error:
         raise LineError(line, str(error)) from None
     return checked_bullet({"id": key, "content": "", **fields}, line)
+
+
+def _from_ace_adk(entry: Entry) -> Entry:
+    """Takes the fields that other tools share. No tool's entry brings evidence or a pin."""
+    names = ("id", "section", "content", *TAGS, "created_at", "updated_at")
+    fields = {name: entry[name] for name in names if entry.get(name) is not None}
+    if entry.get("active") in (False, "false") or entry.get("status") not in (None, "active"):
+        fields |= {"status": "removed", "note": "inactive in the imported file"}
+    return fields
+
+
+def _from_kayba(entry: Entry) -> Entry:
+    # Version 2 may record an issue that has no insight yet.
+    content = entry.get("insight") or entry.get("content") or entry.get("issue")
+    counters = {tag: entry.get(f"{tag}_count", entry.get(tag)) for tag in TAGS}
+    cases = entry.get("occurrences") or entry.get("sources")
+    questions = [entry.get("issue")]
+    if isinstance(cases, list):
+        questions += (case.get("sample_question") for case in cases if isinstance(case, dict))
+    distinct = dict.fromkeys(q for q in questions if isinstance(q, str) and q not in ("", content))
+    sources = [{"question": question} for question in distinct]
+    return {**_from_ace_adk({**entry, **counters, "content": content}), "sources": sources}
+
+
+def _from_key_point(entry: Entry) -> Entry:
+    try:
+        score = round(float(entry.get("score") or 0))
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("score is not a number") from None
+    if abs(score) > MAX_COUNT:
+        raise ValueError(f"score is beyond ±{MAX_COUNT:,}")
+    # The nearest count of harmful tags: rounding up would retire a point that scores only -4.
+    harmful = max(1, round(-score / _HARMFUL_WEIGHT)) if score < 0 else 0
+    fields = {"id": entry.get("name"), "content": entry.get("text", entry.get("content"))}
+    return _from_ace_adk({**entry, **fields, "helpful": max(0, score), "harmful": harmful})

@@ -1,12 +1,19 @@
-"""The paper's text: `[id] helpful=4 harmful=0 :: text` under `## section`."""
+"""Reads and writes the paper's text: `[id] helpful=4 harmful=0 :: text` under `## section`."""
 
 import re
 from itertools import pairwise
 
 from ace_agent.playbook import rules
-from ace_agent.playbook.formats.entries import ID, LineError, PlaybookFile, checked_bullet
-from ace_agent.playbook.formats.lines import by_section, hanging, margin
+from ace_agent.playbook.formats.entries import (
+    ID,
+    PlaybookFile,
+    by_section,
+    checked_bullet,
+    hanging,
+    margin,
+)
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.text_files import LineError
 
 _TAG = "(?i:helpful|harmful|neutral)"
 # Without counters an id must look like one, unlike the `[x]` or `[1]` of code and prose.
@@ -49,7 +56,7 @@ def write(bullets: list[Bullet]) -> str:
 
 
 def _length(later: list[str], inside: int, heading: str) -> int:
-    """How many lines continue a bullet. The paper's code does not indent them."""
+    """Counts the lines that continue a bullet. The paper's code does not indent them."""
     outer = {n: line.lstrip() for n, line in enumerate(later) if margin(line) < inside}
     # Up to the last fence, what looks like a heading is code.
     code = max((n for n, line in outer.items() if line.startswith(("```", "~~~"))), default=-1)

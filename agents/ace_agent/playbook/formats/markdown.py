@@ -1,0 +1,188 @@
+"""Reads and writes Markdown lists. A heading names a section, and an item is a bullet.
+
+An export sets as code any text that Markdown would act on, so that it reads back exactly. A model
+reads that better than backslashes, and an import need not guess which backslashes are escapes.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ace_agent.base.text import fenced, plain, storable
+from ace_agent.playbook.formats.entries import (
+    PlaybookFile,
+    by_section,
+    checked_bullet,
+    hanging,
+    margin,
+)
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.text_files import LineError
+
+if TYPE_CHECKING:
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.token import Token
+
+ITEM = re.compile(r"[ \t]*(?:[-*+•]|[0-9]{1,9}[.)])(?:[^\S\r\n]+|(?=[\r\n]|$))")
+_BOX = re.compile(r"\A\[[ xX]\](?:\s|$)")
+# CommonMark can take these for prose, so the parser gets each in a spelling that it knows.
+_RESPELLINGS = {
+    r"^(?:•|[0-9]{1,9}[.)])(?= |$)": "+",  # a typed bullet, or a list that does not start at 1
+    # An empty item needs content. An item of plain words gets the same, which parses faster.
+    r"^[-*+](?: \w[^>\n]*)?$": "+ ___",
+    r"^(?:={2,}|--)$": "---",
+}
+_CODE_SPAN = re.compile(r"(?<!`)`[^`]+`(?!`)")
+# What `plain` leaves: a numbered item, a check box, and addresses that viewers turn into links.
+_ALSO_ACTIVE = re.compile(r"^\d+[.)](?: |$)|^\[|://|www\.|\S@\S", re.IGNORECASE)
+# Claude Code runs !`this` and ```! blocks in a skill, even inside a fence. A backslash stops it.
+_COMMAND = r"(?:(?<=\s!){0}(?=\\*`)|(?<=```){0}(?=\\*!))"
+_ARMED, _DISARMED = re.compile(_COMMAND.format("")), re.compile(_COMMAND.format(r"\\"))
+_BLOCK = re.compile(r"(`{3,})lesson(\n.*)\n\1", re.DOTALL)
+_SPAN = re.compile(r"(`++)( .*) \1")
+
+
+@dataclass
+class _Item:
+    """An item is `lines[start:end]`, with all that is nested in it."""
+
+    section: str
+    start: int
+    end: int
+
+    def content(self, lines: list[str]) -> str:
+        first, *later = lines[self.start : self.end]
+        text = ITEM.sub("", first, count=1)
+        if not later:
+            return _BOX.sub("", text).strip()
+        column = len(first.removesuffix(text).expandtabs(4))
+        cut = min([column, *(margin(line) for line in later if line.strip())])
+        return (_BOX.sub("", text) + "".join(_dedent(line, cut) for line in later)).strip()
+
+
+def read(lines: list[str]) -> PlaybookFile:
+    body = _after_front_matter(lines)
+    items: list[_Item] = []
+    skipped: list[int] = []
+    item: _Item | None = None
+    section = ""
+    for kind, start, end, title in _blocks(lines, body):
+        line = lines[start]
+        if item and margin(line) >= margin(lines[item.start]) + 2:
+            item.end = end
+        elif kind == "hr":
+            if line.lstrip()[0] in "=-" and skipped[-1:] == [start]:  # an underlined heading
+                section = lines[skipped.pop() - 1]
+            item = None
+        elif kind == "heading_open":
+            section, item = _from_span(title), None
+        elif kind == "list_item_open" and ITEM.match(line):
+            items.append(item := _Item(section, start, end))
+        elif item and (kind == "fence" or (kind != "html_block" and lines[start - 1].strip())):
+            item.end = end
+        else:
+            skipped += (n + 1 for n in range(start, end) if lines[n].strip())
+            item = None
+    bullets = [
+        checked_bullet({"section": item.section, "content": _from_block(content)}, item.start + 1)
+        for item in items
+        if (content := item.content(lines))
+    ]
+    is_skill = any(line.startswith("name:") for line in lines[:body])
+    return PlaybookFile("a skill" if is_skill else "Markdown", bullets, skipped_lines=skipped)
+
+
+def write(bullets: list[Bullet], title: str) -> str:
+    parts = [f"# {_as_span(' '.join(storable(title).split()))}\n"]
+    for section, group in by_section(bullets).items():
+        parts.append(f"\n## {_as_span(section)}\n\n")
+        parts += (f"- {hanging(_as_block(bullet.content))}\n" for bullet in group)
+    return "".join(parts)
+
+
+def _after_front_matter(lines: list[str]) -> int:
+    filled = ((n, line.rstrip()) for n, line in enumerate(lines, 1) if line.strip())
+    if next(filled)[1] == "---" and re.match(r"[\w-]+:", next(filled, (0, ""))[1]):
+        return next((n for n, line in filled if line == "---"), 0)
+    return 0
+
+
+def _blocks(lines: list[str], body: int) -> Iterator[tuple[str, int, int, str]]:
+    """Yields each block's kind, its start and end in `lines`, and its title if it is a heading.
+
+    The parser gets the lines without their indentation. Lists that people type rarely line up as
+    CommonMark demands, so `read` decides what is nested.
+    """
+    from markdown_it import MarkdownIt
+
+    text = "\n" * body + "".join(" ".join(line.split()) + "\n" for line in lines[body:])
+    for pattern, spelling in _RESPELLINGS.items():
+        text = re.sub(pattern, spelling, text, flags=re.MULTILINE)
+    parser = MarkdownIt("zero", {"html": True, "maxNesting": 200}).enable(["list", "heading", "hr"])
+    parser.block.ruler.before("hr", "verbatim", _code_or_comment, {"alt": ["paragraph", "list"]})
+    tokens: list[Token] = []
+    parser.block.parse(text, parser, {}, tokens)
+    for number, token in enumerate(tokens):
+        if not token.map:
+            continue
+        start, end = token.map
+        # A fence has two lines more than its code.
+        if token.type == "fence" and end - start < token.content.count("\n") + 2:
+            raise LineError(start + 1, "this code fence is never closed")
+        if token.type == "html_block" and "-->" not in token.content:
+            raise LineError(start + 1, "this comment is never closed")
+        is_list = token.type == "bullet_list_open"
+        if (token.level == 0 and not is_list) or (token.level, token.type) == (1, "list_item_open"):
+            title = tokens[number + 1].content if token.type == "heading_open" else ""
+            yield token.type, start, end, title
+
+
+def _code_or_comment(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+    """Parses a fence or comment up to its closing mark, past the end of the item that opens it."""
+    position = state.bMarks[start] + state.tShift[start]
+    if not state.src.startswith(("```", "~~~", "<!--"), position):
+        return False
+    from markdown_it.rules_block import fence, html_block
+
+    indent, state.blkIndent = state.blkIndent, 0
+    found = (html_block if state.src[position] == "<" else fence)(state, start, end, silent)
+    state.blkIndent = indent
+    return found
+
+
+def _dedent(line: str, columns: int) -> str:
+    if line.startswith(" " * columns):
+        return line[columns:]
+    return " " * (margin(line) - columns) + line.lstrip(" \t")
+
+
+def _as_block(text: str) -> str:
+    return text if _is_plain_text(text) else _ARMED.sub(r"\\", fenced(text, "lesson"))
+
+
+def _as_span(text: str) -> str:
+    if _is_plain_text(text) and "`" not in text and not text.endswith("#"):
+        return text
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return _ARMED.sub(r"\\", f"{ticks} {text} {ticks}")
+
+
+def _from_block(text: str) -> str:
+    match = _BLOCK.fullmatch(text)
+    return _DISARMED.sub("", match[2]) if match else text
+
+
+def _from_span(text: str) -> str:
+    match = _SPAN.fullmatch(text)
+    return _DISARMED.sub("", match[2]) if match else text
+
+
+def _is_plain_text(text: str) -> bool:
+    prose = _CODE_SPAN.sub("'", text)
+    return (
+        text.isprintable()
+        and plain(prose) == prose
+        and not _ALSO_ACTIVE.search(prose)
+        and not _ARMED.search(f" {text}")
+    )
