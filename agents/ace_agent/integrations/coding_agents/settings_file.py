@@ -1,27 +1,18 @@
 """A host's JSON settings. Only the value of `hooks` is rewritten: the rest keeps its bytes."""
 
 import json
-import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ace_agent.base.files import write_atomically
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
+from ace_agent.text_files import json_members
 
 Hooks = dict[str, list[dict[str, Any]]]  # by event, groups that each list their own `hooks`
 
 _BOM = "\ufeff"
-_SEPARATORS = re.compile(r"[\s,:]*")
-
-
-class _Member(NamedTuple):
-    key: str
-    key_start: int
-    start: int
-    end: int
 
 
 class SettingsFile:
@@ -36,11 +27,12 @@ class SettingsFile:
             raise InputError(f"{path} is malformed, and was left alone: {problem}.") from None
 
     def with_hooks(self, hooks: Hooks) -> bytes:
-        text, members = self._text, list(_members(self._text))
+        text = self._text
+        members = json_members(text, text.index("{"))
         place = next((n for n, member in enumerate(members) if member.key == "hooks"), None)
         inside = text.index("{") + 1
         newline = "\r\n" if "\r\n" in text else "\n"
-        lead = text[inside : members[0].key_start] if members else f"{newline}  "
+        lead = text[inside : text.index('"', inside)] if members else f"{newline}  "
         indent = lead.rpartition("\n")[2] if "\n" in lead else None
         value = json.dumps(hooks, indent=indent, ensure_ascii=False)
         value = value.replace("\n", f"{newline}{indent}")
@@ -55,7 +47,7 @@ class SettingsFile:
         else:
             start, end, new = inside, text.rindex("}"), ""
             if len(members) > 1:
-                start, end = members[0].key_start, members[1].key_start
+                start, end = text.index('"', inside), text.index('"', members[0].end)
         # Half a surrogate pair goes back to being an escape.
         return (text[:start] + new + text[end:]).encode(errors="backslashreplace")
 
@@ -111,17 +103,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
-
-
-def _members(text: str) -> Iterator[_Member]:
-    """Of an object that is known to be valid."""
-
-    def skip(position: int) -> int:
-        separators = _SEPARATORS.match(text, position)
-        return separators.end() if separators else position
-
-    decode, end = json.JSONDecoder().raw_decode, text.index("{") + 1
-    while text[key_start := skip(end)] != "}":
-        key, end = decode(text, key_start)
-        _, end = decode(text, start := skip(end))
-        yield _Member(key, key_start, start, end)
