@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ace_agent.agent import root_agent
+    from ace_agent.api import Ace, feedback
     from ace_agent.errors import AceError
     from ace_agent.integrations.adk.plugin import AcePlugin
-    from ace_agent.learning.feedback import feedback
     from ace_agent.models.reliable import AceLlm
     from ace_agent.playbook.playbook import Playbook
     from ace_agent.schemas.bullet import Bullet
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
+    from ace_agent.schemas.served import Selection
     from ace_agent.training.evaluate import evaluate
     from ace_agent.training.train import train
 
 __all__ = [
+    "Ace",
     "AceError",
     "AceLlm",
     "AcePlugin",
@@ -25,6 +27,7 @@ __all__ = [
     "GeneratorOutput",
     "Playbook",
     "Reflection",
+    "Selection",
     "evaluate",
     "feedback",
     "root_agent",
@@ -33,6 +36,7 @@ __all__ = [
 
 # Imported on first use: ADK takes a second to load, and most commands never need it.
 _HOMES = {
+    "Ace": "api",
     "AceError": "errors",
     "AceLlm": "models.reliable",
     "AcePlugin": "integrations.adk.plugin",
@@ -42,8 +46,9 @@ _HOMES = {
     "GeneratorOutput": "schemas.replies",
     "Playbook": "playbook.playbook",
     "Reflection": "schemas.replies",
+    "Selection": "schemas.served",
     "evaluate": "training.evaluate",
-    "feedback": "learning.feedback",
+    "feedback": "api",
     "root_agent": "agent",
     "train": "training.train",
 }

@@ -2,9 +2,9 @@
 
 from google.adk.apps import App
 
-from ace_agent.chat.unavailable import Unavailable
 from ace_agent.errors import AceError, SettingsError
 from ace_agent.settings import load_settings
+from ace_agent.sub_agents.initializer import Unavailable
 from ace_developer.developer import NAME, Developer
 
 try:

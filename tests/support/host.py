@@ -25,11 +25,17 @@ def question_in(request):
     return [text for text in texts if text][-1]
 
 
+def prompt_of(request):
+    """All that the model reads. Lessons are in the instruction, or in a later user's message."""
+    texts = (part.text for content in request.contents for part in content.parts if part.text)
+    return "\n".join([str(request.config.system_instruction), *texts])
+
+
 def pupil(request):
     """Knows only what a bullet says about this very question."""
     start = re.escape(lesson(question_in(request), ""))
-    found = re.search(f"{start}(.*)", request.config.system_instruction)
-    return found[1] if found else "I do not know."
+    found = re.findall(f"{start}(.*)", prompt_of(request))
+    return found[-1] if found else "I do not know."
 
 
 def using(tool, then=pupil, **arguments):
@@ -68,6 +74,10 @@ class Scripted(BaseLlm):
     @property
     def instructions(self):
         return [request.config.system_instruction for request in self.requests]
+
+    @property
+    def prompts(self):
+        return list(map(prompt_of, self.requests))
 
 
 def agent(reply=pupil, name="helper", **fields):

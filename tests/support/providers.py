@@ -7,7 +7,7 @@ every test. A test of a compatible server adds that server's to `ModelServer.rul
 import json
 import re
 
-from tests.support.wire import Http
+from tests.support.wire import Http, claude_prefix, claude_thoughts
 
 KEY_VARIABLES = {
     "gemini": "GOOGLE_API_KEY",
@@ -37,7 +37,7 @@ def divert(monkeypatch, library, port):
 
 def rules_for(call):
     if call.api == "anthropic":
-        return [claude_request, claude_schema, claude_cache]
+        return [claude_request, claude_schema, claude_cache, claude_thinking]
     if call.api == "gemini":
         return [gemini_schema, gemini_conversation]
     if call.api == "responses" or call.body["model"].startswith("gpt-"):
@@ -110,6 +110,21 @@ def claude_cache(call):
         )
     if any(node.get("text") == "" for node in marked):
         return claude_error("system.0: cache_control cannot be set for empty text blocks")
+    return None
+
+
+def claude_thinking(call):
+    """platform.claude.com/docs/en/build-with-claude/preserved-thinking
+    github.com/anomalyco/opencode/issues/48637, github.com/kirodotdev/KiroCrew/pull/11513
+    """
+    previous = None
+    for number, own, before in claude_thoughts(call.body):
+        if own != claude_prefix(call.body, number) or previous not in (None, before):
+            return claude_error(
+                f"messages.{number}.content.0: Invalid `signature` in `thinking` block. "
+                "The block is bound to a different conversation."
+            )
+        previous = own
     return None
 
 

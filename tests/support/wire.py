@@ -1,5 +1,6 @@
 """The request and reply formats of the OpenAI, Gemini and Anthropic APIs."""
 
+import hashlib
 import json
 import uuid
 from dataclasses import dataclass, field
@@ -162,8 +163,42 @@ class Gemini:
         return {"embeddings": [{"values": vector} for vector in vectors]}
 
 
+def _blocks(value):
+    """Text is one block, and moving a cache mark changes nothing."""
+    blocks = [{"type": "text", "text": value}] if isinstance(value, str) else value or []
+    return [{k: v for k, v in block.items() if k != "cache_control"} for block in blocks]
+
+
+def claude_prefix(body, count=None):
+    """What a thinking block after this many messages is bound to, but for other thinking."""
+    messages = [
+        (message["role"], block)
+        for message in body["messages"][:count]
+        for block in _blocks(message["content"])
+        if block["type"] != "thinking"
+    ]
+    prefix = [_blocks(body.get("system")), _blocks(body.get("tools")), messages]
+    return hashlib.sha256(json.dumps(prefix, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def claude_thoughts(body):
+    """Each thinking block's message number, with its own prefix and that of the one before."""
+    return [
+        (number, *block["signature"].split("."))
+        for number, message in enumerate(body["messages"])
+        for block in _blocks(message["content"])
+        if block["type"] == "thinking"
+    ]
+
+
 class Anthropic:
     name = "anthropic"
+
+    @staticmethod
+    def thinking(body):
+        before = [own for _, own, _ in claude_thoughts(body)][-1:] or [""]
+        signature = f"{claude_prefix(body)}.{before[0]}"
+        return {"type": "thinking", "thinking": "Let me see.", "signature": signature}
 
     @staticmethod
     def read(body):
@@ -173,7 +208,8 @@ class Anthropic:
     @staticmethod
     def write(body, text, ending):
         reason = {"stop": "end_turn", "cut": "max_tokens"}.get(ending, "refusal")
-        content = [{"type": "text", "text": text}] if text and ending != "refused" else []
+        said = [Anthropic.thinking(body), {"type": "text", "text": text}]
+        content = said if text and ending != "refused" else []
         details = {"type": "refusal", "category": "cyber", "explanation": text}
         return {
             "id": "msg_1",
@@ -189,7 +225,7 @@ class Anthropic:
     @staticmethod
     def write_call(body, name, arguments):
         call = {"id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": arguments}
-        content = [{"type": "tool_use", **call}]
+        content = [Anthropic.thinking(body), {"type": "tool_use", **call}]
         return Anthropic.write(body, "", "stop") | {"content": content, "stop_reason": "tool_use"}
 
     @staticmethod

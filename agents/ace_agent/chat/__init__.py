@@ -1,1 +1,1 @@
-"""The steps of the chat that call no model."""
+"""The chat's slash commands, its messages, and its view of the playbook."""

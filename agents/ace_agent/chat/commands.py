@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ace_agent.chat import feedback_commands as feedback
 from ace_agent.chat import playbook_commands as playbook
-from ace_agent.chat.chat import Chat
+from ace_agent.chat.context import CommandContext
 from ace_agent.errors import InputError
+from ace_agent.store.queue import Work
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Command:
     names: tuple[str, ...]
     argument: str  # in brackets if optional
     summary: str
-    run: Callable[[Chat, str], Awaitable[str | None]]
+    run: Callable[[CommandContext, str], Awaitable[str | Work]]  # a reply, or work for the cycle
 
     def __str__(self) -> str:
         """Its line in the help."""
@@ -25,7 +26,7 @@ class Command:
         return f"- {', '.join([usage, *(f'`/{a}`' for a in aliases)])}: {self.summary}"
 
 
-async def _help(chat: Chat, argument: str) -> str:
+async def _help(chat: CommandContext, argument: str) -> str:
     rows = map(str, COMMANDS)
     return "\n".join(
         ["Ask anything, then say how the answer was.", "", *rows, "", *chat.page_link]
@@ -48,7 +49,7 @@ _BY_NAME = {name: command for command in COMMANDS for name in command.names}
 
 def find_command(
     message: str, awaiting: str | None
-) -> Callable[[Chat], Awaitable[str | None]] | None:
+) -> Callable[[CommandContext], Awaitable[str | Work]] | None:
     """None for a question, which may well start with a path such as /tmp."""
     if awaiting and message.lower().rstrip(".!") in ("y", "yes", "n", "no"):
         message = f"/{awaiting} {message}"

@@ -4,45 +4,49 @@ import asyncio
 
 from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import clip, plain
-from ace_agent.chat.chat import Chat
-from ace_agent.chat.history import answered
+from ace_agent.chat.context import CommandContext
+from ace_agent.chat.messages import answered
 from ace_agent.errors import InputError
-from ace_agent.learning.report import describe_held, describe_outcome
+from ace_agent.learning.commit import Outcome
+from ace_agent.learning.describe import describe_held, describe_outcome
 from ace_agent.schemas.experience import Feedback
+from ace_agent.store.queue import Work
 
 _RETRIES_PER_TURN = 10
 _COUNTED = "That feedback has already been counted."
 
 
-async def correct(chat: Chat, answer: str) -> str | None:
+async def correct(chat: CommandContext, answer: str) -> str | Work:
     return await _give(chat, Feedback(correct_answer=answer))
 
 
-async def good(chat: Chat, why: str) -> str | None:
+async def good(chat: CommandContext, why: str) -> str | Work:
     return await _give(chat, Feedback(score=1, comment=why or None))
 
 
-async def bad(chat: Chat, why: str) -> str | None:
+async def bad(chat: CommandContext, why: str) -> str | Work:
     return await _give(chat, Feedback(score=0, comment=why or None))
 
 
-async def retry(chat: Chat, _: str) -> str:
+async def retry(chat: CommandContext, _: str) -> str:
     chat.require_learning()
     reports = []
-    async for experience, outcome in chat.learner.retry_waiting():
+
+    def report(work: Work, outcome: Outcome) -> None:
         # Other people's questions are not this user's to read.
-        is_own = experience.user_id == pseudonym(chat.session.user_id)
-        about = f"*{plain(clip(experience.task, 120))}*\n\n" if is_own else ""
+        is_own = work.experience.user_id == pseudonym(chat.session.user_id)
+        about = f"*{plain(clip(work.experience.task, 120))}*\n\n" if is_own else ""
         reports.append(about + describe_outcome(outcome))
-        if len(reports) == _RETRIES_PER_TURN:
-            reports.append("Type `/retry` again for more, or run `ace retry` for all.")
-            break
+
+    await chat.core.worker.learn_waiting(chat.playbook.queue, report, _RETRIES_PER_TURN)
+    if len(reports) == _RETRIES_PER_TURN:
+        reports.append("Type `/retry` again for more, or run `ace retry` for all.")
     if held := await asyncio.to_thread(chat.playbook.queue.seconds_held):
         reports.append(describe_held(held))
     return "\n\n".join(reports) or "Nothing is waiting to be learned."
 
 
-async def _give(chat: Chat, feedback: Feedback) -> str | None:
+async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
     """Hand the last answer, with this feedback, to the Reflector."""
     chat.require_learning()
     exchanges, experiences = answered(chat.session), chat.playbook.experiences
@@ -53,14 +57,13 @@ async def _give(chat: Chat, feedback: Feedback) -> str | None:
     original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
     if original is None:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")
-    settings = chat.learner.resources.settings
+    settings = chat.core.settings
     judged = await asyncio.to_thread(experiences.judged, original, feedback)
     if settings.learn == "background":
         is_new = await asyncio.to_thread(experiences.enqueue, judged)
         return "Noted. It is learned in the background." if is_new else _COUNTED
     work = await asyncio.to_thread(experiences.record, judged, settings.lease_seconds)
     if work is None:
-        held = await asyncio.to_thread(chat.playbook.queue.seconds_held, only=judged.id)
+        held = await asyncio.to_thread(chat.playbook.queue.of_experience(judged.id).seconds_held)
         return describe_held(held) if held else _COUNTED
-    chat.turn.experience, chat.turn.attempts = work.experience, work.attempts
-    return None
+    return work

@@ -3,7 +3,7 @@
 import asyncio
 
 from ace_agent.base.text import count, plain
-from ace_agent.chat.chat import Chat
+from ace_agent.chat.context import CommandContext
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.playbook.render import bullet_item
@@ -16,7 +16,7 @@ _MATCHES_SHOWN = 10
 _EMPTY = "The playbook is empty. Ask a question, then answer it with `/correct`."
 
 
-async def summary(chat: Chat, _: str) -> str:
+async def summary(chat: CommandContext, _: str) -> str:
     head, newest = await asyncio.to_thread(chat.playbook.newest, _NEWEST_SHOWN)
     sections = await asyncio.to_thread(chat.playbook.section_sizes)
     waiting = await asyncio.to_thread(chat.playbook.queue.count_waiting)
@@ -37,7 +37,7 @@ async def summary(chat: Chat, _: str) -> str:
     return "\n\n".join([*parts, *chat.page_link])
 
 
-async def show(chat: Chat, which: str) -> str:
+async def show(chat: CommandContext, which: str) -> str:
     if which and not (which.isdecimal() and len(which) < 9):
         found = await asyncio.to_thread(chat.playbook.get, [which.strip("[]`")])
         if not found:
@@ -59,14 +59,14 @@ async def show(chat: Chat, which: str) -> str:
     return "\n\n".join(parts)
 
 
-async def search(chat: Chat, words: str) -> str:
-    found = await asyncio.to_thread(chat.learner.resources.retriever.search, words, _MATCHES_SHOWN)
+async def search(chat: CommandContext, words: str) -> str:
+    found = await asyncio.to_thread(chat.core.retriever().search, words, _MATCHES_SHOWN)
     return _list(found) if found else "No bullet matches."
 
 
-async def clear(chat: Chat, reply: str) -> str:
+async def clear(chat: CommandContext, reply: str) -> str:
     chat.require_learning()
-    if not chat.learner.resources.settings.destructive_commands:
+    if not chat.core.settings.destructive_commands:
         raise InputError("Clearing from the chat is turned off. Use `ace playbook clear`.")
     head = await asyncio.to_thread(chat.playbook.head)
     if not head.active:

@@ -45,10 +45,11 @@ async def _run(
     from google.adk.runners import InMemoryRunner
     from google.genai import types
 
-    from ace_agent.chat.cycle import build_cycle
+    from ace_agent.agent import build_cycle
+    from ace_agent.core import Core
     from ace_agent.models.endings import WAITING
 
-    runner = InMemoryRunner(build_cycle(settings), app_name="ace_agent")
+    runner = InMemoryRunner(build_cycle(Core(settings)), app_name="ace_agent")
     session = await runner.session_service.create_session(
         app_name="ace_agent", user_id="user", state={"ground_truth": ground_truth}
     )

@@ -14,9 +14,8 @@ from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import AceError, InputError
 from ace_agent.hooks.journal import Journal
-from ace_agent.hooks.preferences import read_preferences
 from ace_agent.integrations.coding_agents.intake import Intake, Taken
-from ace_agent.integrations.coding_agents.model import with_hosts_model
+from ace_agent.integrations.coding_agents.model import transcript_core
 from ace_agent.integrations.coding_agents.transcripts import SUFFIXES, Transcript
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
@@ -96,8 +95,7 @@ def _describe(taken: Taken) -> str:
 def _drain(settings: Settings, host: str, queue: Queue) -> tuple[list[Change], int]:
     if not (total := sum(queue.counts(settings.learn_attempts).values())):
         return [], 0
-    from ace_agent.integrations.coding_agents.session_worker import session_worker
-    from ace_agent.learning.commits import Outcome
+    from ace_agent.learning.commit import Outcome
 
     logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # said below
     outcomes: list[Outcome] = []
@@ -107,8 +105,8 @@ def _drain(settings: Settings, host: str, queue: Queue) -> tuple[list[Change], i
         result = "held for review" if outcome.held else count(len(outcome.changes), "change")
         note(f"Piece {len(outcomes):,} of {total:,}: {outcome.failure or result}")
 
-    worker = session_worker(settings, host, queue, listener=report, may_download=True)
-    for line in describe_models(with_hosts_model(settings, read_preferences(settings.home, host))):
+    core = transcript_core(settings, host, may_download=True)
+    for line in describe_models(core.settings):
         note(line)
-    asyncio.run(worker.drain())
+    asyncio.run(core.worker.drain(queue, report))
     return [change for outcome in outcomes for change in outcome.changes], queue.count_waiting()

@@ -1,8 +1,8 @@
 """What `ace doctor` asks of a model: each role's real request, and a tool call."""
 
+import asyncio
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from google.adk.models.llm_request import LlmRequest
@@ -10,7 +10,11 @@ from google.genai import types
 
 from ace_agent.base.text import one_line
 from ace_agent.cli.findings import Weakness
-from ace_agent.errors import ModelError, QuotaError, SettingsError, StoreError
+from ace_agent.errors import AceError, ModelError, QuotaError, SettingsError
+from ace_agent.learning.answer import Question, answer
+from ace_agent.learning.propose import propose
+from ace_agent.learning.reflect import reflect
+from ace_agent.learning.roles import RoleModel
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import reply_text
 from ace_agent.models.endpoint import Endpoint
@@ -19,17 +23,11 @@ from ace_agent.models.reliable import finished_reply
 from ace_agent.models.usage import Usage
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.replies import Reflection
-from ace_agent.schemas.task import Task
+from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import Role, Settings
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.sub_agents.curator import Curator
-from ace_agent.sub_agents.generator import Generator
-from ace_agent.sub_agents.reflector import Reflector
-from ace_agent.sub_agents.role import RoleAgent
-from ace_agent.sub_agents.turn import Question, Turn
 from ace_agent.training.fork import open_fork
 
-_AGENTS: dict[Role, type[RoleAgent]] = {a.role: a for a in (Generator, Reflector, Curator)}
 _QUESTION = "How many days has a week?"
 _TOOL = types.FunctionDeclaration(
     name="find_order",
@@ -44,22 +42,21 @@ _TOOL = types.FunctionDeclaration(
 
 async def try_roles(settings: Settings, roles: list[Role]) -> str:
     """On an empty copy of the playbook, with its instruction and choices."""
-    task = Task()
-    with suppress(StoreError):  # reported already
-        task = StoredPlaybook.of(settings).head().task
+    task = await asyncio.to_thread(StoredPlaybook.of(settings).task)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        resources = open_fork(settings.model_copy(update={"embeddings": "none"}), Path(folder))
+        core = open_fork(settings.model_copy(update={"embeddings": "none"}), Path(folder))
         try:
-            resources.playbook.save_task(task)
-            endpoint = resources.endpoints[roles[0]]
+            await asyncio.to_thread(core.stored.save_task, task)
+            endpoint = core.endpoints[roles[0]]
             await endpoint.connect()
             started = time.monotonic()
             for role in roles:
-                await _AGENTS[role](resources=resources).play(turn := _sample(role))
-                if turn.failure:
-                    raise ModelError(f"As the {role.capitalize()}: {turn.failure}")
+                try:
+                    await _try_role(core.learner().roles[role], core.retriever())
+                except AceError as error:
+                    raise ModelError(f"As the {role.capitalize()}: {error}") from error
         finally:
-            resources.playbook.database.close()
+            core.close()
     seconds, names = time.monotonic() - started, ", ".join(map(str.capitalize, roles))
     return f"{endpoint.choice.name} replied in {seconds:.1f} s, as {names}"
 
@@ -112,11 +109,14 @@ def describe_profile(settings: Settings, choice: ModelChoice, roles: list[Role])
     return " ".join(f"{name}={str(value).lower()}" for name, value in known)
 
 
-def _sample(role: Role) -> Turn:
+async def _try_role(model: RoleModel, retriever: Retriever) -> None:
     # Given the right answer, code would stand in for a small Curator.
-    label = Feedback(correct_answer=None if role == "curator" else "Seven", score=0)
-    return Turn(
-        question=Question(_QUESTION),
-        experience=Experience(id="doctor", task=_QUESTION, answer="Six", feedback=label),
-        reflection=Reflection(key_insight="When asked for the days of a week, answer seven."),
-    )
+    label = Feedback(correct_answer=None if model.name == "curator" else "Seven", score=0)
+    experience = Experience(id="doctor", task=_QUESTION, answer="Six", feedback=label)
+    if model.name == "generator":
+        await answer(model, retriever, Question(_QUESTION))
+    elif model.name == "reflector":
+        await reflect(model, retriever, experience)
+    else:
+        reflection = Reflection(key_insight="When asked for the days of a week, answer seven.")
+        await propose(model, retriever, experience, reflection)

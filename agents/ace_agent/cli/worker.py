@@ -21,7 +21,7 @@ from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue, Work
 
 if TYPE_CHECKING:
-    from ace_agent.learning.commits import Outcome
+    from ace_agent.learning.commit import Outcome
     from ace_agent.learning.worker import Worker
 
 
@@ -34,39 +34,42 @@ def worker(
     require_learning(settings)
     from google.adk.telemetry.setup import maybe_set_otel_providers
 
+    from ace_agent.core import Core
     from ace_agent.integrations.coding_agents.intake import Intake
     from ace_agent.integrations.coding_agents.mirror import Mirror
-    from ace_agent.integrations.coding_agents.session_worker import session_worker
-    from ace_agent.learning.learners import Learners
-    from ace_agent.learning.report import describe_held
-    from ace_agent.learning.worker import Worker
+    from ace_agent.integrations.coding_agents.model import transcript_core
+    from ace_agent.learning.describe import describe_held
 
     maybe_set_otel_providers()
-    learners = Learners(settings)
-    queue = _queue(learners.database, settings, playbook)
-    waiting = queue.count_waiting()
-    for line in describe_models(settings):
-        note(line)
-    note(f"{count(waiting, 'experience')} waiting in {learners.database}.")
-    intake, mirror = Intake(settings, learners.database), Mirror(settings, learners.database)
 
     def serve_the_hooks() -> None:
         intake.take_spool()
         mirror.refresh()
 
-    workers = [Worker(learners, queue.without_sessions(), listener=_report, chores=serve_the_hooks)]
+    core = Core(settings, chores=serve_the_hooks)
+    intake, mirror = Intake(settings, core.database), Mirror(settings, core.database)
+    queue = _queue(core.database, settings, playbook)
+    core.learner()  # a wrong prompt stops the command, and costs no experience an attempt
+    waiting = queue.count_waiting()
+    for line in describe_models(settings):
+        note(line)
+    note(f"{count(waiting, 'experience')} waiting in {core.database}.")
+    jobs = [(core.worker, queue.without_sessions())]
     for host in HOSTS:
         with suppress(ModelError):  # its sessions wait, and `ace hooks status` says why
-            workers.append(session_worker(settings, host, queue, listener=_report))
+            jobs.append((transcript_core(settings, host).worker, queue.of_sessions(host)))
     if not drain:
-        asyncio.run(_run_until_stopped(workers))
+        asyncio.run(_run_until_stopped(jobs))
         return
-    for each in workers:
-        asyncio.run(each.drain(lambda held: note(f"Waiting for {describe_held(held)}")))
+
+    def say_wait(held: list[float]) -> None:
+        note(f"Waiting for {describe_held(held)}")
+
+    tallies = [asyncio.run(each.drain(its_queue, _report, say_wait)) for each, its_queue in jobs]
     counts = queue.counts(settings.learn_attempts)
     if left := counts["failed"] + counts["retrying"] + counts["waiting"]:
         note(f"{count(left, 'experience')} not learned: `ace queue` says why.")
-    was_stopped = any(each.has_met_a_quota for each in workers)
+    was_stopped = any(tally.has_met_a_quota for tally in tallies)
     raise typer.Exit(1 if counts["failed"] or counts["retrying"] or was_stopped else 0)
 
 
@@ -95,11 +98,13 @@ def queue(
 
 
 def _queue(database: Database, settings: Settings, playbook: str | None) -> Queue:
-    return Queue(database, playbook and settings.playbook, offshoots=True)
+    return Queue(database, playbook and settings.playbook, with_children=True)
 
 
-async def _run_until_stopped(workers: list["Worker"]) -> None:
-    running = asyncio.gather(*(each.run(asyncio.Event()) for each in workers))
+async def _run_until_stopped(jobs: list[tuple["Worker", Queue]]) -> None:
+    running = asyncio.gather(
+        *(w.run(queue, asyncio.Event(), listener=_report) for w, queue in jobs)
+    )
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, running.cancel)
@@ -117,26 +122,18 @@ def retry(playbook: PlaybookOption = None) -> None:
     """Learn from the experiences whose learning failed or was cut short."""
     settings = load_settings(playbook=playbook)
     require_learning(settings)
-    learned, failed = asyncio.run(_retry(settings))
-    note(f"Learned from {learned}; {failed} still waiting.")
-    raise typer.Exit(1 if failed else 0)
+    from ace_agent.core import Core
+    from ace_agent.learning.describe import describe_held, describe_outcome
 
-
-async def _retry(settings: Settings) -> tuple[int, int]:
-    from ace_agent.learning.learner import Learner
-    from ace_agent.learning.report import describe_held, describe_outcome
-    from ace_agent.sub_agents.resources import Resources
-
-    learned = failed = 0
-    resources = Resources(settings)
-    async for _, outcome in Learner(resources).retry_waiting():
-        if outcome.failure:
-            failed += 1
-        else:
-            learned += 1
+    def show(_: Work, outcome: "Outcome") -> None:
+        if not outcome.failure:  # which is logged
             say_markdown(describe_outcome(outcome))
-        if outcome.quota:
-            failed = resources.playbook.queue.count_waiting()
-    if held := resources.playbook.queue.seconds_held():
+
+    core = Core(settings)
+    queue = core.learner().stored.queue
+    tally = asyncio.run(core.worker.learn_waiting(queue, show))
+    failed = queue.count_waiting() if tally.has_met_a_quota else len(tally.failed)
+    if held := queue.seconds_held():
         note(describe_held(held))
-    return learned, failed
+    note(f"Learned from {tally.learned}; {failed} still waiting.")
+    raise typer.Exit(1 if failed else 0)

@@ -1,1 +1,1 @@
-"""The learning core: experience, reflection, delta, commit."""
+"""The stages (experience, verdict, reflect, propose, check, commit) and their worker."""

@@ -3,22 +3,25 @@
 import asyncio
 import atexit
 import logging
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
-from typing import ParamSpec, TypeVar
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
 
-from ace_agent.learning.learners import Learners
-from ace_agent.learning.worker import Worker, is_exiting
-from ace_agent.store.queue import Queue
+from ace_agent.learning.worker import is_exiting
 
 logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Working = Callable[[asyncio.Event, Callable[[], None]], Coroutine[Any, Any, None]]
+_STAGES = "ace_agent.learning.learner"  # which imports ADK
+_START_SECONDS = 1
 _STOP_SECONDS = 1
 _YIELD_SECONDS = 0.04
 
@@ -39,22 +42,17 @@ class _PoliteThreads(ThreadPoolExecutor):
 class Background:
     """It has a thread and an event loop of its own: the host's may last for one run only."""
 
-    def __init__(self, worker: Worker | None) -> None:
-        """With no worker, the work is left to `ace worker`."""
-        self._worker = worker
+    def __init__(self, work: Working | None) -> None:
+        """`work` gets an event that tells of new work, and a function to call when it is idle."""
+        self._work = work
+        self._importing = threading.Lock()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._idle = threading.Event()
         self._threads: _PoliteThreads | None = None
         self._tell: Callable[[], object] = lambda: None
+        self._hurry: Callable[[], object] = lambda: None
         self._cancel: Callable[[], object] = lambda: None
-
-    @staticmethod
-    def of(learners: Learners, queue: Queue, head_start: float = 0) -> "Background":
-        settings = learners.settings
-        is_wanted = settings.in_process_worker and settings.learn != "off"
-        worker = Worker(learners, queue.without_sessions(), head_start=head_start)
-        return Background(worker if is_wanted else None)
 
     def wake(self) -> None:
         """There may be work. Starts the worker if it is not running."""
@@ -62,8 +60,8 @@ class Background:
             self._idle.clear()
             if self._thread and self._thread.is_alive():
                 self._tell()
-            elif self._worker:
-                self._start(self._worker)
+            elif self._work:
+                self._start(self._work)
 
     def give_way(self) -> None:
         """A turn needs the processor for a moment."""
@@ -72,21 +70,35 @@ class Background:
 
     def stop(self, grace_seconds: float = 0) -> None:
         """Blocks. What is not finished within the grace goes back to the queue."""
-        if self._thread:
-            self._idle.wait(grace_seconds)
+        if self._thread and grace_seconds:
+            with suppress(RuntimeError):  # its loop has ended already
+                self._hurry()
+                self._idle.wait(grace_seconds)
         with self._lock:
             thread, self._thread = self._thread, None
-            with suppress(RuntimeError):  # its loop has ended already
+            with suppress(RuntimeError):
                 self._cancel()
             atexit.unregister(self.stop)
         if thread:
             thread.join(_STOP_SECONDS)
+            with self._importing:  # Python must not exit in the middle of loading an extension
+                pass
 
-    def _start(self, worker: Worker) -> None:
-        loop, news = asyncio.new_event_loop(), asyncio.Event()
+    def _start(self, work: Working) -> None:
+        loop, news, hurry = asyncio.new_event_loop(), asyncio.Event(), asyncio.Event()
         self._threads = _PoliteThreads(thread_name_prefix="ace-worker")
         loop.set_default_executor(self._threads)
-        task = loop.create_task(worker.run(news, self._idle.set), context=Context())
+
+        async def load_and_work() -> None:
+            if "google.adk" not in sys.modules:
+                # Loading ADK takes a second of the processor, which a short script is spared.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(hurry.wait(), _START_SECONDS)
+            with self._importing:
+                import_module(_STAGES)
+            await work(news, self._idle.set)
+
+        task = loop.create_task(load_and_work(), context=Context())
 
         def tell() -> None:
             self._idle.clear()
@@ -97,10 +109,11 @@ class Background:
             with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: loop) as runner:
                 runner.run(asyncio.wait([task]))
             error = None if task.cancelled() else task.exception()
-            if isinstance(error, BaseExceptionGroup) and not error.subgroup(is_exiting):
+            if error and not is_exiting(error):
                 logger.error("The background worker stopped.", exc_info=error)
 
         self._tell = lambda: loop.call_soon_threadsafe(tell)
+        self._hurry = lambda: loop.call_soon_threadsafe(hurry.set)
         self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
         self._thread = threading.Thread(target=run, name="ace-worker", daemon=True)
         self._thread.start()

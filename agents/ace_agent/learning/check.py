@@ -1,4 +1,4 @@
-"""Trying a delta on real cases before it is trusted."""
+"""The check stage: trying a proposal on real cases before it is trusted."""
 
 import asyncio
 import logging
@@ -8,7 +8,10 @@ from typing import Protocol
 
 from ace_agent.base.text import clip, estimate_tokens
 from ace_agent.errors import ModelError
-from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.learning.answer import Question, answer
+from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta
+from ace_agent.learning.roles import RoleModel, span
+from ace_agent.learning.verdict import Judge
 from ace_agent.playbook.delta import Refusal
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
@@ -16,11 +19,7 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.selection.budget import bullet_tokens, fit
-from ace_agent.sub_agents.generator import Generator
-from ace_agent.sub_agents.judge import Judge
-from ace_agent.sub_agents.resources import Resources
-from ace_agent.sub_agents.tracing import span
-from ace_agent.sub_agents.turn import Question, Turn
+from ace_agent.selection.retriever import Retriever
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ _EARLIER_CASES = 3  # per rewritten bullet; a merge replays at least one from ea
 @dataclass
 class Checked:
     passed: Proposal
-    failed: list[tuple[str, str]] = field(default_factory=list)  # lesson, and what went wrong
+    failed: list[FailedLesson] = field(default_factory=list)
     has_lesson: bool = False  # a bullet passed on the source case
 
 
@@ -47,14 +46,18 @@ class Rerunner(Protocol):
 
 
 class Checker:
-    def __init__(self, resources: Resources, judge: Judge, agent: Rerunner | None) -> None:
-        self._resources, self._judge, self._agent = resources, judge, agent
-        self._generator = Generator(resources=resources)
+    """Replays cases on the Generator, or on the user's agent where that is allowed."""
+
+    def __init__(
+        self, generator: RoleModel, retriever: Retriever, judge: Judge, agent: Rerunner | None
+    ) -> None:
+        self._generator, self._retriever, self._stored = generator, retriever, retriever.stored
+        self._judge, self._agent = judge, agent
 
     async def check(self, proposal: Proposal, experience: Experience | None) -> Checked:
         """Each bullet stands or falls by itself. Raises `StaleDelta` or `ModelError`."""
         try:
-            with span("check", self._resources.playbook.name):
+            with span("check", self._stored.name):
                 return await self._check(proposal, experience)
         except RerunFailed as error:
             logger.warning("A lesson is kept unchecked. %s", error)
@@ -67,13 +70,13 @@ class Checker:
     async def _check(self, proposal: Proposal, experience: Experience | None) -> Checked:
         labelled = experience if experience and self._can_replay(experience) else None
         only_adds = all(operation.type == "ADD" for operation in proposal.operations)
-        if not (self._resources.settings.check_rounds and proposal.operations) or (
+        if not (self._generator.settings.check_rounds and proposal.operations) or (
             only_adds and not labelled
         ):
             return Checked(proposal)
-        trial = await asyncio.to_thread(proposal.excerpt, self._resources.playbook)
+        trial = await asyncio.to_thread(proposal.excerpt, self._stored)
         before = Playbook(trial.bullets())
-        result = proposal.apply(trial, hopefully=bool(labelled))
+        result = proposal.apply(trial, as_verified=bool(labelled))
         if result.stale:
             raise StaleDelta(result.stale)
 
@@ -116,7 +119,7 @@ class Checker:
             problem, is_fix = await self._try_on_source(bullet, replaced, case)
         problem = problem or await self._try_on_earlier([bullet], replaced, case)
         if problem:
-            checked.failed.append((bullet.content, problem))
+            checked.failed.append(FailedLesson(bullet.content, problem))
             checked.passed.refused += [Refusal(operation, problem) for operation in operations]
             return
         checked.passed.operations += operations
@@ -129,24 +132,21 @@ class Checker:
     ) -> tuple[str | None, bool]:
         """What went wrong, if anything, and whether the bullet turned the answer right."""
         gone = {old.id for old in replaced} | {bullet.id}
-        # In the company that the first attempt had, or the gain could be from losing that company.
+        # Beside the first attempt's bullets, or the gain could come from losing those.
         ids = [i for i in case.served if i not in gone]
-        company = await asyncio.to_thread(self._resources.playbook.get, ids)
-        company = fit(company, self._resources.token_budget)
+        others = fit(await asyncio.to_thread(self._stored.get, ids), self._retriever.budget)
         # Where it will be served: last by age, or first by relevance for a small model.
-        is_first = (await self._generator.endpoint.discover()).few_bullets
-        answer, after = await self._replay(
-            case, [bullet, *company] if is_first else [*company, bullet]
+        is_first = (await self._generator.profile()).few_bullets
+        replayed, after = await self._replay(
+            case, [bullet, *others] if is_first else [*others, bullet]
         )
-        before = case.feedback.score if case.feedback else None
-        if before is None:
-            before = await self._judge.score(case.task, case.answer, case.correct_answer or "")
+        before = await self._judge.verdict(case)
         if case.agent and before < 1 <= after:
             # A rerun lacks older turns and other plugins' bullets, so it may be right by itself.
-            _, before = await self._replay(case, company)
+            _, before = await self._replay(case, others)
         if after >= 1 or after > before:
             return None, before < 1 <= after
-        return f"replayed with this lesson, the answer was wrong ({clip(answer, 120)})", False
+        return f"replayed with this lesson, the answer was wrong ({clip(replayed, 120)})", False
 
     async def _try_on_earlier(
         self, new: list[Bullet], replaced: list[Bullet], case: Experience | None
@@ -163,7 +163,7 @@ class Checker:
         def labelled(bullet: Bullet) -> list[Experience]:
             ids = [source.experience_id for source in bullet.sources if source.experience_id]
             # The case that it came from, then the latest.
-            found = map(self._resources.playbook.experiences.get, [*ids[:1], *ids[:0:-1]])
+            found = map(self._stored.experiences.get, [*ids[:1], *ids[:0:-1]])
             return [e for e in found if e and self._can_replay(e)]
 
         mixed = filter(None, chain.from_iterable(zip_longest(*map(labelled, replaced))))
@@ -173,12 +173,10 @@ class Checker:
 
     async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float]:
         if case.agent and self._agent:
-            if self._resources.has_daily_cap:
-                tokens = estimate_tokens(case.task) + sum(map(bullet_tokens, served))
-                await asyncio.to_thread(self._resources.spend, tokens)
-            answer = await self._agent.rerun(case, served)
+            tokens = estimate_tokens(case.task) + sum(map(bullet_tokens, served))
+            await self._generator.spend(tokens)
+            replayed = await self._agent.rerun(case, served)
         else:
-            turn = Turn(question=Question(case.task, case.history, bullets=served))
-            await self._generator.play(turn)
-            answer = turn.attempt.answer if turn.attempt else turn.raise_failure()
-        return answer, await self._judge.score(case.task, answer, case.correct_answer or "")
+            question = Question(case.task, case.history, bullets=served)
+            replayed = (await answer(self._generator, self._retriever, question)).answer
+        return replayed, await self._judge.score(case.task, replayed, case.correct_answer or "")

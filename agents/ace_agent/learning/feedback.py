@@ -5,10 +5,10 @@ from pydantic import BaseModel, Field
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError, NotFoundError
 from ace_agent.schemas.experience import Feedback
-from ace_agent.settings import Settings, load_settings
+from ace_agent.settings import Settings
 from ace_agent.store.database import Database
-from ace_agent.store.experiences import Experiences, with_feedback
-from ace_agent.store.spool import Spool
+from ace_agent.store.experiences import Experiences, last_runs, with_feedback
+from ace_agent.store.served import read_selection
 
 MAX_FEEDBACK_CHARS = 200_000
 
@@ -19,25 +19,6 @@ class FeedbackReceipt(BaseModel):
     invocation_id: str
     playbooks: list[str] = Field(description="Those that served the run.")
     duplicate: bool = Field(description="The same feedback had been counted already.")
-
-
-def feedback(
-    invocation_id: str,
-    *,
-    correct_answer: str | None = None,
-    score: float | None = None,
-    comment: str | None = None,
-) -> FeedbackReceipt:
-    """Say how a run went. `score` is from 0 (bad) to 1 (good). An unknown id is a `LookupError`.
-
-    It blocks for a write to the store; in async code, use `AcePlugin.feedback`.
-    """
-    settings, judgement = load_settings(), make_feedback(correct_answer, score, comment)
-    database = Database(settings)
-    try:
-        return give_feedback(database, settings, invocation_id, judgement)
-    finally:
-        database.close()
 
 
 def make_feedback(
@@ -55,20 +36,30 @@ def make_feedback(
     return judgement
 
 
-def give_feedback(
-    database: Database, settings: Settings, invocation_id: str, judgement: Feedback
-) -> FeedbackReceipt:
-    """Blocks."""
-    require_learning(settings)
-    Spool(database, settings.home).flush()
+def give_feedback(database: Database, invocation_id: str, judgement: Feedback) -> FeedbackReceipt:
+    """Queue the feedback in each playbook that served the run. It blocks."""
     invocation_id = storable(str(invocation_id))
     judged = with_feedback(database, invocation_id, judgement)
+    if not judged and read_selection(database, invocation_id):
+        raise NotFoundError(f"{invocation_id} is not recorded yet. Record its answer first.")
     if not judged:
         raise NotFoundError(f"No run with the invocation id {one_line(invocation_id, 80)} is kept.")
     is_new = [Experiences(database, name).enqueue(run) for name, run in judged.items()]
     return FeedbackReceipt(
         invocation_id=invocation_id, playbooks=sorted(judged), duplicate=not any(is_new)
     )
+
+
+def last_run_of(
+    database: Database, session_id: str, user_id: str | None, playbook: str | None
+) -> str:
+    """The invocation id of the session's latest recorded run. It blocks."""
+    runs, name = last_runs(database, session_id, user_id, playbook), one_line(session_id, 80)
+    if not runs:
+        raise NotFoundError(f"No run of the session {storable(name)} is kept.")
+    if len(runs) > 1:
+        raise InputError(f"Several users have a session {storable(name)}. Give user_id too.")
+    return runs[0]
 
 
 def require_learning(settings: Settings) -> None:

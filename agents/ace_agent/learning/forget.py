@@ -7,7 +7,6 @@ from ace_agent.settings import Settings
 from ace_agent.store.erasing import Erased, erase
 from ace_agent.store.head import all_heads
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.store.spool import Spool
 
 NOT_COVERED = (
     "ADK's own session records are separate: delete those through its session service. "
@@ -28,7 +27,6 @@ def forget(
     if not (session_id or user_id) or "" in (session_id, user_id):
         raise InputError("Name a session or a user to forget.")
     database = stored.database
-    Spool(database, settings.home).flush()
     erased = erase(
         database,
         stored.scoring,

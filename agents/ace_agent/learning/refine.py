@@ -2,17 +2,18 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ace_agent.errors import AceError
-from ace_agent.learning.commits import Outcome
+from ace_agent.learning.brief import Brief
+from ace_agent.learning.commit import Outcome
 from ace_agent.learning.learner import Learner
-from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.learning.propose import Proposal, StaleDelta, correct_delta
 from ace_agent.playbook.rules import overlap
 from ace_agent.schemas.bullet import STRENGTH, Bullet
+from ace_agent.schemas.replies import DeltaBatch
 from ace_agent.selection.retriever import Retriever
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.sub_agents.curator import GroupCurator
-from ace_agent.sub_agents.turn import Turn
 
 _GROUP = 4  # one survivor, and as many removals as a delta may make
 _SAME_WORDS, _SAME_MEANING = 0.5, 0.6
@@ -20,7 +21,7 @@ _SAME_WORDS, _SAME_MEANING = 0.5, 0.6
 
 async def can_refine(learner: Learner) -> bool:
     """A small model is not trusted to tell a repeat from an opposite."""
-    return (await learner.resources.endpoints["curator"].discover()).can_judge
+    return (await learner.curator.profile()).can_judge
 
 
 def similar_groups(retriever: Retriever, bullets: Iterable[Bullet]) -> Iterator[list[Bullet]]:
@@ -43,26 +44,27 @@ def similar_groups(retriever: Retriever, bullets: Iterable[Bullet]) -> Iterator[
 
 async def refine_group(learner: Learner, group: list[Bullet], *, dry_run: bool = False) -> Outcome:
     """One call to the Curator, and a replay of the cases that a merge puts at risk."""
-    turn = Turn(must_see=[bullet.id for bullet in group])
-    await GroupCurator(resources=learner.resources).play(turn)
-    if turn.delta is None:
-        return Outcome.failed(turn)
-    operations = turn.delta.operations
+    try:
+        passed = (await learner.checker.check(await _propose(learner, group), None)).passed
+        if not passed.operations:
+            return Outcome(refused=passed.refused)
+        return await asyncio.to_thread(_commit, learner.stored, passed, dry_run)
+    except StaleDelta as stale:
+        return Outcome(error=AceError(f"{stale.ids[0]} changed meanwhile. Refine again."))
+    except AceError as error:
+        return Outcome(error=error)
+
+
+async def _propose(learner: Learner, group: list[Bullet]) -> Proposal:
+    shown = await asyncio.to_thread(learner.stored.get, [bullet.id for bullet in group])
+    reply = correct_delta(await learner.curator.ask(Brief("refine", DeltaBatch, shown, {})), shown)
+    operations = reply.operations
     if not any(operation.type == "REMOVE" for operation in operations):
         operations = [op for op in operations if op.type != "ADD"]  # nothing new was experienced
     # With no new evidence at hand, the group's weakest sets what may be rewritten.
     weakest = min(group, key=lambda bullet: STRENGTH[bullet.evidence])
-    proposal = Proposal(operations, turn.seen, weakest.evidence, heirs=list(turn.seen))
-    try:
-        passed = (await learner.checker.check(proposal, None)).passed
-        if not passed.operations:
-            return Outcome(refused=passed.refused)
-        return await asyncio.to_thread(_commit, learner.resources.playbook, passed, dry_run)
-    except StaleDelta as stale:
-        return Outcome(failure=f"{stale.ids[0]} changed meanwhile. Refine again.")
-    except AceError as error:
-        turn.stop(error)
-        return Outcome.failed(turn)
+    proposal = Proposal.of(reply, shown, weakest.evidence)
+    return replace(proposal, operations=operations, heirs=list(proposal.seen))
 
 
 def _commit(stored: StoredPlaybook, proposal: Proposal, dry_run: bool) -> Outcome:

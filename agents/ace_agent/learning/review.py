@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass
 
 from ace_agent.errors import InputError
-from ace_agent.learning.proposal import Proposal, StaleDelta
+from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, Refusal
 from ace_agent.schemas.bullet import Source, now

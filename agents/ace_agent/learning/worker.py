@@ -1,167 +1,194 @@
-"""Learning from the store's queue."""
+"""The one loop that claims experiences from the store's queue, and learns from them."""
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ace_agent.base.text import one_line
-from ace_agent.errors import StoreError
-from ace_agent.learning.commits import Outcome
-from ace_agent.learning.learners import Learners
-from ace_agent.learning.parallel import for_each
+from ace_agent.errors import AceError, StoreError
+from ace_agent.learning.commit import Outcome
+from ace_agent.learning.lease import Lease
+from ace_agent.models.choice import choose_model
+from ace_agent.models.profile import profile_of
 from ace_agent.schemas.bullet import now
-from ace_agent.store.experiences import expire
+from ace_agent.settings import ROLES, Settings
+from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue, Work
-from ace_agent.store.spool import Spool
-from ace_agent.sub_agents.turn import Turn
+
+if TYPE_CHECKING:
+    from ace_agent.learning.learner import Learner
 
 logger = logging.getLogger(__name__)
 
 Listener = Callable[[Work, Outcome], None]
 _POLL_SECONDS = 1
-_CHORE_SECONDS = 2
-_EXPIRY_SECONDS = 3_600
 _AT_ONCE = 4
 _REST_SECONDS = 60  # once a quota is used up, so that a backlog is not a stream of refused calls
 
 
-class Worker:
-    """Any number may share a queue. `head_start` is how early this one takes what is due.
+@dataclass
+class Tally:
+    """What a worker has done with a queue."""
 
-    `chores` is called in a thread every few seconds, before a look at the queue.
-    """
+    learned: int = 0
+    failed: list[tuple[str, str]] = field(default_factory=list)  # keys of `Work`
+    has_met_a_quota: bool = False
+
+
+class Worker:
+    """Any number may share a queue. `tidy` is called in a thread before each look at it."""
 
     def __init__(
         self,
-        learners: Learners,
+        settings: Settings,
+        database: Database,
+        learner_of: Callable[[str], "Learner"],
+        tidy: Callable[[], None],
+    ) -> None:
+        self._settings, self._database, self._learner_of = settings, database, learner_of
+        self._tidy, self._tidying = tidy, threading.Lock()
+        profiles = (profile_of(choose_model(settings, role), settings) for role in ROLES)
+        usual = min(_AT_ONCE, *(profile.parallel_calls or _AT_ONCE for profile in profiles))
+        self._at_once = settings.worker_concurrency or usual
+
+    async def run(
+        self,
         queue: Queue,
+        news: asyncio.Event,
         *,
         head_start: float = 0,
-        listener: Listener = lambda work, outcome: None,
-        chores: Callable[[], None] = lambda: None,
+        listener: Listener | None = None,
+        on_idle: Callable[[], None] = lambda: None,
     ) -> None:
-        self._chores, self._tidied_at = chores, -float("inf")
-        self._tidying = threading.Lock()
-        self._learners, self._queue, self._listener = learners, queue, listener
-        self._settings, self._head_start = learners.settings, head_start
-        self._spool = Spool(learners.database, learners.settings.home)
-        profiles = (endpoint.profile for endpoint in learners.main.resources.endpoints.values())
-        usual = min(_AT_ONCE, *(profile.parallel_calls or _AT_ONCE for profile in profiles))
-        self._at_once = learners.settings.worker_concurrency or usual
-        self._resting_until = 0.0
-        self._expired_at = -float("inf")
+        """Learn what falls due, `head_start` seconds early, until cancelled.
 
-    async def run(self, news: asyncio.Event, on_idle: Callable[[], None] = lambda: None) -> None:
-        """Until cancelled. `news` saves the wait for the next look at the queue."""
-        running: set[asyncio.Task[Outcome]] = set()
-        problem = None
-        async with asyncio.TaskGroup() as group:
-            while True:
-                news.clear()
-                try:
-                    due_by, work = time.time() + self._head_start, None
-                    if len(running) < self._at_once and not self._is_resting:
-                        work = await self._claim(due_by=due_by)
-                    problem = None
-                except (StoreError, OSError) as error:
-                    if not problem:
-                        logger.warning("Learning waits for the store. %s", error)
-                    problem = error
-                if work:
-                    running.add(task := group.create_task(self.learn(work)))
-                    task.add_done_callback(running.discard)
-                    task.add_done_callback(lambda _: news.set())
-                    continue
-                if not (running or news.is_set()):
-                    on_idle()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_POLL_SECONDS):
-                        await news.wait()
-
-    async def drain(self, on_wait: Callable[[list[float]], None] = lambda held: None) -> int:
-        """Try everything once, due or not, and return how many failed.
-
-        What others hold at the start is waited for: they finish it, or their lease ends. A quota
-        that is used up ends it early.
+        Setting `news` saves the wait for the next look at the queue.
         """
-        started, has_waited, self._resting_until = now(), False, 0
-        unlearned: list[tuple[str, str]] = []
-
-        async def take_turns() -> None:
-            while not self._is_resting and (work := await self._claim(skip=unlearned)):
-                unlearned.append(work.key)
-                if not (await self.learn(work)).failure:
-                    unlearned.remove(work.key)
-
+        queue = queue.with_attempts_below(self._settings.learn_attempts).due_within(head_start)
+        resting_until, had_problem = 0.0, False
         while True:
-            held = await asyncio.to_thread(self._queue.seconds_held, before=started)
-            await for_each(range(self._at_once), lambda _: take_turns(), self._at_once)
+            news.clear()
+            try:
+                if time.monotonic() >= resting_until:
+                    tally = await self._work(queue, self._at_once, listener, news=news)
+                    resting_until = time.monotonic() + _REST_SECONDS * tally.has_met_a_quota
+                had_problem = False
+            except (StoreError, OSError) as error:
+                if not had_problem:
+                    logger.warning("Learning waits for the store. %s", error)
+                had_problem = True
+            if not news.is_set():
+                on_idle()
+            await _wait_for(news)
+
+    async def drain(
+        self,
+        queue: Queue,
+        listener: Listener | None = None,
+        on_wait: Callable[[list[float]], None] = lambda held: None,
+    ) -> Tally:
+        """Try everything once, due or not, unless a quota is used up first.
+
+        What others hold at the start is waited for: they finish it, or their lease ends.
+        """
+        started, has_waited, tally = now(), False, Tally()
+        open_work = queue.with_attempts_below(self._settings.learn_attempts)
+        while True:
+            held = await asyncio.to_thread(queue.seconds_held, before=started)
+            await self._work(open_work, self._at_once, listener, tally=tally)
             # Before and after: a lease may end, or a rival may take one, while we look.
-            held = await asyncio.to_thread(self._queue.seconds_held, before=started) or held
-            if not held or self._is_resting:
-                return len(set(unlearned))
+            held = await asyncio.to_thread(queue.seconds_held, before=started) or held
+            if not held or tally.has_met_a_quota:
+                return tally
             if not has_waited:
                 on_wait(held)
             has_waited = True
             await asyncio.sleep(min(_POLL_SECONDS / 4, max(min(held), 0)))
 
-    async def learn_now(self, invocation_id: str) -> None:
-        """What is waiting of one run, for a process that has no time between requests."""
-        claim, lease = self._queue.claim, self._settings.lease_seconds
-        tried: list[tuple[str, str]] = []
-        while work := await asyncio.to_thread(claim, lease, run=invocation_id, skip=tried):
-            tried.append(work.key)
-            await self.learn(work)
+    async def learn_waiting(
+        self, queue: Queue, listener: Listener | None = None, most: float = math.inf
+    ) -> Tally:
+        """Try what nobody holds, oldest first and one at a time, even if workers gave it up."""
+        return await self._work(queue, 1, listener, most=most)
 
     async def learn(self, work: Work) -> Outcome:
-        """Never raises: one bad experience must not stop the rest."""
-        learner = self._learners.of(work.playbook)
-        turn = Turn(experience=work.experience, attempts=work.attempts)
-        renewing = asyncio.create_task(self._keep_lease(work))
+        """Learn from leased work. It never raises: one bad experience must not stop the rest."""
+        lease = Lease(work, self._database, self._settings)
         try:
-            outcome = await learner.learn(work)
+            learner = self._learner_of(work.playbook)
+            outcome = await learner.learn(lease)
             if outcome.changes:
                 with suppress(StoreError):  # a reader catches up by itself, only slower
-                    await asyncio.to_thread(learner.resources.retriever.refresh, embed=True)
+                    await asyncio.to_thread(learner.retriever.refresh, embed=True)
         except Exception as error:
             if is_exiting(error):
-                learner.abandon(turn)
+                lease.abandon()
                 raise asyncio.CancelledError from None
             logger.exception("Learning from %s crashed.", work.experience.id)
-            turn.failure = f"{type(error).__name__}: {one_line(error)}"
-            outcome = await learner.give_up(turn)
-        finally:
-            renewing.cancel()
-        if outcome.quota:
-            self._resting_until = time.monotonic() + _REST_SECONDS
-        self._listener(work, outcome)
+            return await lease.give_up(AceError(f"{type(error).__name__}: {one_line(error)}"))
         return outcome
 
-    @property
-    def has_met_a_quota(self) -> bool:
-        """Since it last began to drain."""
-        return self._resting_until > 0
+    async def _work(
+        self,
+        queue: Queue,
+        at_once: int,
+        listener: Listener | None,
+        *,
+        news: asyncio.Event | None = None,
+        tally: Tally | None = None,
+        most: float = math.inf,
+    ) -> Tally:
+        """Claim and learn until nothing is left, a quota is used up, or the store fails."""
+        done, wake = tally or Tally(), news or asyncio.Event()
+        running: set[tuple[str, str]] = set()
+        problem: Exception | None = None
 
-    @property
-    def _is_resting(self) -> bool:
-        return time.monotonic() < self._resting_until
+        async def learn(work: Work) -> None:
+            outcome = await self.learn(work)
+            done.learned += not outcome.error
+            done.has_met_a_quota |= bool(outcome.quota)
+            if outcome.error and not queue.waits_until_due:  # or else it would be claimed again
+                done.failed.append(work.key)
+            running.remove(work.key)
+            wake.set()
+            if listener:
+                listener(work, outcome)
 
-    async def _claim(
-        self, *, due_by: float | None = None, skip: list[tuple[str, str]] | None = None
-    ) -> Work | None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                while True:
+                    wake.clear()
+                    work, was_busy = None, bool(running)
+                    if len(running) < at_once and most and not (done.has_met_a_quota or problem):
+                        try:
+                            work = await self._claim(queue, [*running, *done.failed])
+                        except (StoreError, OSError) as error:
+                            problem = error
+                    if work:
+                        most -= 1
+                        running.add(work.key)
+                        group.create_task(learn(work))
+                    elif was_busy:
+                        await _wait_for(wake)
+                    else:
+                        break
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        if problem:
+            raise problem
+        return done
+
+    async def _claim(self, queue: Queue, skip: list[tuple[str, str]]) -> Work | None:
         def claim() -> Work | None:
             with self._tidying:
                 self._tidy()
-            return self._queue.claim(
-                self._settings.lease_seconds,
-                skip=list(skip or []),
-                due_by=due_by,
-                max_attempts=self._settings.learn_attempts,
-            )
+            return queue.claim(self._settings.lease_seconds, skip=skip)
 
         claiming = asyncio.ensure_future(asyncio.to_thread(claim))
         try:
@@ -169,30 +196,16 @@ class Worker:
         except asyncio.CancelledError:
             with suppress(StoreError, OSError):
                 if work := await claiming:
-                    self._learners.of(work.playbook).abandon(
-                        Turn(experience=work.experience, attempts=work.attempts)
-                    )
+                    Lease(work, self._database, self._settings).abandon()
             raise
 
-    def _tidy(self) -> None:
-        self._spool.flush()
-        if time.monotonic() - self._tidied_at > _CHORE_SECONDS:
-            self._chores()
-            self._tidied_at = time.monotonic()
-        days = self._settings.retention_days
-        if days and time.monotonic() - self._expired_at > _EXPIRY_SECONDS:
-            oldest = datetime.now(UTC) - timedelta(days=days)
-            expire(self._learners.database, oldest.isoformat(timespec="microseconds"))
-            self._expired_at = time.monotonic()
 
-    async def _keep_lease(self, work: Work) -> None:
-        lease = self._settings.lease_seconds
-        while True:
-            await asyncio.sleep(max(lease / 3, 0.1))
-            with suppress(StoreError):
-                await asyncio.to_thread(self._queue.renew, work, lease)
+async def _wait_for(news: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_POLL_SECONDS):
+            await news.wait()
 
 
 def is_exiting(error: BaseException) -> bool:
     """Python closes its thread pools before it runs any `atexit` function."""
-    return isinstance(error, RuntimeError) and "cannot schedule new futures" in str(error)
+    return isinstance(error, RuntimeError) and "shutdown" in str(error)

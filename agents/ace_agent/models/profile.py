@@ -106,8 +106,9 @@ def profile_of(choice: ModelChoice, settings: Settings, **guesses: Any) -> Model
 
 
 def token_budget(settings: Settings) -> int:
-    profile = profile_of(choose_model(settings, "generator"), settings)
-    return settings.token_budget or profile.capacity.playbook_tokens
+    if settings.token_budget:
+        return settings.token_budget
+    return profile_of(choose_model(settings, "generator"), settings).capacity.playbook_tokens
 
 
 def size_of(parameters: float) -> str:

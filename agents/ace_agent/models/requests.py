@@ -1,9 +1,14 @@
-"""Reads an ADK request: its text, whether it is a conversation, and its JSON Schema."""
+"""Reads an ADK request, and sends it through an ADK model whose SDK call a client can wrap."""
 
 import json
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from types import SimpleNamespace
 from typing import Any
 
+from google.adk.models import BaseLlm
 from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import TypeAdapter
 
@@ -31,3 +36,19 @@ def as_json_schema(schema: Any) -> dict[str, Any]:
     if isinstance(schema, types.Schema):
         return schema.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)
     return schema if isinstance(schema, dict) else TypeAdapter(schema).json_schema()
+
+
+async def generate(model: BaseLlm, request: LlmRequest) -> LlmResponse:
+    async with aclosing(model.generate_content_async(request)) as responses:
+        return await anext(responses, LlmResponse())
+
+
+def through(model: BaseLlm, resource: str, create: Callable[..., Awaitable[Any]]) -> BaseLlm:
+    """Returns a copy of the model that calls `create` in place of its SDK's `RESOURCE.create`.
+
+    ADK has no hook between its conversions and the SDK, and those drop what they do not know.
+    """
+    client = SimpleNamespace(create=create)
+    for name in reversed(resource.split(".")):
+        client = SimpleNamespace(**{name: client})
+    return model.model_copy(update={"client": client})

@@ -11,6 +11,10 @@ from ace_agent.base.text import clip, storable
 
 ERROR = "ERROR"  # starts a step that failed
 USER = "USER"  # starts what a person said in the middle of a run
+# What a run of the user's agent keeps of its task, of its answer, and of all its steps together.
+TEXT_CHARS = 12_000
+STEP_CHARS = 1_500
+HISTORY_CHARS = 2_000  # of the question and of the answer before it
 _ENDING = 3  # steps
 _URGENT = 8  # steps that come before what surrounds the errors
 _GAP_CHARS = 24

@@ -3,9 +3,22 @@
 from collections.abc import Iterable
 
 from ace_agent.base.text import estimate_tokens
+from ace_agent.models.profile import token_budget
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.render import bullet_line
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.settings import Settings
+
+# Less than the chat's: an agent with tools sends its bullets again with every step.
+_AGENT_BUDGET = 2_000
+
+
+def agent_budget(settings: Settings) -> int:
+    """The tokens of bullets that a turn of the user's own agent is served."""
+    # The trial model's tiny budget says nothing of the model that the user's agent runs on.
+    is_chosen = settings.generator_model or settings.model
+    usual = min(token_budget(settings), _AGENT_BUDGET) if is_chosen else _AGENT_BUDGET
+    return settings.token_budget or usual
 
 
 def bullet_tokens(bullet: Bullet) -> int:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ from ace_agent.base.paths import index_link
 from ace_agent.base.text import clip, one_line
 from ace_agent.errors import ModelError, StoreError
 from ace_agent.models.embeddings import Embedder
+from ace_agent.models.profile import token_budget
 from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
 from ace_agent.schemas.bullet import Bullet, Source
 from ace_agent.schemas.experience import Experience
@@ -42,7 +43,7 @@ class Retriever:
     def __init__(
         self, stored: StoredPlaybook, settings: Settings, folder: Path | None = None
     ) -> None:
-        self._stored = stored
+        self.stored, self._settings = stored, settings
         self._cache_folder = settings.home / "index"
         self._folder = folder or self._cache_folder
         self._embedder = Embedder.of(settings)
@@ -54,26 +55,32 @@ class Retriever:
         if self._home:
             stored.after_commit = self._follow_commit
 
-    def select(self, question: str, tokens: int) -> list[Bullet]:
-        """The whole playbook in creation order if it fits, or else pinned and relevant bullets."""
+    @property
+    def budget(self) -> int:
+        """The tokens of bullets that one question may be served."""
+        return token_budget(self._settings)
 
-        def choose(index: Index) -> list[Bullet]:
-            if index.total_tokens() <= tokens:
-                return list(index.bullets(index.positions()).values())
-            matches = self._for_question(index, question, _worth_ranking(tokens))
-            best = max((match.relevance for match in matches), default=0)
-            matches = matches[:_MOST_WEAK] if best < _WEAK else matches
-            return _with_pinned(index, matches, _NEAR_BEST * best, tokens)
+    def select(
+        self, question: str, tokens: int, context: str = "", head: Head | None = None
+    ) -> list[Bullet]:
+        """The whole playbook in creation order if it fits, or else pinned and relevant bullets.
 
+        `context` is the conversation before the question. `head` saves reading it again.
+        """
         try:
-            return self._using_index(choose)
+            return self._using_index(lambda i: self._choose(i, question, tokens, context), head)
         except StoreError as error:
-            # While the store is out of reach, the bullets as they last were beat none.
-            with suppress(sqlite3.Error):
-                if self._index:
-                    logger.warning("Serving the playbook as it last was. %s", error)
-                    return choose(self._index)
-            raise
+            if not (bullets := self.select_offline(question, tokens, context)):
+                raise
+            logger.warning("Serving the playbook as it last was. %s", error)
+            return bullets
+
+    def select_offline(self, question: str, tokens: int, context: str = "") -> list[Bullet]:
+        """While the store is out of reach, the bullets as this process last saw them beat none."""
+        with suppress(sqlite3.Error):
+            if self._index:
+                return self._choose(self._index, question, tokens, context)
+        return []
 
     def select_few(self, question: str, tokens: int, most: int) -> list[Bullet]:
         """For a model so small that it follows the first bullet it sees, relevant or not."""
@@ -81,7 +88,10 @@ class Retriever:
         def choose(index: Index) -> list[Bullet]:
             matches = self._for_question(index, question, most)
             best = max((match.relevance for match in matches), default=0)
-            return _with_pinned(index, matches, max(0.7 * best, _WEAK / 2), tokens)
+            least = max(0.7 * best, _WEAK / 2)
+            return _with_pinned(
+                index, [m.position for m in matches if m.relevance >= least], tokens
+            )
 
         return self._using_index(choose)
 
@@ -126,7 +136,7 @@ class Retriever:
 
     def purge(self) -> None:
         """Replace this machine's index now, if it dates from before an erasure."""
-        if self._outdated(self._stored.head()):
+        if self._outdated(self.stored.head()):
             self.refresh()
 
     def prepare(self, questions: list[str]) -> None:
@@ -146,6 +156,19 @@ class Retriever:
 
         self._using_index(fill)
 
+    def _choose(self, index: Index, question: str, tokens: int, context: str) -> list[Bullet]:
+        if index.total_tokens() <= tokens:
+            return list(index.bullets(index.positions()).values())
+        limit = _worth_ranking(tokens)
+        found = [_near_best(self._for_question(index, question, limit))]
+        if context:
+            # Searched apart, so that neither a long answer nor "yes please" drowns the other.
+            # Keywords suffice: each earlier question was matched by meaning in its own turn.
+            matches = rank(index.candidates(context, _CANDIDATES), None, self.stored.scoring)
+            found.append(_near_best(matches))
+        in_turn = (p for pair in zip_longest(*found) for p in pair if p is not None)
+        return _with_pinned(index, list(in_turn), tokens)
+
     def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
         own = self._boilerplate.strip(question)
         matches = self._matches(index, own, limit)
@@ -164,17 +187,17 @@ class Retriever:
         if vectors and query and (nearness := vectors.nearness(query.result(), wanted)):
             known = {candidate.position for candidate in candidates}
             candidates += index.scored(text, [p for p in nearness.nearest if p not in known])
-        return rank(candidates, nearness, self._stored.scoring)[:limit]
+        return rank(candidates, nearness, self.stored.scoring)[:limit]
 
-    def _using_index(self, read: Callable[[Index], list[T]]) -> list[T]:
-        head = self._stored.head()
+    def _using_index(self, read: Callable[[Index], list[T]], head: Head | None = None) -> list[T]:
+        head = head or self.stored.head()
         if not head.version:
             return []
         path = self._folder / f"{head.uid}.{head.erasures}.v{FORMAT}.db"
 
         def attempt() -> list[T]:
             earlier, index = self._index, self._open(path)
-            index.catch_up(self._stored, head)
+            index.catch_up(self.stored, head)
             if index is not earlier:
                 self._publish(path)
                 self._drop_erased(head)
@@ -200,7 +223,7 @@ class Retriever:
     def _publish(self, path: Path) -> None:
         """Hooks cannot ask the store which file a playbook's index is."""
         if self._home:
-            write_atomically(index_link(self._home, self._stored.name), path.name)
+            write_atomically(index_link(self._home, self.stored.name), path.name)
 
     def _outdated(self, head: Head) -> list[Path]:
         files = {path: path.name.split(".")[1] for path in self._folder.glob(f"{head.uid}.*")}
@@ -239,6 +262,11 @@ def _worth_ranking(tokens: int) -> int:
     return min(_MOST_RELEVANT, max(_CANDIDATES, tokens // 40))
 
 
-def _with_pinned(index: Index, matches: list[Match], least: float, tokens: int) -> list[Bullet]:
-    relevant = [match.position for match in matches if match.relevance >= least]
-    return fit(index.bullets([*index.pinned(_MOST_PINNED), *relevant]).values(), tokens)
+def _near_best(matches: list[Match]) -> list[int]:
+    best = max((match.relevance for match in matches), default=0)
+    matches = matches[:_MOST_WEAK] if best < _WEAK else matches
+    return [match.position for match in matches if match.relevance >= _NEAR_BEST * best]
+
+
+def _with_pinned(index: Index, positions: list[int], tokens: int) -> list[Bullet]:
+    return fit(index.bullets([*index.pinned(_MOST_PINNED), *positions]).values(), tokens)

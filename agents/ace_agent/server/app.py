@@ -12,17 +12,14 @@ from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ace_agent.agent import build_cycle
 from ace_agent.base.files import make_private
-from ace_agent.chat.cycle import build_cycle
-from ace_agent.chat.step import Service
-from ace_agent.learning.background import Background
-from ace_agent.learning.learners import Learners
+from ace_agent.core import Core
 from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
 from ace_agent.server.access import Token, guard
 from ace_agent.server.page import forms, views
 from ace_agent.settings import Settings
-from ace_agent.store.queue import Queue
 
 
 class _Loader(BaseAgentLoader):
@@ -53,16 +50,14 @@ class _Loader(BaseAgentLoader):
 def create_app(
     settings: Settings, *, host: str, port: int, web: bool, apps: Sequence[App] = ()
 ) -> FastAPI:
-    learners = Learners(settings)
-    service = Service(learners, Background.of(learners, Queue(learners.database)), page="/ace")
-    root_agent = build_cycle(settings, service)
+    core = Core(settings, learns_for="store")
+    root_agent = build_cycle(core, page="/ace")
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        service.background.wake()
+        core.background.wake()
         yield
-        await asyncio.to_thread(service.background.stop)
-        learners.database.close()
+        await asyncio.to_thread(core.close)
 
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
@@ -78,7 +73,7 @@ def create_app(
         port=port,
         lifespan=lifespan,
     )
-    app.state.ace = service
+    app.state.ace = core
     for router in (api.router, views.router, forms.router):
         app.include_router(router)
     app.add_middleware(Unwatched)

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from ace_agent.base.text import one_line, storable
-from ace_agent.chat.step import Service
+from ace_agent.core import Core
 from ace_agent.errors import AceError, NotFoundError, StoreError
 from ace_agent.learning.manual import StaleEdit
 from ace_agent.schemas.bullet import Bullet
@@ -108,12 +108,12 @@ class Page(BaseModel, Generic[T]):
     next_offset: int | None = Field(description="The next page's `offset`; null on the last.")
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.ace
-    return service
+async def _core(request: Request) -> Core:
+    core: Core = request.app.state.ace
+    return core
 
 
-Served = Annotated[Service, Depends(_service)]
+ServersCore = Annotated[Core, Depends(_core)]
 
 
 class OpenPlaybook:
@@ -121,21 +121,17 @@ class OpenPlaybook:
 
     def __init__(
         self,
-        service: Served,
+        core: ServersCore,
         playbook: Annotated[
             PlaybookName | None, Query(description="The default is ACE_PLAYBOOK.")
         ] = None,
     ) -> None:
-        self.service, learners = service, service.learners
-        self.settings = learners.settings
-        self.database = learners.database
+        self.core, self.settings, self.database = core, core.settings, core.database
         self.name = playbook or self.settings.playbook
-        # Not through `learners.of`: browsing would push busy playbooks out of its cache.
-        self.stored: StoredPlaybook = StoredPlaybook(
-            self.database, self.name, learners.main.resources.playbook.scoring
-        )
-        self.stored.after_commit = lambda: learners.of(self.name).resources.playbook.after_commit()
-        self.queue = Queue(self.database, self.name, offshoots=True)
+        # Not through `core.retriever`: browsing would push busy playbooks out of its cache.
+        self.stored = StoredPlaybook(self.database, self.name, core.stored.scoring)
+        self.stored.after_commit = lambda: core.retriever(self.name).stored.after_commit()
+        self.queue = Queue(self.database, self.name, with_children=True)
 
     def bullet(self, bullet_id: str) -> Bullet:
         if found := self.stored.get([bullet_id], include_inactive=True):

@@ -15,8 +15,7 @@ from ace_agent.errors import AceError, InputError
 from ace_agent.models.choice import ModelChoice, choose_model, describe_models
 from ace_agent.models.embeddings import Embedder
 from ace_agent.models.local.files import cached_file
-from ace_agent.models.local.server import require_local_extra, start_local_model
-from ace_agent.models.profile import profile_of
+from ace_agent.models.local.server import require_local_extra, server_for
 from ace_agent.server.access import Token, require_token
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings
@@ -80,9 +79,7 @@ def _load(choices: list[ModelChoice], settings: Settings) -> None:
             embedder.embed_query("Warm up.")
     for choice in choices:
         try:
-            start_local_model(
-                choice.model, settings.home, profile_of(choice, settings).context_tokens
-            )
+            server_for(choice, settings)
         except AceError as error:
             logger.error("%s", error)
         else:

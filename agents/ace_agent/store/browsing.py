@@ -103,7 +103,7 @@ def _holding(text: sa.ColumnElement[str], words: str) -> list[sa.ColumnElement[b
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordedRun:
     invocation_id: str
     created_at: str
     outcome: Outcome
@@ -124,7 +124,7 @@ _IS_DECIDING = experiences.c.id == _deciding("id")
 
 def latest_runs(
     database: Database, playbook: str, outcome: Outcome | None, rows: slice
-) -> list[Run]:
+) -> list[RecordedRun]:
     """Newest first; with an `outcome`, by when they got it."""
     ours = playbook_id(playbook)
     which = (experiences.c.outcome == outcome) & _IS_DECIDING if outcome else _IS_FIRST
@@ -137,12 +137,14 @@ def latest_runs(
             experiences.c.invocation_id.in_(outcomes), experiences.c.playbook_id + 0 == ours, KEPT
         )
         found = connection.execute(parts.order_by(experiences.c.created_at)).all()
-    runs: dict[str, Run] = {}
+    runs: dict[str, RecordedRun] = {}
     for created_at, data in found:
         part = Experience.model_validate(data)
         # Feedback holds a copy of its run, which stands in if the run itself has expired.
         if part.run_id not in runs or not part.follows:
-            runs[part.run_id] = Run(part.run_id, created_at, outcomes[part.run_id], part, [])
+            runs[part.run_id] = RecordedRun(
+                part.run_id, created_at, outcomes[part.run_id], part, []
+            )
         if part.feedback:
             runs[part.run_id].feedback.append(part.feedback)
     return [runs[invocation_id] for invocation_id in outcomes]

@@ -1,10 +1,13 @@
 """Connections, transactions and schema upgrades. Everything here blocks: call it in a thread."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -15,6 +18,12 @@ from ace_agent.settings import Settings
 from ace_agent.store.postgres import Postgres
 from ace_agent.store.sqlite import Sqlite
 
+T = TypeVar("T")
+_PATIENCE_SECONDS = 10
+# After one time-out, so that an outage costs one long wait and not several for every turn.
+_IMPATIENCE_SECONDS, _IMPATIENT_FOR = 0.25, 30
+_THREADS = 32
+
 
 class Database:
     """The database that the settings name. It is created or upgraded on first use."""
@@ -22,6 +31,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self._backend = _backend(settings)
         self._is_ready = False
+        self._threads, self._impatient_until = ThreadPoolExecutor(_THREADS, "ace-store"), 0.0
 
     def __str__(self) -> str:
         """Never with a password."""
@@ -38,6 +48,17 @@ class Database:
         """Call no model inside it. On PostgreSQL others write too, so lock what you change."""
         with self._prepared(), self._backend.writing() as connection:
             yield connection
+
+    def in_time(self, act: Callable[[], T]) -> T:
+        """For a turn that must not hang with the store. After a `StoreError`, `act` may go on."""
+        is_patient = time.monotonic() > self._impatient_until
+        acting = self._threads.submit(act)
+        try:
+            return acting.result(_PATIENCE_SECONDS if is_patient else _IMPATIENCE_SECONDS)
+        except TimeoutError:
+            acting.cancel()
+            self._impatient_until = time.monotonic() + _IMPATIENT_FOR
+            raise StoreError(f"{self} did not answer in time.") from None
 
     def check(self) -> None:
         """Raise unless the database is sound and writable."""

@@ -15,13 +15,14 @@ from ace_agent.store.commit import bullet_columns, is_active, log_row, replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import Head, lock_head
 from ace_agent.store.history import LogEntry, log_entries
+from ace_agent.store.served import erase_quotes, erase_served
 from ace_agent.store.tables import bullets, changes, commits, experiences, held, playbooks
 
 _IDS_PER_QUERY = 500
 Fields = dict[str, Any]
 _WORDING = ("content", "section")
 # These only bring a text back or reword it: they are no second source for it.
-_ECHOES = ("rollback", "refine", "reflection")
+_RESTATING = ("rollback", "refine", "reflection")
 
 
 @dataclass
@@ -43,8 +44,12 @@ def erase(
     dry_run: bool,
 ) -> list[Erased]:
     """One transaction for each playbook that holds any of their experiences."""
-    given = {experiences.c.session_id: session_id, experiences.c.user_id: user_id}
-    theirs = sa.and_(*(c.in_([i, pseudonym(i)]) for c, i in given.items() if i is not None))
+    given = {"session_id": session_id, "user_id": user_id}
+    ids = {column: [i, pseudonym(i)] for column, i in given.items() if i is not None}
+    theirs = sa.and_(*(experiences.c[column].in_(values) for column, values in ids.items()))
+    if not dry_run:  # first, so that none of their selections can still be recorded
+        with database.writing() as connection:
+            erase_served(connection, ids, playbook)
     names = sa.select(playbooks.c.name).join_from(experiences, playbooks).where(theirs).distinct()
     with database.reading() as connection:
         found = sorted(name for name in connection.scalars(names) if playbook in (None, name))
@@ -65,6 +70,7 @@ class _Eraser:
         self._connection, self._head, self._scoring = connection, head, scoring
         self._version, self._active = head.version + 1, head.active
         self._result = Erased(head.name)
+        self._reworded: list[str] = []  # bullets that have lost a text that they once had
 
     def run(self, theirs: sa.ColumnElement[bool]) -> Erased:
         forgotten: set[str] = set()
@@ -75,6 +81,7 @@ class _Eraser:
         self._result.experiences = len(forgotten)
         for bullet_id in self._touched(forgotten):
             self._rewrite(bullet_id, forgotten)
+        erase_quotes(self._connection, self._head.name, self._reworded)
         self._undo_merges()
         # They may quote an erased bullet, and nothing reads them once their lesson is in.
         spent = experiences.update().where(self._ours(experiences), experiences.c.stage == "done")
@@ -111,10 +118,13 @@ class _Eraser:
         current = Bullet.model_validate(execute(sa.select(bullets.c.data).where(this)).scalar())
         log = log_entries(self._connection, self._head.name, changes.c.bullet_id == bullet_id)
         execute(changes.delete().where(self._ours(changes), changes.c.bullet_id == bullet_id))
-        kept = None
+        kept, texts = None, {entry.after["content"] for entry in log if "content" in entry.after}
         for version, fields in life_without(log, forgotten):
             change = Change(kept, kept := Bullet.model_validate(fields))
             self._log(version, change)
+            texts.discard(kept.content)
+        if texts:
+            self._reworded.append(bullet_id)
         if kept is None:
             execute(bullets.delete().where(this))
             self._active -= is_active(current)
@@ -214,6 +224,6 @@ def life_without(
 
 def _teaches(entry: LogEntry) -> bool:
     if "content" in entry.after:
-        return not entry.reason.startswith(_ECHOES)
+        return not entry.reason.startswith(_RESTATING)
     # Adding a text that is there already counts as a vote.
     return entry.reason in ("curation", "approval", "add") and "status" not in entry.after

@@ -14,7 +14,7 @@ from ace_agent.schemas.experience import Experience, Feedback, redact_experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
-from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work
+from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work, is_named
 from ace_agent.store.tables import experiences, held, playbooks, seen
 
 KEPT = experiences.c.stage != "expired"
@@ -45,7 +45,9 @@ class Experiences:
         experience = redact_experience(experience)
         if self._add(experience, leased_until=time.time() + lease_seconds, attempts=1):
             return Work(self._playbook, experience)
-        return Queue(self._database, self._playbook).claim(lease_seconds, only=experience.id)
+        return (
+            Queue(self._database, self._playbook).of_experience(experience.id).claim(lease_seconds)
+        )
 
     def enqueue(self, experience: Experience, *, to_learn: bool = True) -> bool:
         """Store an experience for a worker, or only for feedback. False if it is here already."""
@@ -136,6 +138,25 @@ def with_feedback(
     found = ((row.name, Experience.model_validate(row.data)) for row in rows)
     runs = {name: run for name, run in found if not run.follows}
     return {name: Experiences(database, name).judged(run, feedback) for name, run in runs.items()}
+
+
+def last_runs(
+    database: Database, session_id: str, user_id: str | None, playbook: str | None
+) -> list[str]:
+    """The invocation id of the session's latest run, for each user who has such a session."""
+    query = sa.select(experiences.c.user_id, experiences.c.invocation_id).where(
+        experiences.c.session_id == pseudonym(session_id),
+        experiences.c.data["follows"].as_string().is_(None),
+        KEPT,
+    )
+    if user_id is not None:
+        query = query.where(experiences.c.user_id == pseudonym(user_id))
+    if playbook is not None:
+        named = sa.select(playbooks.c.id).where(is_named(playbook, with_children=True))
+        query = query.where(experiences.c.playbook_id.in_(named))
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(experiences.c.created_at))
+        return list({row.user_id: row.invocation_id for row in rows}.values())
 
 
 def expire(database: Database, before: str) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from ace_agent.base.text import storable
+from ace_agent.errors import StoreError
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet
@@ -62,6 +63,13 @@ class StoredPlaybook:
     def head(self) -> Head:
         with self.database.reading() as connection:
             return read_head(connection, self.name)
+
+    def task(self) -> Task:
+        """What the playbook is for. A broken store is reported by whoever cannot do without it."""
+        try:
+            return self.head().task
+        except StoreError:
+            return Task()
 
     def load(self) -> Playbook:
         """The whole playbook, inactive bullets included."""

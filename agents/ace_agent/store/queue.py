@@ -20,7 +20,7 @@ from ace_agent.store.tables import experiences, playbooks
 UNFINISHED = experiences.c.stage.in_(["recorded", "reflected"])
 HEAD_START_SECONDS = 5
 # The playbooks that `AcePlugin` makes for each agent or user are named after one.
-_OFFSHOOTS = ("/agent:", "/user:")
+_CHILD_MARKS = ("/agent:", "/user:")
 
 State = Literal["waiting", "learning", "retrying", "failed"]
 
@@ -50,20 +50,23 @@ class Pending:
     error: str | None
 
 
+def is_named(playbook: str, *, with_children: bool) -> sa.ColumnElement[bool]:
+    name = playbooks.c.name
+    starts = [playbook + mark for mark in _CHILD_MARKS if with_children]
+    return sa.or_(name == playbook, *(sa.func.substr(name, 1, len(s)) == s for s in starts))
+
+
 class Queue:
-    """Of one playbook, of one and its `offshoots`, or with no name of the whole store."""
+    """Of a playbook, or else of the whole store. Its children are its agents' and its users'."""
 
     def __init__(
-        self, database: Database, playbook: str | None = None, *, offshoots: bool = False
+        self, database: Database, playbook: str | None = None, *, with_children: bool = False
     ) -> None:
         self._database = database
         self._ours: sa.ColumnElement[bool] = UNFINISHED
+        self._head_start: float | None = None
         if playbook:
-            name = playbooks.c.name
-            starts = [playbook + mark for mark in _OFFSHOOTS if offshoots]
-            named = sa.or_(
-                name == playbook, *(sa.func.substr(name, 1, len(s)) == s for s in starts)
-            )
+            named = is_named(playbook, with_children=with_children)
             self._ours &= sa.exists().where(playbooks.c.id == experiences.c.playbook_id, named)
 
     def of_sessions(self, host: str) -> "Queue":
@@ -74,33 +77,38 @@ class Queue:
         """Transcripts go only to a model that the user chose for them."""
         return self._narrowed(~experiences.c.id.startswith(SESSION_PREFIX))
 
+    def of_experience(self, experience_id: str) -> "Queue":
+        return self._narrowed(experiences.c.id == storable(experience_id))
+
+    def of_run(self, invocation_id: str) -> "Queue":
+        """A run, and the feedback on it."""
+        return self._narrowed(experiences.c.invocation_id == invocation_id)
+
+    def with_attempts_below(self, most: int) -> "Queue":
+        return self._narrowed(experiences.c.attempts < most)
+
+    def due_within(self, seconds: float) -> "Queue":
+        """One whose claims pass over work that is to wait longer than this."""
+        due = copy.copy(self)
+        due._head_start = seconds
+        return due
+
+    @property
+    def waits_until_due(self) -> bool:
+        return self._head_start is not None
+
     def _narrowed(self, which: sa.ColumnElement[bool]) -> "Queue":
         narrowed = copy.copy(self)
         narrowed._ours &= which
         return narrowed
 
-    def claim(
-        self,
-        lease_seconds: float,
-        *,
-        only: str | None = None,
-        run: str | None = None,
-        skip: Collection[tuple[str, str]] = (),
-        due_by: float | None = None,
-        max_attempts: int | None = None,
-    ) -> Work | None:
+    def claim(self, lease_seconds: float, *, skip: Collection[tuple[str, str]] = ()) -> Work | None:
         """Lease the oldest experience that nobody holds. `skip` holds keys of `Work`."""
         query = sa.select(experiences, _NAME).where(self._ours, _unleased())
-        if only:
-            query = query.where(experiences.c.id == storable(only))
-        if run:
-            query = query.where(experiences.c.invocation_id == run)
         if skip:
             query = query.where(sa.tuple_(_NAME, experiences.c.id).not_in(skip))
-        if due_by:
-            query = query.where(experiences.c.due_at <= due_by)
-        if max_attempts:
-            query = query.where(experiences.c.attempts < max_attempts)
+        if self._head_start is not None:
+            query = query.where(experiences.c.due_at <= time.time() + self._head_start)
         query = query.order_by(experiences.c.created_at).limit(1)
         with self._database.reading() as connection:  # an idle worker holds up no writer
             if connection.execute(query).first() is None:
@@ -117,8 +125,7 @@ class Queue:
         except ValidationError as error:
             key, problem = (row.playbook, row.id), error.errors()[0]["msg"]
             self.release(key, row.attempts + 1, f"The stored experience is damaged: {problem}.")
-            limits: dict[str, Any] = {"due_by": due_by, "max_attempts": max_attempts}
-            return self.claim(lease_seconds, only=only, run=run, skip=[*skip, key], **limits)
+            return self.claim(lease_seconds, skip=[*skip, key])
         return Work(row.playbook, experience, reflection, row.attempts + 1)
 
     def renew(self, work: Work, lease_seconds: float) -> None:
@@ -182,11 +189,9 @@ class Queue:
             rows = connection.execute(query.where(self._ours).limit(limit)).mappings()
             return [Pending(**row) for row in rows]
 
-    def seconds_held(self, *, only: str | None = None, before: str | None = None) -> list[float]:
+    def seconds_held(self, *, before: str | None = None) -> list[float]:
         """The rest of each lease, whose holder may be alive or dead."""
         query = sa.select(experiences.c.leased_until).where(self._ours, ~_unleased())
-        if only:
-            query = query.where(experiences.c.id == only)
         if before:
             query = query.where(experiences.c.created_at < before)
         with self._database.reading() as connection:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from ace_agent.errors import StoreError
 
-SCHEMA_REVISION = "0003"
+SCHEMA_REVISION = "0004"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -105,6 +105,7 @@ experiences = Table(
     Column("invocation_id", Text),  # of the run; feedback has its run's
     Column("outcome", Text),  # see Experience.outcome
     Index("ace_experiences_by_invocation", "invocation_id"),
+    Index("ace_experiences_by_session", "session_id", "created_at"),
     Index("ace_experiences_to_do", "stage", "created_at"),
     Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
     Index("ace_experiences_by_time", "playbook_id", "created_at"),
@@ -131,6 +132,20 @@ seen = Table(
     metadata,
     Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
     Column("key", Text, primary_key=True),  # a digest of a transcript's entry
+)
+selections, conversations = (
+    Table(
+        name,
+        metadata,
+        Column("id", Text, primary_key=True),
+        Column("playbook", Text, nullable=False),  # a name, since serving creates no playbook
+        Column("session_id", Text),
+        Column("user_id", Text),
+        Column("written_at", Text, nullable=False),
+        Column("data", JSON, nullable=False),
+        Index(f"{name}_by_time", "written_at"),
+    )
+    for name in ("ace_selections", "ace_conversations")
 )
 _ONE_AT_A_TIME = threading.Lock()
 

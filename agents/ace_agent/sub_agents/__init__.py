@@ -1,1 +1,1 @@
-"""The three roles: Generator, Reflector and Curator."""
+"""The steps of the cycle. Each calls a stage of `learning`, and shows its result in the chat."""

@@ -1,84 +1,79 @@
-"""The Curator."""
+"""The steps that turn a reflection into a change to the playbook."""
 
-import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
-from ace_agent.base.redact import redact
-from ace_agent.base.text import clip
-from ace_agent.playbook.rules import text_key
-from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+
+from ace_agent.chat.view import view_update
+from ace_agent.errors import AceError
+from ace_agent.learning.brief import Brief
+from ace_agent.learning.commit import Outcome
+from ace_agent.learning.describe import describe_outcome
+from ace_agent.learning.lease import Lease
+from ace_agent.learning.propose import Proposal, proposal_brief
+from ace_agent.learning.roles import RoleModel
 from ace_agent.schemas.replies import DeltaBatch, Reflection
-from ace_agent.selection.budget import fit
-from ace_agent.sub_agents import small_model as small
-from ace_agent.sub_agents.role import Brief, RoleAgent
-from ace_agent.sub_agents.turn import Turn
+from ace_agent.sub_agents.step import CodeStep, ModelStep, hand_on, holding_lease, result_of
 
-_NEIGHBOURS = 8
+logger = logging.getLogger("ace_agent.learning")
 
 
-class Curator(RoleAgent):
+class Curator(ModelStep):
     """Proposes a small change to the playbook."""
 
     role = "curator"
     reply_type = DeltaBatch
 
-    async def brief(self, turn: Turn) -> Brief | None:
-        experience, reflection = turn.experience, turn.reflection
-        if experience is None or reflection is None or turn.failure:
+    async def brief(self, ctx: InvocationContext, model: RoleModel) -> Brief[DeltaBatch] | None:
+        lease, reflection = result_of(ctx, Lease), result_of(ctx, Reflection)
+        if not (lease and reflection):
             return None
-        profile = await self.endpoint.discover()
-        bullets = await asyncio.to_thread(self._bullets, experience, reflection, turn.must_see)
-        failed = [clip(text, profile.capacity.quote_chars) for text, _ in turn.failed[-3:]]
-        brief = Brief(
-            bullets, {**self.quote(experience), "reflection": reflection, "failed": failed}
-        )
-        if experience.only_tags or (experience.is_session and not _has_finding(reflection)):
-            brief.reply = DeltaBatch(operations=[])
-        elif not profile.can_judge:
-            small.fit_curation(brief, experience, reflection)
-        return brief
+        return await proposal_brief(model, self.core.retriever(), lease.work.experience, reflection)
 
-    async def accept(self, turn: Turn, brief: Brief, reply: DeltaBatch) -> None:
-        # An address that a person put into a bullet outlives a rewrite of that bullet.
-        known = "\n".join(bullet.content for bullet in brief.bullets)
-        for operation in reply.operations:
-            operation.content = operation.content and redact(operation.content, known=known)
-            operation.section = redact(operation.section)
-        if turn.experience and turn.experience.agent and not turn.experience.is_judged_by_a_person:
-            # A repeat would count as a vote, and a bullet must not vouch for itself.
-            own = {text_key(b.content) for b in brief.bullets if b.id in turn.experience.served}
-            reply.operations = [
-                op
-                for op in reply.operations
-                if op.type != "ADD" or text_key(op.content or "") not in own
-            ]
-        turn.delta = reply
-        turn.seen = {bullet.id: bullet.revision for bullet in brief.bullets}
-
-    def _bullets(
-        self, experience: Experience, reflection: Reflection, must_see: list[str]
-    ) -> list[Bullet]:
-        """Those that it may want to change: the blamed, the lesson's neighbours, the cited."""
-        playbook, tokens = self.resources.playbook, self.profile.capacity.related_tokens
-        blamed = [tag.id for tag in reflection.bullet_tags if tag.tag == "harmful"]
-        lesson = reflection.key_insight or experience.task
-        related = [
-            *playbook.get(blamed),
-            *(bullet for bullet, _ in self.resources.retriever.neighbours(lesson, _NEIGHBOURS)),
-            *playbook.get(experience.cited),
-        ]
-        others = [bullet for bullet in related if bullet.id not in must_see]
-        return [*playbook.get(must_see), *fit(others, tokens)]
+    async def accept(
+        self, ctx: InvocationContext, brief: Brief[DeltaBatch], reply: DeltaBatch
+    ) -> None:
+        if lease := result_of(ctx, Lease):
+            hand_on(ctx, Proposal.of(reply, brief.bullets, lease.work.experience.evidence))
 
 
-def _has_finding(reflection: Reflection) -> bool:
-    is_blaming = any(tag.tag == "harmful" for tag in reflection.bullet_tags)
-    return is_blaming or bool(reflection.key_insight.strip())
+class DeltaApplier(CodeStep):
+    """Commits the Curator's change, and shows it."""
 
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        if self.core.settings.learn == "background":
+            self.core.background.wake()
+        if lease := result_of(ctx, Lease):
+            with holding_lease(ctx):
+                async with aclosing(self.showing_waits(ctx, self._settle(ctx, lease))) as news:
+                    async for item in news:
+                        yield item if isinstance(item, Event) else await self._show(ctx, item)
+        elif error := result_of(ctx, AceError):  # the answer could not be stored
+            logger.warning("Learning failed. %s", error)
+            yield await self._show(ctx, Outcome(error=error))
 
-class GroupCurator(Curator):
-    """Judges a group of bullets that look alike."""
+    async def _settle(self, ctx: InvocationContext, lease: Lease) -> Outcome:
+        reflection, proposal = result_of(ctx, Reflection), result_of(ctx, Proposal)
+        try:
+            if not (reflection and proposal):
+                raise result_of(ctx, AceError) or AceError("There was no reply.")
+            return await self.core.learner().settle(lease.work.experience, reflection, proposal)
+        except AceError as error:
+            return await lease.give_up(error)
 
-    async def brief(self, turn: Turn) -> Brief | None:
-        bullets = await asyncio.to_thread(self.resources.playbook.get, turn.must_see)
-        return Brief(bullets, {}, template="refine")
+    async def _show(self, ctx: InvocationContext, outcome: Outcome) -> Event:
+        message, proposal = describe_outcome(outcome), result_of(ctx, Proposal)
+        if self.page and (outcome.changes or outcome.held):
+            message += f"\n\n[Open the playbook]({self.page})"
+        if outcome.failure and result_of(ctx, Lease):
+            message += " The experience is kept: `/retry` or `ace retry` learns from it."
+        state = await view_update(self.core.stored, ctx.session)
+        if outcome.delta and proposal and outcome.delta is not proposal.written:
+            state["curator_output"] = outcome.delta.model_dump(mode="json")
+        event = self.say(ctx, message, state)
+        if outcome.failure:
+            event.custom_metadata = {"learning_failed": outcome.failure}
+        return event

@@ -1,36 +1,38 @@
 """Running many cases at once."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from ace_agent.base.text import storable
+from ace_agent.core import Core
 from ace_agent.errors import ModelError
-from ace_agent.integrations.adk.host import Host
-from ace_agent.learning.learner import Learner
+from ace_agent.integrations.adk.replay import AgentRunner
+from ace_agent.learning.answer import Question, answer, answer_brief
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case
-from ace_agent.sub_agents.generator import Generator
-from ace_agent.sub_agents.turn import Question, Turn
 
+T = TypeVar("T")
 _HOPELESS = 10  # failures in a row
 
 
 class Answerer:
     """The Generator, or the user's own agent."""
 
-    def __init__(self, learner: Learner, host: Host | None) -> None:
-        self._judge, self._resources, self._host = learner.judge, learner.resources, host
-        self._generator = Generator(resources=learner.resources)
+    def __init__(self, core: Core, host: AgentRunner | None) -> None:
+        learner, self._host = core.learner(), host
+        self._judge, self._generator = learner.judge, learner.generator
+        self._retriever = learner.retriever
         if host:
-            host.usage = learner.resources.usage
+            host.usage = core.usage
 
     async def served(self, case: Case) -> list[Bullet]:
         """The bullets that an attempt would get."""
+        retriever = self._retriever
         if self._host:
-            select = self._resources.retriever.select
-            return await asyncio.to_thread(select, case.question, self._resources.token_budget)
-        brief = await self._generator.brief(Turn(question=Question(case.question)))
-        return brief.bullets if brief else []
+            return await asyncio.to_thread(retriever.select, case.question, retriever.budget)
+        return (await answer_brief(self._generator, retriever, Question(case.question))).bullets
 
     async def answer(self, case: Case, experience_id: str) -> Experience:
         """The attempt, with its label and score as feedback if the case has an answer."""
@@ -43,12 +45,11 @@ class Answerer:
 
     async def _attempt(self, case: Case, experience_id: str) -> Experience:
         if self._host is None:
-            turn = Turn(question=Question(case.question, id=experience_id))
-            await self._generator.play(turn)
-            return turn.attempt or turn.raise_failure()
+            question = Question(case.question, id=experience_id)
+            return await answer(self._generator, self._retriever, question)
         bullets = await self.served(case)
         run = await self._host.attempt(case.question, bullets)
-        traced = await asyncio.to_thread(run.experience, bullets, bullets)
+        traced = await asyncio.to_thread(run.experience, bullets)
         # Whole, to be scored and replayed. The store redacts them.
         whole = {"id": experience_id, "task": case.question, "answer": storable(run.answer)}
         nobody = dict.fromkeys(("invocation_id", "session_id", "user_id"))
@@ -69,3 +70,19 @@ class Fuse:
         self._failures = self._failures + 1 if error else 0
         if self._failures >= _HOPELESS:
             raise ModelError(f"Stopped after {_HOPELESS} failed cases in a row. {error}")
+
+
+async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]], at_once: int) -> None:
+    """Items are started in order. An exception stops them all."""
+    queue = iter(items)
+
+    async def work() -> None:
+        for item in queue:
+            await act(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(at_once):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ace_agent.base.text import count, estimate_tokens
+from ace_agent.core import Core
 from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.profile import profile_of, token_budget
 from ace_agent.playbook.rules import text_key
 from ace_agent.settings import ROLES, Role, Settings
-from ace_agent.sub_agents.resources import Resources
 from ace_agent.training.own_agent import describe_host
 from ace_agent.training.results import Listener
 from ace_agent.training.trainer import Plan, Trainer
@@ -51,11 +51,9 @@ def describe_plan(plan: Plan, settings: Settings, max_calls: int | None) -> list
     return lines
 
 
-async def announce_pace(
-    plan: Plan, resources: Resources, trainer: Trainer, progress: Listener
-) -> None:
+async def announce_pace(plan: Plan, core: Core, trainer: Trainer, progress: Listener) -> None:
     """Until cancelled. A provider names its limit only once that is reached."""
-    settings, endpoints = resources.settings, resources.endpoints
+    settings, endpoints = core.settings, core.endpoints
     told = {role: endpoint.profile.requests_per_minute for role, endpoint in endpoints.items()}
     cases, validations, _ = _sizes(plan, settings)
     while True:

@@ -1,14 +1,14 @@
 """`evaluate`: how well a playbook answers, beside the alternatives."""
 
+import asyncio
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ace_agent.core import Core
 from ace_agent.errors import ModelError, QuotaError
-from ace_agent.learning.learner import Learner
-from ace_agent.learning.parallel import for_each
 from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.profile import token_budget
 from ace_agent.playbook import examples as worked
@@ -17,7 +17,7 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Case
 from ace_agent.selection.boilerplate import REMEMBERED, Boilerplate
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.training.answering import Answerer, Fuse, score_of
+from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
 from ace_agent.training.fork import fill_fork, open_fork
 from ace_agent.training.own_agent import OwnAgent, describe_host, settings_and_host
 from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
@@ -106,19 +106,19 @@ class _Trial:
 
     async def run(self, bullets: list[Bullet]) -> Arm:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            resources = open_fork(self.setup.settings, Path(folder))
-            fill_fork(resources.playbook, bullets, self.setup.task, next_id=0)
-            resources.retriever.prepare([case.question for case in self.cases])
+            core = open_fork(self.setup.settings, Path(folder), self.setup.metric)
             try:
-                return await self._answer(Learner(resources, self.setup.metric), len(bullets))
+                await asyncio.to_thread(fill_fork, core.stored, bullets, self.setup.task, next_id=0)
+                await asyncio.to_thread(core.retriever().prepare, [c.question for c in self.cases])
+                return await self._answer(core, len(bullets))
             finally:
-                resources.playbook.database.close()
+                await asyncio.to_thread(core.close)
 
-    async def _answer(self, learner: Learner, bullets: int) -> Arm:
-        answerer, fuse, usage = Answerer(learner, self.setup.host), Fuse(), learner.resources.usage
+    async def _answer(self, core: Core, bullets: int) -> Arm:
+        answerer, fuse, usage = Answerer(core, self.setup.host), Fuse(), core.usage
         attempts: dict[int, Attempt] = {}
         if self.setup.host is None:
-            await learner.resources.endpoints["generator"].connect()  # not part of the arm's time
+            await core.endpoints["generator"].connect()  # not part of the arm's time
         started, total = time.monotonic(), 0.0
 
         async def attempt(number: int) -> None:

@@ -14,7 +14,10 @@ from pydantic import BaseModel, Field, SecretStr
 
 from ace_agent.base.files import write_atomically
 from ace_agent.base.text import one_line
+from ace_agent.core import Core
 from ace_agent.errors import InputError, StoreError
+from ace_agent.learning.check import Rerunner
+from ace_agent.metrics import Metric
 from ace_agent.playbook import rules
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.playbook import Playbook
@@ -22,18 +25,23 @@ from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet
 from ace_agent.schemas.task import CurvePoint, Task
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.sub_agents.resources import Resources
 
 _WORDING = ("content", "section", "status", "note", "evidence", "barred")
 
 
-def open_fork(settings: Settings, folder: Path) -> Resources:
+def open_fork(
+    settings: Settings,
+    folder: Path,
+    metric: Metric | str | None = None,
+    agent: Rerunner | None = None,
+) -> Core:
     """A store of its own, so that no server sees it and no worker takes its experiences."""
     url = SecretStr(f"sqlite:///{folder / 'fork.db'}")
     # Training is the operator's own act, with its own cap on calls.
     unwatched = {"review": False, "learn_calls_per_day": None, "learn_tokens_per_day": None}
-    settings = settings.model_copy(update={"database_url": url, **unwatched})
-    return Resources(settings, index_folder=folder)
+    # Its leases have always run out: one process holds it, and a resumed run must not wait.
+    settings = settings.model_copy(update={"database_url": url, "lease_seconds": -1, **unwatched})
+    return Core(settings, metric=metric, agent=agent, index_folder=folder)
 
 
 def fill_fork(fork: StoredPlaybook, bullets: Iterable[Bullet], task: Task, next_id: int) -> int:

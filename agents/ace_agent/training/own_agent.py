@@ -8,10 +8,10 @@ from google.adk.apps import App
 from google.adk.workflow import BaseNode
 
 from ace_agent.base.text import one_line
+from ace_agent.core import agent_settings
 from ace_agent.errors import InputError
-from ace_agent.integrations.adk.host import Host, only_calls_models
-from ace_agent.integrations.adk.injection import for_host
 from ace_agent.integrations.adk.plugin import AcePlugin
+from ace_agent.integrations.adk.replay import AgentRunner, only_calls_models
 from ace_agent.prompts import Prompts
 from ace_agent.settings import Settings, load_settings
 
@@ -20,7 +20,7 @@ OwnAgent = str | Path | App | BaseAgent
 
 def settings_and_host(
     agent: OwnAgent | None, playbook: str | None, replay: bool = False
-) -> tuple[Settings, Host | None]:
+) -> tuple[Settings, AgentRunner | None]:
     """The agent's own AcePlugin names the playbook, and is left out so that it records nothing."""
     if agent is None:
         if replay:
@@ -33,16 +33,16 @@ def settings_and_host(
     if playbook is None and (ours[1:] or any(p.per_agent or p.per_user for p in ours)):
         raise InputError("This agent has several playbooks. Name one with --playbook.")
     named = ours[0].playbook if ours else None
-    settings = for_host(load_settings(playbook=playbook or named))
+    settings = agent_settings(playbook=playbook or named)
     allowed = ours[0].replay if ours else None
     may_rerun = replay or (only_calls_models(app.root_agent) if allowed is None else allowed)
     others = [plugin for plugin in app.plugins if plugin not in ours]
     app = app.model_copy(update={"plugins": others})
     folder = _module_name(_place(agent)) if isinstance(agent, str | Path) else None
-    return settings, Host(app, Prompts(settings.prompts_dir), may_rerun, app_name=folder)
+    return settings, AgentRunner(app, Prompts(settings.prompts_dir), may_rerun, app_name=folder)
 
 
-def describe_host(host: Host) -> str:
+def describe_host(host: AgentRunner) -> str:
     return f"Agent: {host.name}. It runs for every case, with its tools."
 
 

@@ -1,13 +1,12 @@
 """Turning what a user gives into cases, a task and a metric, before any model is called."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ace_agent import metrics
+from ace_agent.api import run_to_end
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
 from ace_agent.models.capabilities import ModelProfile
@@ -19,7 +18,7 @@ from ace_agent.settings import Settings
 from ace_agent.training.data import read_cases
 
 if TYPE_CHECKING:
-    from ace_agent.integrations.adk.host import Host
+    from ace_agent.integrations.adk.replay import AgentRunner
 
 T = TypeVar("T")
 Data = str | Path | Iterable[Case | Mapping[str, Any] | tuple[str, Any]]
@@ -37,7 +36,7 @@ class Setup:
     metric: metrics.Metric | str  # a string for the model judge only
     metric_name: str
     concurrency: int
-    host: "Host | None" = None  # the user's own agent
+    host: "AgentRunner | None" = None  # the user's own agent
 
     @staticmethod
     def of(
@@ -48,7 +47,7 @@ class Setup:
         choices: Sequence[str] | None,
         metric: str | Callable[[str, str], float] | None,
         concurrency: int | None,
-        host: "Host | None",
+        host: "AgentRunner | None",
     ) -> "Setup":
         """What is not given is taken from the task that was saved with the playbook."""
         metric = metric or saved.metric
@@ -76,7 +75,7 @@ class Setup:
                 if self.host:
                     await self.host.close()
 
-        return _run_to_end(run_and_close())
+        return run_to_end(run_and_close())
 
     def cases(self, data: Data, limit: int | None = None, *, labelled: bool = True) -> list[Case]:
         if isinstance(data, str | Path):
@@ -119,18 +118,6 @@ def make_task(
 
 def _generators_profile(settings: Settings) -> ModelProfile:
     return profile_of(choose_model(settings, "generator"), settings)
-
-
-def _run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Also from a notebook, whose own event loop is running."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
 
 
 def _case(item: Case | Mapping[str, Any] | tuple[str, Any], origin: str) -> Case:

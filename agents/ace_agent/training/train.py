@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from statistics import fmean
 
+from ace_agent.core import Core
 from ace_agent.errors import InputError, QuotaError
-from ace_agent.learning.learner import Learner
 from ace_agent.playbook.examples import is_example
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.sub_agents.resources import Resources
 from ace_agent.training.estimate import announce_pace, describe_plan
 from ace_agent.training.fork import (
     Checkpoint,
@@ -55,7 +54,7 @@ def train(
     if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):
         raise InputError("Train for one epoch or more; online, for one, and one case at a time.")
     settings, host = settings_and_host(agent, playbook, replay)
-    target = Resources(settings).playbook
+    target = Core(settings).stored
     setup = Setup.of(
         settings,
         target.head().task,
@@ -103,9 +102,9 @@ def _run(
     max_calls: int | None,
     progress: Listener,
 ) -> Training:
-    resources = open_fork(setup.settings, folder.fork)
-    resources.usage.max_calls = max_calls
-    fork = resources.playbook
+    core = open_fork(setup.settings, folder.fork, setup.metric, setup.host)
+    core.usage.max_calls = max_calls
+    fork = core.stored
     fork.experiences.inherited = target.experiences
     if state.base is None:
         start = target.load()
@@ -114,11 +113,11 @@ def _run(
         )
         folder.save(state)
     _finish_promotion(fork, target, state, folder)
-    resources.retriever.prepare([case.question for case in plan.cases])
-    trainer = Trainer(plan, Learner(resources, setup.metric, setup.host), state, folder, progress)
+    core.retriever().prepare([case.question for case in plan.cases])
+    trainer = Trainer(plan, core, state, folder, progress)
 
     async def run() -> None:
-        watching = asyncio.create_task(announce_pace(plan, resources, trainer, progress))
+        watching = asyncio.create_task(announce_pace(plan, core, trainer, progress))
         try:
             await trainer.run()
         finally:
@@ -157,8 +156,8 @@ def _run(
         bullets=len(bullets),
         verified=sum(bullet.evidence == "verified" for bullet in bullets),
         worked_examples=sum(map(is_example, bullets)),
-        calls=resources.usage.calls,
-        tokens=resources.usage.tokens,
+        calls=core.usage.calls,
+        tokens=core.usage.tokens,
         is_capped=is_capped,
     )
     if not is_capped:

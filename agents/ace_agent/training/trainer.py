@@ -7,18 +7,18 @@ from functools import partial
 from itertools import takewhile
 from statistics import fmean
 
+from ace_agent.core import Core
 from ace_agent.errors import ModelError, QuotaError
-from ace_agent.integrations.adk.host import Host
-from ace_agent.learning.commits import Outcome
-from ace_agent.learning.learner import Learner
-from ace_agent.learning.parallel import for_each
+from ace_agent.integrations.adk.replay import AgentRunner
+from ace_agent.learning.commit import Outcome
+from ace_agent.learning.lease import Lease
 from ace_agent.learning.refine import can_refine, refine_group, similar_groups
 from ace_agent.models.pacing import one_piece_of_work
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.task import Case, CurvePoint
-from ace_agent.store.queue import Work
-from ace_agent.training.answering import Answerer, Fuse, score_of
+from ace_agent.store.head import Head
+from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
 from ace_agent.training.fork import Checkpoint, RunFolder, RunState
 from ace_agent.training.results import Listener, Status
 
@@ -37,7 +37,7 @@ class Plan:
     epochs: int
     use_labels: bool
     concurrency: int
-    host: Host | None = None  # the user's own agent
+    host: AgentRunner | None = None  # the user's own agent
 
 
 class Trainer:
@@ -46,7 +46,7 @@ class Trainer:
     def __init__(
         self,
         plan: Plan,
-        learner: Learner,
+        core: Core,
         state: RunState,
         folder: RunFolder,
         show: Listener,
@@ -56,9 +56,10 @@ class Trainer:
         self.learned = 0
         self.done = 0  # cases trained on or validated, failed ones included
         self._quota: QuotaError | None = None
-        self._plan, self._learner, self._state, self._folder = plan, learner, state, folder
-        self._fork, self._usage = learner.resources.playbook, learner.resources.usage
-        self._answerer, self._fuse, self._show = Answerer(learner, plan.host), Fuse(), show
+        self._plan, self._core, self._state, self._folder = plan, core, state, folder
+        self._learner, self._fork, self._usage = core.learner(), core.stored, core.usage
+        self._answerer, self._fuse, self._show = Answerer(core, plan.host), Fuse(), show
+        self._bullets = 0  # active in the fork, when it was last read
         # Cases that the cap catches half done are wasted, so a low cap runs few at once.
         affordable = (self._usage.max_calls or 10**9) // _CALLS_PER_SLOT
         self._at_once = max(1, min(plan.concurrency, affordable))
@@ -70,7 +71,7 @@ class Trainer:
         for epoch in range(1, self._plan.epochs + 1):
             await self._epoch(epoch)
             is_new = epoch > checkpoints[-1].epoch
-            has_moved = self._fork.head().version != checkpoints[-1].version
+            has_moved = (await self._read_head()).version != checkpoints[-1].version
             if is_new or (has_moved and epoch == self._plan.epochs):
                 await self._refine(checkpoints[-1].version)
                 await self._checkpoint(epoch)
@@ -89,9 +90,9 @@ class Trainer:
             failure: ModelError | str | None
             try:
                 with one_piece_of_work():
-                    experience, work = await self._attempt(f"{epoch}/{number}", cases[number])
+                    experience, lease = await self._attempt(f"{epoch}/{number}", cases[number])
                     score = await self._score(experience, cases[number])
-                    outcome = await self._learner.learn(work, gate) if work else Outcome()
+                    outcome = await self._learner.learn(lease, gate) if lease else Outcome()
                 failure = outcome.quota or outcome.failure
             except ModelError as error:
                 failure = error
@@ -101,6 +102,7 @@ class Trainer:
             if isinstance(failure, QuotaError):
                 committed[number].set()
                 return
+            await self._read_head()
             self._note(cases[number], failure)
             self.learned += not failure
             if score is not None:
@@ -117,15 +119,21 @@ class Trainer:
         if self._quota:
             raise self._quota
 
-    async def _attempt(self, key: str, case: Case) -> tuple[Experience, Work | None]:
-        """The case's attempt, and the work on it unless that is done."""
+    async def _attempt(self, key: str, case: Case) -> tuple[Experience, Lease | None]:
+        """The case's attempt, and a lease on it unless it is learned."""
         experiences, experience_id = self._fork.experiences, f"train-{self._state.id}/{key}"
         experience = await asyncio.to_thread(experiences.get, experience_id)
         if experience is None:
             shown = case if self._plan.use_labels else Case(question=case.question)
             experience = await self._answerer.answer(shown, experience_id)
-        # No lease is needed in a fork, and a resumed run must not wait for one.
-        return experience, await asyncio.to_thread(experiences.record, experience, -1)
+        settings = self._core.settings
+        work = await asyncio.to_thread(experiences.record, experience, settings.lease_seconds)
+        return experience, Lease(work, self._core.database, settings) if work else None
+
+    async def _read_head(self) -> Head:
+        head = await asyncio.to_thread(self._fork.head)
+        self._bullets = head.active
+        return head
 
     async def _score(self, experience: Experience, case: Case) -> float | None:
         if experience.feedback or case.answer is None:
@@ -153,7 +161,7 @@ class Trainer:
         changes = await asyncio.to_thread(self._fork.history.between, since)
         written = [c.after for c in changes if c.kind in ("add", "update")]
         active = [bullet for bullet in written if bullet.status == "active"]
-        groups = similar_groups(self._learner.resources.retriever, active)
+        groups = similar_groups(self._learner.retriever, active)
         groups_found, done = await asyncio.to_thread(list, groups), []
 
         async def refine(group: list[Bullet]) -> None:
@@ -165,12 +173,13 @@ class Trainer:
             done.append(outcome)
             if outcome.failure:
                 self._show(f"Refining {group[0].id} failed. {outcome.failure}")
+            await self._read_head()
             self._report("Refining", len(done), len(groups_found), [])
 
         await for_each(groups_found, refine, self._at_once)
 
     async def _checkpoint(self, epoch: int) -> None:
-        head, val = self._fork.head(), self._plan.val
+        head, val = await self._read_head(), self._plan.val
         scores: dict[int, float | None] = {}
 
         async def validate(number: int) -> None:
@@ -214,12 +223,12 @@ class Trainer:
 
     def _add_point(self, cases: int, scores: list[float]) -> None:
         if cases > self._state.curve[-1].cases:
-            accuracy, bullets = fmean(scores) if scores else None, self._fork.head().active
+            accuracy, bullets = fmean(scores) if scores else None, self._bullets
             self._state.curve.append(
                 CurvePoint(cases=cases, bullets=bullets, train_accuracy=accuracy)
             )
             self._folder.save(self._state)
 
     def _report(self, stage: str, done: int, total: int, scores: list[float]) -> None:
-        accuracy, bullets = fmean(scores) if scores else None, self._fork.head().active
+        accuracy, bullets = fmean(scores) if scores else None, self._bullets
         self._show(Status(stage, done, total, accuracy, bullets, self._usage.tokens))

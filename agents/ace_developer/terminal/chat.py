@@ -8,9 +8,10 @@ from functools import cached_property
 
 from google.adk.apps import App
 
+from ace_agent.agent import build_cycle
 from ace_agent.base.text import count, plain
 from ace_agent.chat.commands import COMMANDS
-from ace_agent.chat.cycle import build_cycle
+from ace_agent.core import Core
 from ace_agent.errors import AceError, InputError, StoreError
 from ace_agent.models.choice import describe_models
 from ace_agent.playbook.changes import diff_text
@@ -145,7 +146,7 @@ class Chat:
     @cached_property
     def _playbook_chat(self) -> Conversation:
         """ACE's own app, which is sent nothing but commands."""
-        app = App(name="ace_agent", root_agent=build_cycle(self._settings))
+        app = App(name="ace_agent", root_agent=build_cycle(Core(self._settings)))
         return Conversation(app, self._screen, self._loop)
 
     @contextmanager

@@ -14,7 +14,7 @@ from ace_agent.playbook.changes import diff_text
 from ace_agent.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from ace_agent.learning.commits import Outcome
+    from ace_agent.learning.commit import Outcome
 
 app = typer.Typer()
 _FAILURES_IN_A_ROW = 3
@@ -46,22 +46,24 @@ def refine(
 
 
 async def _refine(settings: Settings, dry_run: bool, limit: int) -> "list[Outcome]":
-    from ace_agent.learning.learner import Learner
+    from ace_agent.core import Core
     from ace_agent.learning.refine import can_refine, refine_group, similar_groups
-    from ace_agent.sub_agents.resources import Resources
 
-    learner, outcomes = Learner(Resources(settings)), []
+    learner, outcomes = Core(settings).learner(), []
     if not await can_refine(learner):
         raise InputError(
             "A small model is not trusted to tell a repeat from an opposite. "
             "Set ACE_CURATOR_MODEL to a stronger one, or ACE_CURATOR_CAPABILITIES=can_judge=true."
         )
-    retriever, bullets = learner.resources.retriever, learner.resources.playbook.load().bullets()
+    retriever, bullets = learner.retriever, (await asyncio.to_thread(learner.stored.load)).bullets()
     with progress_bar() as bar:
         task = bar.add_task("Embedding", total=len(bullets))
-        retriever.embed_all(lambda left: bar.update(task, completed=len(bullets) - left))
+        await asyncio.to_thread(
+            retriever.embed_all, lambda left: bar.update(task, completed=len(bullets) - left)
+        )
         bar.remove_task(task)
-        for group in similar_groups(retriever, bar.track(bullets, description="Refining")):
+        groups = similar_groups(retriever, bar.track(bullets, description="Refining"))
+        while group := await asyncio.to_thread(next, groups, None):
             outcomes.append(await refine_group(learner, group, dry_run=dry_run))
             failed = sum(bool(last.failure) for last in outcomes[-_FAILURES_IN_A_ROW:])
             if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW or outcomes[-1].quota:

@@ -1,37 +1,55 @@
-"""Putting bullets into an agent's request."""
-
-from collections.abc import Sequence
+"""Reading an agent's request, and putting lessons into it."""
 
 from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
-from ace_agent.models.profile import token_budget
-from ace_agent.prompts import Prompts
-from ace_agent.schemas.bullet import Bullet
-from ace_agent.settings import Settings
-
-# Less than the chat's: an agent with tools sends its bullets again with every step.
-_BUDGET = 2_000
+from ace_agent.integrations.adk.steps import text_of
+from ace_agent.selection.conversation import Message, Placement
+from ace_agent.selection.quotes import without_blocks
 
 
-def for_host(settings: Settings) -> Settings:
-    # The trial model's tiny budget says nothing of the model that the user's agent runs on.
-    is_chosen = settings.generator_model or settings.model
-    usual = min(token_budget(settings), _BUDGET) if is_chosen else _BUDGET
-    return settings.model_copy(update={"token_budget": settings.token_budget or usual})
+def messages_of(request: LlmRequest) -> list[Message]:
+    """Without the lessons that another of our plugins has put in."""
+
+    def message(content: types.Content) -> Message:
+        if any(part.function_response for part in content.parts or []):
+            return Message("tool", "")
+        if content.role == "user":
+            return Message("user", without_blocks(text_of(content)))
+        return Message("model", text_of(content))
+
+    return [message(content) for content in request.contents]
 
 
-def inject(request: LlmRequest, bullets: Sequence[Bullet], prompts: Prompts) -> None:
+def inject(request: LlmRequest, placement: Placement) -> None:
+    """Contents are replaced and never changed, since the session's events may share them."""
+    append_instruction(request, placement.system)
+    contents = list(request.contents)
+    for index, text in placement.before.items():
+        parts = [types.Part(text=text), *(contents[index].parts or [])]
+        contents[index] = contents[index].model_copy(update={"parts": parts})
+    if any(name in (request.model or "").lower() for name in ("claude", "anthropic")):
+        # Claude refuses a thinking block unless all that came before it is as it then was.
+        contents[: placement.rewritten] = map(_without_thinking, contents[: placement.rewritten])
+    request.contents = contents
+
+
+def append_instruction(request: LlmRequest, text: str) -> None:
     """After the agent's own instruction, so that its cached prefix stays."""
-    if not bullets:
+    own = request.config.system_instruction
+    if not text:
         return
-    block, own = prompts.task("plugin", bullets=bullets), request.config.system_instruction
     if isinstance(own, str | None):
-        request.append_instructions([block])
+        request.append_instructions([text])
         return
     # Another plugin has made it structured, which `append_instructions` would skip.
     items = own.parts if isinstance(own, types.Content) else own if isinstance(own, list) else [own]
     parts = [types.Part(text=item) if isinstance(item, str) else item for item in items or []]
     request.config.system_instruction = types.Content.model_validate(
-        {"parts": [*parts, types.Part(text=block)]}
+        {"parts": [*parts, types.Part(text=text)]}
     )
+
+
+def _without_thinking(content: types.Content) -> types.Content:
+    parts = [part for part in content.parts or [] if not part.thought]
+    return content.model_copy(update={"parts": parts or [types.Part(text="…")]})

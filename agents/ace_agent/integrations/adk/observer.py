@@ -7,23 +7,27 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
 from google.adk.plugins import BasePlugin
+from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from ace_agent.errors import AceError
-from ace_agent.integrations.adk.run import Run
-from ace_agent.integrations.adk.steps import Step, steps_of
+from ace_agent.integrations.adk.run import AgentRun
+from ace_agent.integrations.adk.steps import TraceStep, steps_of
 from ace_agent.schemas.text import ERROR
 
 logger = logging.getLogger(__name__)
 
 _ENDING_SECONDS = 1
+# The invocation whose AgentTool is running. ADK gives each tool call a task of its own.
+_caller: ContextVar[str] = ContextVar("ace_caller", default="")
 
 
 class Observer(BasePlugin):
@@ -31,19 +35,19 @@ class Observer(BasePlugin):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._runs: dict[str, Run] = {}  # by invocation id
+        self._runs: dict[str, AgentRun] = {}  # by invocation id
         self._ending: dict[str, asyncio.Future[None]] = {}
         self._last_problem = ""
 
-    async def _begin(self, run: Run, context: InvocationContext) -> None:
+    async def _begin(self, run: AgentRun, context: InvocationContext) -> None:
         """A run has started."""
 
     @abstractmethod
-    async def _serve(self, run: Run, agent: str, request: LlmRequest) -> None:
+    async def _serve(self, run: AgentRun, context: CallbackContext, request: LlmRequest) -> None:
         """Put bullets into the request."""
 
     @abstractmethod
-    async def _end(self, run: Run) -> None:
+    async def _end(self, run: AgentRun) -> None:
         """The run has finished, failed or paused."""
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
@@ -58,7 +62,12 @@ class Observer(BasePlugin):
             run, plugins = await self._run_of(context), context.plugin_manager.plugins
             others = (p._runs.get(run.invocation_id) for p in plugins if isinstance(p, Observer))
             run.peers = [other for other in others if other and other is not run]
-            await self._serve(run, callback_context.agent_name, llm_request)
+            await self._serve(run, callback_context, llm_request)
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
+    ) -> None:
+        _caller.set(tool_context.invocation_id if isinstance(tool, AgentTool) else "")
 
     async def on_tool_error_callback(
         self,
@@ -70,7 +79,9 @@ class Observer(BasePlugin):
     ) -> None:
         if run := self._runs.get(tool_context.invocation_id):
             label = f"{ERROR} {tool.name} raises {type(error).__name__}:"
-            run.side_steps.append(Step(time.time(), tool_context.agent_name, label, str(error)))
+            run.side_steps.append(
+                TraceStep(time.time(), tool_context.agent_name, label, str(error))
+            )
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         await self._finish(invocation_context, None)
@@ -80,15 +91,15 @@ class Observer(BasePlugin):
     ) -> None:
         await self._finish(invocation_context, error)
 
-    async def _run_of(self, context: InvocationContext) -> Run:
+    async def _run_of(self, context: InvocationContext) -> AgentRun:
         invocation_id, session = context.invocation_id, context.session
         if invocation_id in self._runs:
             return self._runs[invocation_id]
         # An AgentTool runs its agent as an invocation of its own, which is part of the caller's.
-        parent = self._runs.get(getattr(context, "_parent_invocation_id", None) or "")
+        parent = self._runs.get(_caller.get())
         root = getattr(context.agent, "root_agent", context.agent)
         name = getattr(root, "name", context.app_name)
-        run = parent or Run(invocation_id, context.app_name, name, session.id, session.user_id)
+        run = parent or AgentRun(invocation_id, context.app_name, name, session.id, session.user_id)
         self._runs[invocation_id] = run
         # ADK calls nothing back when a run is cancelled.
         weakref.finalize(session, self._drop, invocation_id, weakref.ref(run))
@@ -99,7 +110,7 @@ class Observer(BasePlugin):
             await self._begin(run, context)
         return run
 
-    def _drop(self, invocation_id: str, run: weakref.ref[Run]) -> None:
+    def _drop(self, invocation_id: str, run: weakref.ref[AgentRun]) -> None:
         if self._runs.get(invocation_id) is run():
             self._runs.pop(invocation_id, None)
 
@@ -118,9 +129,10 @@ class Observer(BasePlugin):
             ending.add_done_callback(lambda _: self._ending.pop(run.invocation_id, None))
             await asyncio.shield(ending)
 
-    async def _let_runs_end(self, only: str | None = None) -> None:
+    async def _let_runs_end(self, only: str | None = None, session_id: str | None = None) -> None:
         """If its caller stops reading at the answer, ADK ends a run a moment later."""
-        ids = {only} if only else {*self._runs, *self._ending}
+        running = {i for i, run in list(self._runs.items()) if session_id in (None, run.session_id)}
+        ids = {only} if only else {*running, *self._ending}
         deadline = time.monotonic() + _ENDING_SECONDS
         while time.monotonic() < deadline and ids & {*self._runs, *self._ending}:  # noqa: ASYNC110
             await asyncio.sleep(0.01)

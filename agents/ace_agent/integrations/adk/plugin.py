@@ -1,34 +1,40 @@
 """`AcePlugin`."""
 
 import asyncio
-import os
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import Context
 from functools import partial
 from typing import Any, Literal
 
-from google.adk.agents import InvocationContext
+from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 
 from ace_agent.base.redact import name_part
-from ace_agent.integrations.adk.host import Host, only_calls_models
-from ace_agent.integrations.adk.injection import for_host, inject
+from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
+from ace_agent.integrations.adk.injection import inject, messages_of
 from ace_agent.integrations.adk.observer import Observer
-from ace_agent.integrations.adk.run import Run
-from ace_agent.integrations.adk.service import Service
-from ace_agent.learning.feedback import (
-    FeedbackReceipt,
-    give_feedback,
-    make_feedback,
-    require_learning,
-)
+from ace_agent.integrations.adk.replay import AgentRunner, LiveAgents, only_calls_models
+from ace_agent.integrations.adk.run import AgentRun
+from ace_agent.learning.feedback import FeedbackReceipt, make_feedback
 from ace_agent.schemas.experience import Feedback
-from ace_agent.settings import Settings, load_settings, valid_playbook_name
+from ace_agent.settings import valid_playbook_name
+from ace_agent.store.queue import Work
 
-_CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
+logger = logging.getLogger(__name__)
+
+_CALL_ACE = "Call `Ace.select` and `Ace.record`, or their HTTP routes, where its model is called."
+# By class name, since importing these needs their optional packages.
+_UNSERVABLE = {
+    "LangGraphAgent": "Add `ace_agent.langchain.AceMiddleware` to the LangChain agent inside it, "
+    "or call `Ace.select` and `Ace.record` in its graph.",
+    "RemoteA2aAgent": "Add `AcePlugin` or `Ace` to the remote agent itself.",
+    "ManagedAgent": "Give it the tools of `ace mcp`.",
+    "AntigravityAgent": "Give it the tools of `ace mcp`.",
+}
 
 
 class AcePlugin(Observer):
@@ -66,7 +72,9 @@ class AcePlugin(Observer):
         super().__init__(":".join(filter(None, parts)))
         self._flags: dict[str, Any] = {"review": review, "learn": learn}
         self._judge = judge
-        self._started: Service | None = None
+        self._started: Core | None = None
+        self._live_agents = LiveAgents()
+        self._warned_of: set[str] = set()
         self._starting = threading.Lock()
 
     def __reduce__(self) -> tuple[Callable[[], "AcePlugin"], tuple[()]]:
@@ -80,40 +88,53 @@ class AcePlugin(Observer):
 
     async def feedback(
         self,
-        invocation_id: str,
+        invocation_id: str | None = None,
         *,
+        session_id: str | None = None,
+        user_id: str | None = None,
         correct_answer: str | None = None,
         score: float | None = None,
         comment: str | None = None,
     ) -> FeedbackReceipt:
-        """Say how a run went. `score` is from 0 to 1. An unknown id is a `LookupError`."""
-        judgement, service = make_feedback(correct_answer, score, comment), await self._service()
-        await self._let_runs_end(str(invocation_id))
-        receipt = await asyncio.to_thread(
-            give_feedback, service.learners.database, service.settings, invocation_id, judgement
+        """Say how a run went, or a session's latest. An unknown id is a `LookupError`."""
+        judgement, core = make_feedback(correct_answer, score, comment), await self._core()
+        await self._let_runs_end(invocation_id and str(invocation_id), session_id)
+        receipt = await core.in_thread(
+            core.feedback,
+            judgement,
+            invocation_id,
+            session_id=session_id,
+            user_id=user_id,
+            playbook=core.settings.playbook,
         )
-        if service.settings.learn == "inline":
-            await service.worker.learn_now(receipt.invocation_id)
-        else:
-            service.background.wake()
+        await core.learn_from(receipt.invocation_id)
         return receipt
 
     async def drain(self) -> int:
         """Learn from everything that is recorded, now. Returns how many experiences failed."""
-        service = await self._service()
-        require_learning(service.settings)
+        core = await self._core()
         await self._let_runs_end()
-        return await service.worker.drain()
+        return await core.drain()
 
     async def close(self) -> None:
         """Gives learning a moment to finish. What is left stays queued, for the next process."""
         await self._let_runs_end()
         if self._started:
-            await asyncio.to_thread(self._started.background.stop, _CLOSING_SECONDS)
+            await asyncio.to_thread(self._started.close, CLOSING_SECONDS)
 
-    async def _begin(self, run: Run, context: InvocationContext) -> None:
-        service = await self._service()
+    async def before_agent_callback(
+        self, *, agent: BaseAgent, callback_context: CallbackContext
+    ) -> None:
+        for kind in type(agent).__mro__:
+            if advice := _UNSERVABLE.get(kind.__name__):
+                self._warn_unserved(agent.name, f"a {kind.__name__} calls its own model", advice)
+
+    async def _begin(self, run: AgentRun, context: InvocationContext) -> None:
+        core = await self._core()
         root = getattr(context.agent, "root_agent", None)
+        run.is_custom = isinstance(root, BaseAgent) and not (
+            isinstance(root, LlmAgent) or root.sub_agents
+        )
         may_rerun = only_calls_models(root) if self.replay is None else self.replay
         run.can_rerun = bool(root) and may_rerun and not self.per_agent
         if run.can_rerun:
@@ -121,58 +142,70 @@ class AcePlugin(Observer):
             plugins = context.plugin_manager.plugins if self.replay else []
             others = [plugin for plugin in plugins if not isinstance(plugin, Observer)]
             app = App(name="ace_replay", root_agent=root, plugins=others)
-            host = Host(app, service.prompts, may_rerun=True, app_name=context.app_name)
-            service.hosts.add(context.app_name, host)
+            runner = AgentRunner(app, core.prompts, may_rerun=True, app_name=context.app_name)
+            self._live_agents.add(context.app_name, runner, core.settings.timeout_seconds * 5)
 
-    async def _serve(self, run: Run, agent: str, request: LlmRequest) -> None:
-        service = await self._service()
-        playbook = self._playbook_of(service.settings, agent, run.user_id)
-        if playbook not in run.selections:
-            run.agents[playbook] = agent
-            # In an empty context: ADK's holds the session, which would outlive a cancelled run.
-            selecting = service.select(playbook, run.task)
-            run.selections[playbook] = asyncio.create_task(selecting, context=Context())
-        inject(request, await asyncio.shield(run.selections[playbook]), service.prompts)
+    async def _serve(self, run: AgentRun, context: CallbackContext, request: LlmRequest) -> None:
+        core, agent = await self._core(), context.agent_name
+        playbook = self._playbook_of(core, agent, run.user_id)
+        run.agents.setdefault(playbook, agent)
+        served = run.served.setdefault(playbook, {})
+        placement = await core.in_thread(
+            core.place,
+            run.task,
+            messages_of(request),
+            playbook=playbook,
+            session_id=run.session_id,
+            user_id=run.user_id,
+            view=f"{run.app}/{context.session.id}/{agent}",  # an AgentTool has a session of its own
+            earlier=[text for exchange in run.history for text in exchange],
+        )
+        served |= {bullet.id: bullet for bullet in placement.bullets}
+        inject(request, placement)
 
-    async def _end(self, run: Run) -> None:
-        service = await self._service()
-        settings = service.settings
-        if settings.learn == "off" or run.is_paused:
+    async def _end(self, run: AgentRun) -> None:
+        core = await self._core()
+        if run.is_custom and run.answer and not run.served:
+            self._warn_unserved(run.root_agent, "it called no model through ADK", _CALL_ACE)
+        if core.settings.learn == "off" or run.is_paused:
             return
-        served = run.served or {self._playbook_of(settings, run.root_agent, run.user_id): []}
-        mine, known = [], {"needs_review": settings.review, "feedback": await self._judged(run)}
-        for playbook, bullets in served.items():
-            agent = run.agents.get(playbook) if self.per_agent else None
-            experience = await asyncio.to_thread(run.experience, bullets, run.all_served, agent)
-            experience = experience.model_copy(update=known)
-            mine.append(await service.record(playbook, experience))
-        if settings.learn == "background":
-            service.background.wake()
-        for work in filter(None, mine):
-            await service.worker.learn(work)
+        served = run.served or {self._playbook_of(core, run.root_agent, run.user_id): {}}
+        feedback = await self._judged(run)
 
-    async def _judged(self, run: Run) -> Feedback | None:
+        def record(playbook: str) -> Work | None:
+            agent = run.agents.get(playbook) if self.per_agent else None
+            experience = run.experience(list(served[playbook].values()), agent)
+            return core.record_run(playbook, experience.model_copy(update={"feedback": feedback}))
+
+        leased = [await core.in_thread(record, playbook) for playbook in served]
+        if core.settings.learn == "background":
+            core.background.wake()
+        await asyncio.gather(*map(core.worker.learn, filter(None, leased)))
+
+    async def _judged(self, run: AgentRun) -> Feedback | None:
         with self._contained():
             if self._judge and (verdict := await asyncio.to_thread(self._judge, run.events)):
                 return make_feedback(**verdict).model_copy(update={"source": "judge"})
         return None
 
-    def _playbook_of(self, settings: Settings, agent: str, user_id: str) -> str:
-        name = settings.playbook
+    def _warn_unserved(self, agent: str, reason: str, advice: str) -> None:
+        if agent not in self._warned_of:
+            self._warned_of.add(agent)
+            logger.warning("AcePlugin cannot serve lessons to %s: %s. %s", agent, reason, advice)
+
+    def _playbook_of(self, core: Core, agent: str, user_id: str) -> str:
+        name = core.settings.playbook
         name += f"/agent:{name_part(agent)}" if self.per_agent else ""
         name += f"/user:{name_part(user_id)}" if self.per_user else ""
-        return valid_playbook_name(name)
+        return valid_playbook_name(name) if name != core.settings.playbook else name
 
-    async def _service(self) -> Service:
+    async def _core(self) -> Core:
         return self._started or await asyncio.to_thread(self._start)
 
-    def _start(self) -> Service:
+    def _start(self) -> Core:
         with self._starting:
             if self._started is None:
-                settings = for_host(load_settings(playbook=self.playbook, **self._flags))
-                # Agent Engine promises no CPU between requests.
-                has_spare_time = not os.environ.get("GOOGLE_CLOUD_AGENT_ENGINE_ID")
-                if settings.origin("learn") == "default" and has_spare_time:
-                    settings = settings.model_copy(update={"learn": "background"})
-                self._started = Service(settings)
+                settings = agent_settings(playbook=self.playbook, **self._flags)
+                core = Core(settings, learns_for="playbook and children", agent=self._live_agents)
+                self._started = core.check_setup()
             return self._started

@@ -1,28 +1,20 @@
 """One run of the user's agent, from its start to the experience that it leaves."""
 
-import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
 
-from ace_agent.base.redact import redact_and_clip
-from ace_agent.base.text import clip, storable
-from ace_agent.integrations.adk.steps import Step, as_text, steps_of, text_of
+from ace_agent.integrations.adk.steps import TraceStep, steps_of, text_of
+from ace_agent.learning.trace import Trace, as_text
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience, serving
-from ace_agent.schemas.text import bounded_steps
-from ace_agent.selection.echoes import Echoes
+from ace_agent.schemas.experience import Experience
 
-MAX_TEXT_CHARS = 12_000  # of the task, of the answer, and of all steps together
-MAX_STEP_CHARS = 1_500
 _ATTACHMENT = "[attachment: "
-_HISTORY_CHARS = 2_000
-_SEARCHED_CHARS = 60_000  # for echoes: more than any playbook block and the part that is kept
 
 
 @dataclass
-class Run:
+class AgentRun:
     invocation_id: str
     app: str
     root_agent: str
@@ -32,12 +24,12 @@ class Run:
     task: str = ""
     history: list[tuple[str, str]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)  # since the question
-    side_steps: list[Step] = field(default_factory=list)  # that the session does not show
+    side_steps: list[TraceStep] = field(default_factory=list)  # that the session does not show
     error: str | None = None
     can_rerun: bool = False
-    peers: list["Run"] = field(default_factory=list)  # the same run, as other plugins see it
-    # By playbook. Agents that run in parallel wait for the same selection.
-    selections: dict[str, asyncio.Future[list[Bullet]]] = field(default_factory=dict)
+    is_custom: bool = False  # its agent is of a class that may call a model by itself
+    peers: list["AgentRun"] = field(default_factory=list)  # the same run, as other plugins see it
+    served: dict[str, dict[str, Bullet]] = field(default_factory=dict)  # by playbook, then by id
     agents: dict[str, str] = field(default_factory=dict)  # the first that each playbook served
 
     def read(self, session_events: Sequence[Event]) -> None:
@@ -57,18 +49,6 @@ class Run:
     @property
     def has_files(self) -> bool:
         return _ATTACHMENT in self.task
-
-    @property
-    def served(self) -> dict[str, list[Bullet]]:
-        return {
-            playbook: chosen.result() if chosen.done() and not chosen.exception() else []
-            for playbook, chosen in self.selections.items()
-        }
-
-    @property
-    def all_served(self) -> list[Bullet]:
-        groups = (group for run in (self, *self.peers) for group in run.served.values())
-        return [bullet for group in groups for bullet in group]
 
     @property
     def answer(self) -> str:
@@ -91,39 +71,24 @@ class Run:
             for call in event.get_function_calls()
         )
 
-    def experience(
-        self, served: Sequence[Bullet], strip: Collection[Bullet], agent: str | None = None
-    ) -> Experience:
+    def experience(self, served: Sequence[Bullet], agent: str | None = None) -> Experience:
         """With `agent`, of that agent's steps alone. Slow for long traces: call it in a thread."""
-        echoes, answer = Echoes(list(strip)), self.answer
-
-        def clean(text: str, limit: int, *, is_answer: bool = False) -> str:
-            text = echoes.strip(storable(clip(text, _SEARCHED_CHARS)), is_answer=is_answer)
-            return redact_and_clip(text, limit)
-
         steps = [step for event in self.events for step in steps_of(event)] + self.side_steps
         steps = [s for s in sorted(steps, key=lambda s: s.time) if agent in (None, s.agent)]
-        if steps and isinstance(steps[-1].detail, str) and steps[-1].detail == answer:
+        if steps and isinstance(steps[-1].detail, str) and steps[-1].detail == self.answer:
             steps.pop()
-        lines = [clean(str(step), MAX_STEP_CHARS) for step in steps]
-        task = clean(self.task, MAX_TEXT_CHARS, is_answer=True)
-        history = [(clean(q, _HISTORY_CHARS), clean(a, _HISTORY_CHARS)) for q, a in self.history]
-        is_whole = (task, history) == (self.task, self.history)
-        return Experience(
+        trace = Trace(self.task, self.answer, list(map(str, steps)), self.history, self.failure)
+        groups = [group for run in (self, *self.peers) for group in run.served.values()]
+        return trace.experience(
+            served,
+            [bullet for group in groups for bullet in group.values() if bullet not in served],
             id=self.id or self.invocation_id,
             invocation_id=self.invocation_id,
             agent=agent or self.root_agent,
             app=self.app,
-            can_rerun=self.can_rerun and is_whole and not self.has_files,
+            can_rerun=self.can_rerun and not self.has_files,
             session_id=self.session_id,
             user_id=self.user_id,
-            task=task,
-            history=history,
-            steps=bounded_steps(lines, MAX_TEXT_CHARS),
-            answer=clean(answer, MAX_TEXT_CHARS, is_answer=True),
-            error=self.failure and clean(self.failure, MAX_STEP_CHARS),
-            cited=[bullet.id for bullet in served if bullet.id in echoes.cited],
-            **serving(served),
         )
 
 

@@ -1,21 +1,17 @@
 """ADK's events as lines that a Reflector can read."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from google.adk.events import Event
 from google.genai import types
 
+from ace_agent.learning.trace import as_text, is_failure
 from ace_agent.schemas.text import ERROR
-
-_ESCAPES = {"n": "\n", "t": "\t", "r": "", '"': '"', "\\": "\\"}
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceStep:
     time: float
     agent: str
     label: str
@@ -31,20 +27,11 @@ def text_of(content: types.Content | None) -> str:
     return "".join(part.text or "" for part in parts if not part.thought).strip()
 
 
-def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    try:
-        dumped = json.dumps(value, ensure_ascii=False, default=_plain)
-    except (TypeError, ValueError, RecursionError):
-        return str(value)
-    # Unescaped, or redaction would miss a key that follows a "\n".
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), dumped)
-
-
-def steps_of(event: Event) -> Iterator[Step]:
-    def step(label: str, detail: object, *, failed: object = False) -> Step:
-        return Step(event.timestamp, event.author, f"{ERROR} {label}" if failed else label, detail)
+def steps_of(event: Event) -> Iterator[TraceStep]:
+    def step(label: str, detail: object, *, failed: object = False) -> TraceStep:
+        return TraceStep(
+            event.timestamp, event.author, f"{ERROR} {label}" if failed else label, detail
+        )
 
     if said := text_of(event.content):
         yield step(f"{event.author} says:", said)
@@ -55,7 +42,7 @@ def steps_of(event: Event) -> Iterator[Step]:
             yield step(f"{event.author} calls {call.name}:", call.args or {})
         elif reply := part.function_response:
             result = reply.response or {}
-            yield step(f"{reply.name} returns:", result, failed=_is_failure(result))
+            yield step(f"{reply.name} returns:", result, failed=is_failure(result))
         elif part.executable_code:
             yield step(f"{event.author} runs:", part.executable_code.code or "")
         elif ran := part.code_execution_result:
@@ -69,18 +56,3 @@ def _is_about_confirmation(part: types.Part, event: Event) -> bool:
     named = part.function_call or part.function_response
     asked = event.actions.requested_tool_confirmations if part.function_response else {}
     return bool(named and (named.name == "adk_request_confirmation" or named.id in asked))
-
-
-def _is_failure(result: Mapping[str, Any]) -> bool:
-    """ADK has no flag for it, so this goes by the common conventions."""
-    signs = ("error", "error_message", "isError", "is_error", "exit_code", "returncode")
-    status, text = result.get("status"), result.get("result")
-    return (
-        any(isinstance(v, str | int | dict | list) and v for v in map(result.get, signs))
-        or (isinstance(status, str) and status.lower() in ("error", "failed", "failure"))
-        or (isinstance(text, str) and text[:5].lower() == "error")
-    )
-
-
-def _plain(value: object) -> str:
-    return f"[{len(value):,} bytes]" if isinstance(value, bytes) else str(value)

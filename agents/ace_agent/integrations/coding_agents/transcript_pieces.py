@@ -11,7 +11,7 @@ from ace_agent.playbook.rules import overlap
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Feedback
 from ace_agent.schemas.text import ERROR, USER
-from ace_agent.selection.echoes import Echoes
+from ace_agent.selection.quotes import QuotedBullets
 
 # With enough characters a piece ends at the person's next message, and with the most, at once.
 _ENOUGH_CHARS, _MOST_CHARS = 7_000, 10_400
@@ -74,10 +74,10 @@ class Piece:
         comment = "\n".join(self.findings[-6:])
         return Feedback(source="session", comment=comment) if comment else None
 
-    def add(self, entry: TranscriptEntry, echoes: Echoes) -> None:
+    def add(self, entry: TranscriptEntry, quoted: QuotedBullets) -> None:
         def clean(text: str, limit: int) -> str:
             # Indented, so that no text can pose as a step of its own, such as the user's words.
-            text = redact_and_clip(echoes.strip(storable(text)), limit).strip()
+            text = redact_and_clip(quoted.strip(storable(text)), limit).strip()
             return clip("\n  ".join(text.splitlines()), limit)
 
         if self.answer:
@@ -134,13 +134,13 @@ def cut_into_pieces(
     entries: Iterable[TranscriptEntry], served: Sequence[Bullet], first: Piece
 ) -> Iterator[Piece]:
     """Yields the pieces. Each starts with the task and the unresolved steps of the one before."""
-    piece, echoes = first, Echoes(served)
+    piece, quoted = first, QuotedBullets(served)
     for entry in entries:
         limit = _ENOUGH_CHARS if entry.kind == "user" else _MOST_CHARS
         if piece.chars + len(piece.answer) >= limit or len(piece.keys) >= _MOST_ENTRIES:
             yield piece
             piece = Piece(piece.task, piece.unresolved)
-        piece.add(entry, echoes)
+        piece.add(entry, quoted)
     if piece.keys:
         yield piece
 

@@ -71,9 +71,9 @@ def _work(home: Path, host: str) -> None:
     Mirror(settings, database).refresh()
     queue = Queue(database).of_sessions(host)
     if settings.learn != "off" and any(queue.counts(settings.learn_attempts).values()):
-        from ace_agent.integrations.coding_agents.session_worker import session_worker
+        from ace_agent.integrations.coding_agents.model import transcript_core
 
-        asyncio.run(session_worker(settings, host, queue).drain())
+        asyncio.run(transcript_core(settings, host).worker.drain(queue))
     if not queue.count_waiting():
         mark.unlink()
 

@@ -16,9 +16,8 @@ from ace_agent.errors import ModelError
 from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
-from ace_agent.models.clients.calling import generate, through
 from ace_agent.models.clients.ollama import OllamaContextGuard
-from ace_agent.models.requests import is_conversation, prompt_text
+from ace_agent.models.requests import generate, is_conversation, prompt_text, through
 from ace_agent.models.text_tool_calls import read_tagged_calls, write_tagged_calls
 from ace_agent.settings import Settings
 

@@ -12,9 +12,8 @@ from ace_agent.errors import ModelError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.access import custom_headers, is_providers_own
-from ace_agent.models.clients.calling import generate, through
 from ace_agent.models.faults import Refusal, ServerError
-from ace_agent.models.requests import as_json_schema, is_conversation
+from ace_agent.models.requests import as_json_schema, generate, is_conversation, through
 from ace_agent.settings import Settings
 
 _MARK = {"cache_control": {"type": "ephemeral"}}

@@ -7,9 +7,9 @@ from google.adk.models.llm_response import LlmResponse
 from ace_agent.errors import ModelError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice, google_login, has_google_credentials
-from ace_agent.models.clients.calling import generate
 from ace_agent.models.endings import BLOCKED, finish_reason
 from ace_agent.models.faults import Refusal
+from ace_agent.models.requests import generate
 
 
 class GeminiClient:

@@ -13,10 +13,9 @@ from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.access import openai_arguments, openai_key
-from ace_agent.models.clients.calling import generate, through
 from ace_agent.models.clients.chat_completions import ChatCompletions
 from ace_agent.models.local.server import server_for
-from ace_agent.models.requests import is_conversation
+from ace_agent.models.requests import generate, is_conversation, through
 from ace_agent.settings import Settings
 
 _CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from ace_agent.server.api import bullets, feedback, health, history, overview, review, runs
+from ace_agent.server.api import bullets, feedback, health, overview, review, runs, versions
 from ace_agent.server.routing import Problem
 
 router = APIRouter(
@@ -17,5 +17,5 @@ router = APIRouter(
 )
 router.include_router(feedback.router)
 router.include_router(health.router)
-for module in (overview, bullets, history, review, runs):
+for module in (overview, bullets, versions, review, runs):
     router.include_router(module.router, prefix="/api")

@@ -6,11 +6,10 @@ from pydantic import Field
 from ace_agent.errors import InputError
 from ace_agent.learning.feedback import (
     FeedbackReceipt,
-    give_feedback,
     make_feedback,
     require_learning,
 )
-from ace_agent.server.routing import Body, Route, Served
+from ace_agent.server.routing import Body, Route, ServersCore
 
 router = APIRouter(route_class=Route)
 
@@ -25,14 +24,13 @@ class RunFeedback(Body):
 
 
 @router.post("/feedback")
-def send_feedback(service: Served, body: RunFeedback) -> FeedbackReceipt:
+def send_feedback(core: ServersCore, body: RunFeedback) -> FeedbackReceipt:
     """Say how a run went. The same feedback counts once, however often it is sent."""
-    learners = service.learners
     try:
-        require_learning(learners.settings)
+        require_learning(core.settings)
     except InputError as error:
         raise HTTPException(409, str(error)) from None
     judgement = make_feedback(body.correct_answer, body.score, body.comment)
-    receipt = give_feedback(learners.database, learners.settings, body.invocation_id, judgement)
-    service.background.wake()
+    receipt = core.feedback(judgement, body.invocation_id)
+    core.background.wake()
     return receipt

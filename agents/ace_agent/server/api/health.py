@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from ace_agent.server.routing import Route, Served
+from ace_agent.server.routing import Route, ServersCore
 from ace_agent.store.queue import Queue, State
 
 router = APIRouter(route_class=Route)
@@ -17,7 +17,6 @@ class Health(BaseModel):
 
 
 @router.get("/health")
-def read_health(service: Served) -> Health:
+def read_health(core: ServersCore) -> Health:
     """503 if the store cannot be read."""
-    learners = service.learners
-    return Health(queue=Queue(learners.database).counts(learners.settings.learn_attempts))
+    return Health(queue=Queue(core.database).counts(core.settings.learn_attempts))

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from ace_agent.base.text import one_line
 from ace_agent.errors import NotFoundError
 from ace_agent.server.routing import Body, Opened, Page, Route, Window
-from ace_agent.store.browsing import Outcome, Run, latest_runs
+from ace_agent.store.browsing import Outcome, RecordedRun, latest_runs
 from ace_agent.store.queue import Pending
 
 router = APIRouter(route_class=Route)
@@ -27,7 +27,7 @@ class Retried(BaseModel):
 
 
 @router.get("/answers")
-def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Page[Run]:
+def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Page[RecordedRun]:
     """Recent runs with their steps and feedback, newest first."""
     return query.page(latest_runs(opened.database, opened.name, query.outcome, query.rows))
 
@@ -46,5 +46,5 @@ def retry_work(opened: Opened, body: Retry) -> Retried:
     if body.id is not None and not requeued:
         name = one_line(body.id, 80)
         raise NotFoundError(f"No experience {name} is waiting. A worker may have taken it.")
-    opened.service.background.wake()
+    opened.core.background.wake()
     return Retried(requeued=requeued)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ace_agent.errors import NotFoundError
 from ace_agent.learning.feedback import FeedbackReceipt
-from ace_agent.server.api import bullets, feedback, history, review, runs
+from ace_agent.server.api import bullets, feedback, review, runs, versions
 from ace_agent.server.api.changes import Committed
 from ace_agent.server.page.rendering import PageRoute, local_address
 from ace_agent.server.routing import ById, Opened, OpenPlaybook
@@ -25,13 +25,13 @@ _ACTIONS: dict[str, tuple[type[BaseModel], Callable[[OpenPlaybook, Any], BaseMod
     "pin": (bullets.Pin, bullets.pin_bullet),
     "remove": (ById, bullets.remove_bullet),
     "restore": (ById, bullets.restore_bullet),
-    "rollback": (history.Rollback, history.roll_back),
+    "rollback": (versions.Rollback, versions.roll_back),
     "approve": (ById, review.approve_lesson),
     "reject": (ById, review.reject_lesson),
     "retry": (runs.Retry, runs.retry_work),
     "feedback": (
         feedback.RunFeedback,
-        lambda opened, body: feedback.send_feedback(opened.service, body),
+        lambda opened, body: feedback.send_feedback(opened.core, body),
     ),
 }
 # The address names one of these, so that no link can put its own words on the page.

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 
 from ace_agent.server.access import COOKIE, Token
-from ace_agent.server.api import bullets, history, overview, review, runs
+from ace_agent.server.api import bullets, overview, review, runs, versions
 from ace_agent.server.page.forms import NOTICES
 from ace_agent.server.page.rendering import PageRoute, render
 from ace_agent.server.routing import Opened, Window
@@ -37,14 +37,16 @@ def bullet_page(
 
 @router.get("/history")
 def history_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
-    return _show("history", request, opened, query=query, page=history.list_versions(opened, query))
+    return _show(
+        "history", request, opened, query=query, page=versions.list_versions(opened, query)
+    )
 
 
 @router.get("/version")
 def version_page(
-    request: Request, opened: Opened, query: Annotated[history.VersionQuery, Query()]
+    request: Request, opened: Opened, query: Annotated[versions.VersionQuery, Query()]
 ) -> Response:
-    commit = history.read_version(opened, query)
+    commit = versions.read_version(opened, query)
     return _show("version", request, opened, query=query, commit=commit)
 
 

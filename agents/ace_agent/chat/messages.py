@@ -1,8 +1,17 @@
-"""Earlier questions and answers, read from the session's events."""
+"""Reading the chat: the user's message, its label, and earlier questions and answers."""
 
+import json
 from dataclasses import dataclass
+from typing import Any
 
 from google.adk.sessions import Session
+from google.genai import types
+
+from ace_agent.base.text import storable
+from ace_agent.errors import InputError
+from ace_agent.schemas.experience import Feedback
+
+MAX_MESSAGE_CHARS = 200_000
 
 
 @dataclass
@@ -36,3 +45,31 @@ def answered(session: Session) -> list[Exchange]:
             answer = str(state["generator_output"].get("final_answer", ""))
             exchanges.append(Exchange(event.invocation_id, question, answer))
     return exchanges
+
+
+def message_text(content: types.Content | None) -> str:
+    parts = (content.parts if content else None) or []
+    if any(part.inline_data or part.file_data for part in parts):
+        raise InputError("Attachments are not read. Paste the text into the message.")
+    text = "\n".join(part.text for part in parts if part.text).strip()
+    if not text:
+        raise InputError("The message is empty. Ask a question, or type /help.")
+    return _within_limit(text, "The message")
+
+
+def label_in(state: dict[str, Any]) -> Feedback | None:
+    truth = state.get("ground_truth")
+    if truth is None:
+        return None
+    text = truth.strip() if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False)
+    if not text:
+        return None
+    return Feedback(source="label", correct_answer=_within_limit(text, "ground_truth"))
+
+
+def _within_limit(text: str, what: str) -> str:
+    if len(text) > MAX_MESSAGE_CHARS:
+        raise InputError(
+            f"{what} is too long: {len(text):,} characters, and the limit is {MAX_MESSAGE_CHARS:,}."
+        )
+    return storable(text)

@@ -1,51 +1,52 @@
 """What a small model is asked for: little, and nothing that code can tell by itself."""
 
+from dataclasses import replace
+
+from ace_agent.learning import brief as schema
+from ace_agent.learning.brief import Brief, Schema
 from ace_agent.playbook.rules import DEFAULT_SECTION, text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import says
-from ace_agent.sub_agents import reply_schema as schema
-from ace_agent.sub_agents.role import Brief
+
+_DIAGNOSIS = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
 
 
-def fit_answer(brief: Brief, task: Task) -> None:
+def answer_fields(bullets: list[Bullet], task: Task) -> dict[str, Schema]:
     """Given choices it only chooses, and the bullets that name its choice count as cited."""
-    ids = [] if task.choices else [bullet.id for bullet in brief.bullets]
-    brief.narrowed = {
+    ids = [] if task.choices else [bullet.id for bullet in bullets]
+    return {
         "reasoning": schema.list_of(schema.text(160), 0 if task.choices else 1),
         "bullet_ids": schema.list_of(schema.one_of(ids), min(len(ids), 2)),
         "final_answer": schema.text(600, 1),
     }
 
 
-def fit_reflection(brief: Brief, experience: Experience) -> None:
+def fit_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Reflection]:
     if experience.correct_answer:
-        _fit_labelled_reflection(brief, experience)
-        return
+        return _fit_labelled_reflection(brief, experience)
     ids = [bullet.id for bullet in brief.bullets if bullet.id in experience.cited]
     tag = schema.record(id=schema.one_of(ids), tag=schema.one_of(["helpful", "harmful", "neutral"]))
-    fields = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
-    brief.narrowed = {
-        **dict.fromkeys(fields, schema.text(120)),
+    narrowed = {
+        **dict.fromkeys(_DIAGNOSIS, schema.text(120)),
         "key_insight": schema.lesson(None) if experience.was_right is False else schema.text(240),
         "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
     }
+    return replace(brief, narrowed=narrowed)
 
 
-def _fit_labelled_reflection(brief: Brief, experience: Experience) -> None:
+def _fit_labelled_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Reflection]:
     """The label is the diagnosis. What is left to write is when it applies."""
     if any(tag.tag == "helpful" for tag in tags_from_label(brief.bullets, experience)):
-        brief.reply = Reflection(key_insight="")
-        return
-    fields = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
-    brief.narrowed = {
-        **dict.fromkeys(fields, schema.text(0)),
+        return replace(brief, known_reply=Reflection(key_insight=""))
+    narrowed = {
+        **dict.fromkeys(_DIAGNOSIS, schema.text(0)),
         "key_insight": schema.lesson(brief.values["correct_answer"]),
         "bullet_tags": schema.list_of(schema.text(0), 0),
     }
-    brief.template = "lesson"
+    return replace(brief, prompt="lesson", narrowed=narrowed)
 
 
 def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[BulletTag]:
@@ -63,23 +64,26 @@ def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[Bulle
     ]
 
 
-def fit_curation(brief: Brief, experience: Experience, reflection: Reflection) -> None:
+def fit_curation(
+    brief: Brief[DeltaBatch], experience: Experience, reflection: Reflection
+) -> Brief[DeltaBatch]:
     """It may only add: allowed to rewrite, it overwrites good bullets with unrelated lessons."""
-    is_backed = any(b.evidence != "self-judged" for b in brief.bullets if b.id in experience.served)
     if experience.correct_answer:
         # Asked, it copies the insight or spoils it.
         lesson = DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=reflection.key_insight)
-        brief.reply = DeltaBatch(operations=[lesson] if reflection.key_insight else [])
-    elif not experience.feedback and (is_backed or not reflection.error_identification.strip()):
+        operations = [lesson] if reflection.key_insight else []
+        return replace(brief, known_reply=DeltaBatch(operations=operations))
+    is_backed = any(b.evidence != "self-judged" for b in brief.bullets if b.id in experience.served)
+    if not experience.feedback and (is_backed or not reflection.error_identification.strip()):
         # Unchecked, it restates the answer, or argues with a lesson that a person taught.
-        brief.reply = DeltaBatch(operations=[])
-    else:
-        add = schema.record(
-            type=schema.one_of(["ADD"]),
-            section=schema.one_of([DEFAULT_SECTION]),
-            content=schema.lesson(None),
-        )
-        brief.narrowed = {
-            "reasoning": schema.text(100),
-            "operations": schema.list_of(add, 1, int(experience.was_right is False)),
-        }
+        return replace(brief, known_reply=DeltaBatch(operations=[]))
+    add = schema.record(
+        type=schema.one_of(["ADD"]),
+        section=schema.one_of([DEFAULT_SECTION]),
+        content=schema.lesson(None),
+    )
+    narrowed = {
+        "reasoning": schema.text(100),
+        "operations": schema.list_of(add, 1, int(experience.was_right is False)),
+    }
+    return replace(brief, narrowed=narrowed)

@@ -10,7 +10,12 @@ _BLOCK = re.compile(r"(?s)<(ace_playbook|ace_pointer)>.*?(?:</\1>|\Z)")
 _DISTINCTIVE_CHARS = 20  # a shorter text may turn up by chance
 
 
-class Echoes:
+def without_blocks(text: str) -> str:
+    """A user's message, without the lessons that were put into it."""
+    return _BLOCK.sub("", text).strip()
+
+
+class QuotedBullets:
     """The Reflector must not take a served bullet for something that the run found out."""
 
     def __init__(self, bullets: Sequence[Bullet]) -> None:

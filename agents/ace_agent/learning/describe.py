@@ -2,10 +2,13 @@
 
 import math
 
-from ace_agent.base.text import count, fenced, plain
-from ace_agent.learning.commits import Outcome
+from ace_agent.base.text import clip, count, fenced, plain
+from ace_agent.learning.commit import Outcome
 from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.playbook.examples import is_example
+from ace_agent.schemas.replies import Reflection
+
+_SUMMARY_CHARS = 500
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -58,3 +61,13 @@ def describe_held(seconds: list[float]) -> str:
         f"{count(len(seconds), 'experience')} being learned now, or left by a process "
         f"that was killed. In that case a retry works in {math.ceil(max(seconds))} s."
     )
+
+
+def describe_reflection(reflection: Reflection) -> str:
+    found = {"What went wrong": reflection.error_identification, "Insight": reflection.key_insight}
+    lines = [
+        f"- {label}: {plain(clip(text, _SUMMARY_CHARS))}"
+        for label, text in found.items()
+        if text.strip()
+    ]
+    return "\n".join(["**Reflection**", "", *(lines or ["No error found."])])

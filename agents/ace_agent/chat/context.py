@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from google.adk.sessions import Session
 
+from ace_agent.core import Core
 from ace_agent.learning.feedback import require_learning
-from ace_agent.learning.learner import Learner
 from ace_agent.store.playbooks import StoredPlaybook
-from ace_agent.sub_agents.turn import Turn
 
 
 @dataclass
-class Chat:
-    learner: Learner
+class CommandContext:
+    core: Core
     session: Session
-    turn: Turn
     invocation_id: str
     page: str | None = None  # the address of the playbook page
     asks: str | None = None  # the command that this turn asks the user to confirm
@@ -29,10 +27,10 @@ class Chat:
 
     @property
     def playbook(self) -> StoredPlaybook:
-        return self.learner.resources.playbook
+        return self.core.stored
 
     def require_learning(self) -> None:
-        require_learning(self.learner.resources.settings)
+        require_learning(self.core.settings)
 
     @property
     def page_link(self) -> list[str]:

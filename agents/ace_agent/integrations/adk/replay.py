@@ -17,9 +17,9 @@ from google.genai import types
 from ace_agent.base.redact import redact
 from ace_agent.base.text import one_line
 from ace_agent.errors import ModelError, QuotaError
-from ace_agent.integrations.adk.injection import inject
+from ace_agent.integrations.adk.injection import append_instruction
 from ace_agent.integrations.adk.observer import Observer
-from ace_agent.integrations.adk.run import Run
+from ace_agent.integrations.adk.run import AgentRun
 from ace_agent.learning.check import RerunFailed
 from ace_agent.models import quotas
 from ace_agent.models.choice import ModelChoice
@@ -49,7 +49,7 @@ def only_calls_models(agent: object) -> bool:
 
 
 @dataclass
-class Host:
+class AgentRunner:
     """Each run gets a session of its own, in memory."""
 
     app: App  # without an AcePlugin
@@ -60,9 +60,9 @@ class Host:
 
     async def attempt(
         self, task: str, bullets: list[Bullet], history: Sequence[tuple[str, str]] = ()
-    ) -> Run:
+    ) -> AgentRun:
         """A tool's exception is a result to learn from. Any other is a `ModelError`."""
-        trial = _Trial(bullets, self.prompts, self.usage or Usage())
+        trial = _FixedBullets(bullets, self.prompts, self.usage or Usage())
         runner = self._runner(trial)
         sessions = runner.session_service
         session = await sessions.create_session(app_name=runner.app_name, user_id=_USER)
@@ -111,38 +111,37 @@ class Host:
         return InMemoryRunner(app=app, app_name=self.app_name)
 
 
-class LiveHosts:
+class LiveAgents:
     """The agents that a plugin has seen at work, and that are safe to run again."""
 
-    def __init__(self, timeout_seconds: float) -> None:
-        self._timeout = timeout_seconds
-        self._hosts: dict[
-            tuple[str | None, str | None], tuple[Host, asyncio.AbstractEventLoop]
+    def __init__(self) -> None:
+        self._runners: dict[
+            tuple[str | None, str | None], tuple[AgentRunner, asyncio.AbstractEventLoop, float]
         ] = {}
 
-    def add(self, app: str, host: Host) -> None:
-        self._hosts[app, host.name] = host, asyncio.get_running_loop()
+    def add(self, app: str, runner: AgentRunner, timeout_seconds: float) -> None:
+        self._runners[app, runner.name] = runner, asyncio.get_running_loop(), timeout_seconds
 
     def can_rerun(self, case: Experience) -> bool:
-        return case.can_rerun and (case.app, case.agent) in self._hosts
+        return case.can_rerun and (case.app, case.agent) in self._runners
 
     async def rerun(self, case: Experience, bullets: list[Bullet]) -> str:
-        host, loop = self._hosts[case.app, case.agent]
+        runner, loop, timeout = self._runners[case.app, case.agent]
         # The agent's clients belong to the loop that it runs on, while that one lasts.
         loop = loop if loop.is_running() else asyncio.get_running_loop()
-        running = asyncio.run_coroutine_threadsafe(host.rerun(case, bullets), loop)
+        running = asyncio.run_coroutine_threadsafe(runner.rerun(case, bullets), loop)
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(running), self._timeout)
+            return await asyncio.wait_for(asyncio.wrap_future(running), timeout)
         except QuotaError:
             raise  # the lesson can be checked later
         except (ModelError, TimeoutError) as error:
             raise RerunFailed(one_line(error)) from error
 
 
-class _Trial(Observer):
+class _FixedBullets(Observer):
     def __init__(self, bullets: list[Bullet], prompts: Prompts, usage: Usage) -> None:
         super().__init__("ace_trial")
-        self.run: Run | None = None
+        self.run: AgentRun | None = None
         self._bullets, self._prompts, self._usage = bullets, prompts, usage
 
     async def before_model_callback(
@@ -159,8 +158,9 @@ class _Trial(Observer):
         if llm_response.usage_metadata and not llm_response.partial:
             self._usage.tokens += llm_response.usage_metadata.total_token_count or 0
 
-    async def _serve(self, run: Run, agent: str, request: LlmRequest) -> None:
-        inject(request, self._bullets, self._prompts)
+    async def _serve(self, run: AgentRun, context: CallbackContext, request: LlmRequest) -> None:
+        if self._bullets:
+            append_instruction(request, self._prompts.task("plugin", bullets=self._bullets))
 
-    async def _end(self, run: Run) -> None:
+    async def _end(self, run: AgentRun) -> None:
         self.run = run

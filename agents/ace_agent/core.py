@@ -1,0 +1,336 @@
+"""The one object behind every way in: it owns the store, the models and the worker.
+
+`Ace`, the chat, the plugin, the server, the trainer and the hooks' worker each hold a `Core`.
+Nothing here imports ADK before something is learned.
+"""
+
+import asyncio
+import logging
+import os
+import random
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+
+from ace_agent.base.text import one_line
+from ace_agent.errors import InputError, NotFoundError, StoreError
+from ace_agent.learning.background import Background
+from ace_agent.learning.feedback import (
+    FeedbackReceipt,
+    give_feedback,
+    last_run_of,
+    require_learning,
+)
+from ace_agent.learning.recording import Recording, RecordReceipt
+from ace_agent.learning.spool import Spool, Spooled, SpooledRun
+from ace_agent.learning.worker import Worker
+from ace_agent.metrics import Metric
+from ace_agent.models.choice import DEFAULT_LOCAL, choose_model
+from ace_agent.models.local.files import cached_file
+from ace_agent.models.usage import Usage
+from ace_agent.playbook.rules import Scoring
+from ace_agent.prompts import Prompts
+from ace_agent.schemas.experience import Experience, Feedback, redact_experience
+from ace_agent.schemas.served import Selection, StoredSelection
+from ace_agent.schemas.text import ERROR
+from ace_agent.selection.budget import agent_budget
+from ace_agent.selection.conversation import Message, Placement
+from ace_agent.selection.retriever import Retriever
+from ace_agent.selection.selector import KEPT_DAYS, Selector, expire_old
+from ace_agent.settings import Role, Settings, load_settings
+from ace_agent.store.database import Database
+from ace_agent.store.experiences import Experiences, expire
+from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.store.queue import HEAD_START_SECONDS, Queue, Work
+from ace_agent.store.served import read_selection, write_served
+
+if TYPE_CHECKING:
+    from ace_agent.learning.check import Rerunner
+    from ace_agent.learning.learner import Learner
+    from ace_agent.models.endpoint import Endpoint
+
+logger = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
+MAX_TASK_CHARS = 1_000_000
+MAX_ID_CHARS = 1_000
+_OPEN_PLAYBOOKS = 64  # each holds a few files open, and there may be one for every user
+_CHORE_SECONDS = 2
+_EXPIRY_SECONDS = 3_600
+_THREADS = 16
+
+
+def agent_settings(**flags: Any) -> Settings:
+    """The settings for serving the user's own agent, which learns in the background by default."""
+    settings = load_settings(**flags)
+    changes: dict[str, Any] = {"token_budget": agent_budget(settings)}
+    # Agent Engine promises no CPU between requests.
+    if settings.origin("learn") == "default" and not os.environ.get("GOOGLE_CLOUD_AGENT_ENGINE_ID"):
+        changes["learn"] = "background"
+    return settings.model_copy(update=changes)
+
+
+class Core:
+    """It is cheap to make, and safe across threads. Its methods block unless they are async.
+
+    A `playbook` that is left out is the one in the settings.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        learns_for: Literal["playbook", "playbook and children", "store"] = "playbook",
+        agent: "Rerunner | None" = None,
+        metric: Metric | str | None = None,
+        index_folder: Path | None = None,
+        chores: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`agent` replays lessons in the Generator's place, and `metric` scores the replays.
+
+        A running worker calls `chores` every few seconds, in a thread.
+        """
+        self.settings, self.database, self.usage = settings, Database(settings), Usage()
+        self._agent, self._metric, self._index_folder = agent, metric, index_folder
+        name = None if learns_for == "store" else settings.playbook
+        queue = Queue(self.database, name, with_children=learns_for != "playbook")
+        self.queue = queue.without_sessions()
+        self.spool = Spool(self.database, settings.home, self._store)
+        has_worker = settings.in_process_worker and settings.learn != "off"
+        self.background = Background(self._work_in_background if has_worker else None)
+        self._main = self._open(settings.playbook)
+        self._others = lru_cache(_OPEN_PLAYBOOKS)(self._open)
+        self._learners = lru_cache(_OPEN_PLAYBOOKS)(self._new_learner)
+        # Not an event loop's own pool, which a store that hangs would take from the agent.
+        self._threads = ThreadPoolExecutor(_THREADS, "ace-turn")
+        self._chores, self._tidied_at, self._expired_at = chores, -float("inf"), -float("inf")
+
+    def select(
+        self,
+        task: str,
+        *,
+        playbook: str | None = None,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        afresh: bool = False,
+    ) -> Selection:
+        """The lessons for a turn. It raises nothing if the store is down."""
+        if not isinstance(task, str) or not task.strip():
+            raise InputError("The task must be text, and not empty.")
+        if len(task) > MAX_TASK_CHARS:
+            raise InputError(f"The task is too long: the limit is {MAX_TASK_CHARS:,} characters.")
+        ids = _valid_id(session_id, "session_id"), _valid_id(user_id, "user_id")
+        self.background.give_way()
+        return self._selector.select(self.retriever(playbook), task, *ids, afresh=afresh)
+
+    def place(
+        self,
+        task: str,
+        messages: Sequence[Message],
+        *,
+        playbook: str | None = None,
+        session_id: str,
+        user_id: str | None,
+        view: str,
+        earlier: Sequence[str] = (),
+    ) -> Placement:
+        """`select`, for an adapter that sees each request. See `Selector.place`."""
+        self.background.give_way()
+        return self._selector.place(
+            self.retriever(playbook),
+            task,
+            messages,
+            session_id,
+            user_id,
+            view=view,
+            earlier=earlier,
+        )
+
+    def record(self, recording: Recording) -> RecordReceipt:
+        """Queue the turn that `select` began. It raises nothing if the store is down."""
+
+        def store() -> bool:
+            try:
+                return self._store(recording)
+            except NotFoundError:
+                self.spool.flush()  # where the selection waits if the store was down then
+                return self._store(recording)
+
+        is_new = True
+        if self.settings.learn != "off":
+            self.background.give_way()
+            try:
+                is_new = self.database.in_time(store)
+            except StoreError as error:
+                logger.warning("The run is kept on disk for now. %s", error)
+                self.spool.put(recording.redacted())
+        return RecordReceipt(id=recording.selection_id, duplicate=not is_new)
+
+    def record_run(self, playbook: str, experience: Experience) -> Work | None:
+        """`record`, for an adapter that has seen the run. See `keep` for the result."""
+        self.background.give_way()
+        experience = experience.model_copy(update={"needs_review": self.settings.review})
+        try:
+            return self.database.in_time(partial(self.keep, experience, playbook))
+        except StoreError as error:
+            logger.warning("The run is kept on disk for now. %s", error)
+            self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
+            self.background.wake()
+            return None
+
+    def keep(self, experience: Experience, playbook: str | None = None) -> Work | None:
+        """Store a run, or raise `StoreError`. If learning is inline, the caller gets the work."""
+        experiences = Experiences(self.database, playbook or self.settings.playbook)
+        to_learn = self._is_to_be_learned(experience)
+        if to_learn and self.settings.learn == "inline":
+            return experiences.record(experience, self.settings.lease_seconds)
+        experiences.enqueue(experience, to_learn=to_learn)
+        return None
+
+    def feedback(
+        self,
+        judgement: Feedback,
+        invocation_id: str | None = None,
+        *,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        playbook: str | None = None,
+    ) -> FeedbackReceipt:
+        """Queue feedback on a run, or on a session's latest run in this or else any playbook."""
+        require_learning(self.settings)
+        session_id, user_id = _valid_id(session_id, "session_id"), _valid_id(user_id, "user_id")
+        if (invocation_id is None) == (session_id is None):
+            raise InputError("Name either a run, by its id, or a session, by session_id.")
+        self.spool.flush()
+        if session_id is not None:
+            invocation_id = last_run_of(self.database, session_id, user_id, playbook)
+        return give_feedback(self.database, str(invocation_id), judgement)
+
+    async def learn_from(self, invocation_id: str) -> None:
+        """Learn what is queued of a run: now if learning is inline, or else in the background."""
+        if self.settings.learn != "inline":
+            self.background.wake()
+            return
+        try:
+            await self.worker.learn_waiting(Queue(self.database).of_run(invocation_id))
+        except (StoreError, OSError) as error:
+            logger.warning("Learning waits for the store. %s", error)
+            self.background.wake()
+
+    async def drain(self) -> int:
+        """Learn from everything that is queued, now. Returns how many experiences failed."""
+        require_learning(self.settings)
+        return len((await self.worker.drain(self.queue)).failed)
+
+    def close(self, grace_seconds: float = 0) -> None:
+        """What is not learned within the grace stays queued. The core can still be used."""
+        self.background.stop(grace_seconds)
+        self.database.close()
+
+    async def in_thread(self, act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call one of the blocking methods from async code."""
+        return await asyncio.wrap_future(self._threads.submit(act, *args, **kwargs))
+
+    def check_setup(self) -> "Core":
+        """Raise now for a wrong prompt or capability, and warn of a download to come."""
+        _ = self._selector, self.worker
+        settings = self.settings
+        is_trial = choose_model(settings, "reflector").name == DEFAULT_LOCAL and not settings.model
+        will_learn = is_trial and settings.in_process_worker and settings.learn != "off"
+        if will_learn and not cached_file(DEFAULT_LOCAL.removeprefix("local/"), settings.home):
+            logger.warning(
+                "ACE learns with its trial model, a 3.4 GB download. Set ACE_MODEL to choose one."
+            )
+        return self
+
+    def retriever(self, playbook: str | None = None) -> Retriever:
+        return self._main if playbook in (None, self.settings.playbook) else self._others(playbook)
+
+    def learner(self, playbook: str | None = None) -> "Learner":
+        return self._learners(playbook or self.settings.playbook)
+
+    @property
+    def stored(self) -> StoredPlaybook:
+        return self._main.stored
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.settings.prompts_dir)
+
+    @cached_property
+    def endpoints(self) -> dict[Role, "Endpoint"]:
+        from ace_agent.learning.roles import endpoints_of
+
+        return endpoints_of(self.settings, self.usage)
+
+    @cached_property
+    def worker(self) -> Worker:
+        return Worker(self.settings, self.database, self.learner, self._tidy)
+
+    @cached_property
+    def _selector(self) -> Selector:
+        return Selector(self.settings, self.database, self.prompts, self.spool.put)
+
+    def _open(self, playbook: str) -> Retriever:
+        stored = StoredPlaybook(self.database, playbook, Scoring.of(self.settings))
+        return Retriever(stored, self.settings, self._index_folder)
+
+    def _new_learner(self, playbook: str) -> "Learner":
+        from ace_agent.learning.learner import Learner
+
+        shared = self.endpoints, self.prompts, self._metric, self._agent
+        return Learner(self.settings, self.retriever(playbook), *shared)
+
+    def _is_to_be_learned(self, experience: Experience) -> bool:
+        has_failed = experience.error or any(step.startswith(ERROR) for step in experience.steps)
+        is_telling = bool(experience.feedback or has_failed)
+        return is_telling or random.random() < self.settings.learn_sample
+
+    def _store(self, entry: Spooled) -> bool:
+        """False if the store has it already."""
+        if isinstance(entry, StoredSelection):
+            return write_served(self.database, None, entry)
+        if isinstance(entry, SpooledRun):
+            return Experiences(self.database, entry.playbook).enqueue(entry.experience)
+        selection = read_selection(self.database, entry.selection_id)
+        if selection is None or entry.playbook not in (None, selection.playbook):
+            raise NotFoundError(
+                f"No selection with the id {one_line(entry.selection_id, 80)} is kept. "
+                f"Give the id that `select` returned for this playbook, within {KEPT_DAYS} days."
+            )
+        stored = self.retriever(selection.playbook).stored
+        experience = entry.experience(
+            selection, stored.get(selection.served, include_inactive=True)
+        )
+        experience = experience.model_copy(update={"needs_review": self.settings.review})
+        return stored.experiences.enqueue(experience, to_learn=self._is_to_be_learned(experience))
+
+    async def _work_in_background(self, news: asyncio.Event, on_idle: Callable[[], None]) -> None:
+        # Only the agent's own process can replay it, so that one gets the first chance.
+        head_start = HEAD_START_SECONDS if self._agent else 0
+        await self.worker.run(self.queue, news, head_start=head_start, on_idle=on_idle)
+
+    def _tidy(self) -> None:
+        self.spool.flush()
+        if time.monotonic() - self._tidied_at > _CHORE_SECONDS:
+            self._chores()
+            self._tidied_at = time.monotonic()
+        if time.monotonic() - self._expired_at > _EXPIRY_SECONDS:
+            if days := self.settings.retention_days:
+                oldest = datetime.now(UTC) - timedelta(days=days)
+                expire(self.database, oldest.isoformat(timespec="microseconds"))
+            expire_old(self.database, self.settings)
+            self._expired_at = time.monotonic()
+
+
+def _valid_id(value: object, name: str) -> str | None:
+    """Applications keep numbers and UUIDs as ids too."""
+    if value is not None and not 0 < len(str(value)) <= MAX_ID_CHARS:
+        raise InputError(f"{name} must have 1 to {MAX_ID_CHARS:,} characters, or be left out.")
+    return None if value is None else str(value)

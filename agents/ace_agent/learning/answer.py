@@ -1,0 +1,124 @@
+"""The Generator's attempt at a question, which is an experience like any other agent's."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ace_agent.base.text import clip
+from ace_agent.errors import InputError, StoreError
+from ace_agent.learning import small_model
+from ace_agent.learning.brief import Brief, Schema, one_of
+from ace_agent.learning.roles import RoleModel
+from ace_agent.models.capabilities import ModelProfile
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience, Feedback, serving
+from ace_agent.schemas.replies import GeneratorOutput
+from ace_agent.schemas.text import says
+from ace_agent.selection.retriever import Retriever
+
+logger = logging.getLogger(__name__)
+
+_FEW = 3
+# Claude may refuse a field that seems to ask for its thinking.
+_EXPLANATION = {
+    "type": "array",
+    "items": {"type": "string"},
+    "description": "A short explanation of the answer, for the user.",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    history: list[tuple[str, str]] = field(default_factory=list)
+    label: Feedback | None = None  # for the Reflector; never shown to the Generator
+    bullets: list[Bullet] | None = None  # in place of the selection, for a replay
+    id: str = ""  # for its experience
+
+
+async def answer(generator: RoleModel, retriever: Retriever, question: Question) -> Experience:
+    brief = await answer_brief(generator, retriever, question)
+    return attempt_at(question, brief, await generator.ask(brief))
+
+
+async def answer_brief(
+    generator: RoleModel, retriever: Retriever, question: Question
+) -> Brief[GeneratorOutput]:
+    profile = await generator.profile()
+    capacity = profile.capacity
+    if len(question.text) > capacity.question_chars:
+        raise InputError(
+            f"The message is too long for {generator.endpoint.choice.name}: "
+            f"{len(question.text):,} characters, and the limit is {capacity.question_chars:,}."
+        )
+    history = [
+        (clip(asked, capacity.history_chars), clip(answered, capacity.history_chars))
+        for asked, answered in question.history[-capacity.history_turns :]
+    ]
+    wants_few = profile.few_bullets and not generator.settings.token_budget
+    (bullets, stable), task = await asyncio.to_thread(
+        lambda: (_select(retriever, question, profile, wants_few), retriever.stored.task())
+    )
+    narrowed: dict[str, Schema] = {"reasoning": _EXPLANATION}
+    if profile.short_replies:
+        narrowed = small_model.answer_fields(bullets, task)
+    if task.choices:
+        narrowed["final_answer"] = one_of(list(task.choices))
+
+    def correct(reply: GeneratorOutput) -> GeneratorOutput:
+        if not (profile.short_replies and task.choices):
+            return reply
+        naming = [bullet.id for bullet in bullets if says(bullet.content, reply.final_answer)]
+        return reply.model_copy(update={"bullet_ids": naming})
+
+    return Brief(
+        "generator",
+        GeneratorOutput,
+        bullets,
+        {"question": question.text, "history": history},
+        narrowed,
+        correct,
+        task=task,
+        stable_bullets=stable,
+        counts_as_learning=bool(question.bullets),
+    )
+
+
+def attempt_at(
+    question: Question, brief: Brief[GeneratorOutput], reply: GeneratorOutput, **fields: Any
+) -> Experience:
+    return Experience(
+        id=question.id,
+        task=question.text,
+        history=brief.values["history"][-1:],
+        steps=reply.reasoning,
+        answer=reply.final_answer,
+        **serving(brief.bullets),
+        cited=[bullet.id for bullet in brief.bullets if bullet.id in reply.bullet_ids],
+        feedback=question.label,
+        **fields,
+    )
+
+
+def _select(
+    retriever: Retriever, question: Question, profile: ModelProfile, wants_few: bool
+) -> tuple[list[Bullet], int]:
+    """The bullets, and how many of the first are worth a cache mark."""
+    if question.bullets is not None:
+        return question.bullets, 0
+    try:
+        if wants_few:
+            bullets = retriever.select_few(question.text, retriever.budget, _FEW)
+        else:
+            bullets = retriever.select(question.text, retriever.budget)
+    except StoreError as error:
+        logger.warning("Answering without the playbook. %s", error)
+        return [], 0
+    if not profile.cache_marks:
+        return bullets, 0
+    with suppress(StoreError):
+        if retriever.total_tokens() <= retriever.budget:  # so every question is served them all
+            return bullets, len(bullets)
+    return bullets, sum(bullet.pinned for bullet in bullets)

@@ -1,0 +1,98 @@
+"""What a model is told in one call, and the JSON Schema that limits its reply."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from ace_agent.base.text import clip
+from ace_agent.models.capabilities import ModelProfile
+from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.task import Task
+from ace_agent.schemas.text import bounded_steps
+
+Schema = dict[str, Any]
+R = TypeVar("R", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Brief(Generic[R]):
+    """One question for a model. A worker and a step of the chat send the same."""
+
+    prompt: str  # the name of its files in `prompts`
+    reply_type: type[R]
+    bullets: list[Bullet]
+    values: dict[str, Any]  # for the template
+    narrowed: Mapping[str, Schema] = field(default_factory=dict)  # fields with tighter schemas
+    correct: Callable[[R], R] = lambda reply: reply  # what code overrules in the reply
+    known_reply: R | None = None  # if code can tell it, so that no model is called
+    task: Task | None = None  # if the stage has read it already
+    stable_bullets: int = 0  # how many of the first the next request will have too
+    counts_as_learning: bool = True  # for the daily caps
+
+    @property
+    def schema(self) -> Schema:
+        """The reply type's schema with every field required, and the narrowed fields replaced."""
+        schema = _flat_schema(self.reply_type)
+        return {**schema, "properties": {**schema["properties"], **self.narrowed}}
+
+
+def quote(experience: Experience, profile: ModelProfile) -> dict[str, Any]:
+    """The parts of an experience that prompts show, cut to what the model can take."""
+    limit, feedback = profile.capacity.quote_chars, experience.feedback
+    return {
+        "question": clip(experience.task, limit),
+        "steps": "\n".join(bounded_steps(experience.steps, limit)),
+        "error": clip(experience.error or "", limit // 4),
+        "answer": clip(experience.answer, limit),
+        "correct_answer": clip(feedback.correct_answer or "", limit) if feedback else "",
+        "comment": clip(feedback.comment or "", limit) if feedback else "",
+    }
+
+
+def text(max_chars: int, min_chars: int = 0) -> Schema:
+    return {"type": "string", "minLength": min_chars, "maxLength": max_chars}
+
+
+def lesson(right_answer: str | None) -> Schema:
+    """The form `When <situation>, <action>`. Left free, a small model writes platitudes."""
+    action = r'[^"\\\n]{5,240}'
+    if right_answer and re.fullmatch(r"[\w ,.:/$%+-]{1,80}", right_answer):
+        action = "answer " + re.sub(r"[.$+]", r"[\g<0>]", right_answer)
+    return {"type": "string", "pattern": rf'^When [^",.\\\n]{{8,140}}, {action}$'}
+
+
+def one_of(values: list[str]) -> Schema:
+    return {"type": "string", "enum": values} if values else {"type": "string"}
+
+
+def list_of(item: Schema, max_items: int, min_items: int = 0) -> Schema:
+    return {"type": "array", "items": item, "minItems": min_items, "maxItems": max_items}
+
+
+def record(**properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+@cache
+def _flat_schema(reply_type: type[BaseModel]) -> Schema:
+    """No references, defaults or descriptions: providers differ on the first two, and the
+    prompts hold the third."""
+    full = reply_type.model_json_schema()
+
+    def flatten(node: Schema) -> Schema:
+        if "$ref" in node:
+            return flatten(full["$defs"][node["$ref"].rpartition("/")[2]])
+        if "properties" in node:
+            return record(**{name: flatten(value) for name, value in node["properties"].items()})
+        if "items" in node:
+            return {"type": "array", "items": flatten(node["items"])}
+        if "anyOf" in node:
+            return {"anyOf": [flatten(option) for option in node["anyOf"]]}
+        return {key: node[key] for key in ("type", "enum") if key in node}
+
+    return {"title": reply_type.__name__, **flatten(full)}

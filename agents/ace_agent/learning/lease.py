@@ -1,0 +1,68 @@
+"""Holding an experience while it is learned from, and handing it back if that fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from ace_agent.errors import AceError, CapError, QuotaError, StoreError
+from ace_agent.learning.commit import Outcome
+from ace_agent.settings import Settings
+from ace_agent.store.database import Database
+from ace_agent.store.queue import Queue, Work
+from ace_agent.store.spending import seconds_until_reset
+
+logger = logging.getLogger(__name__)
+
+
+class Lease:
+    def __init__(self, work: Work, database: Database, settings: Settings) -> None:
+        self.work = work
+        self._queue, self._settings = Queue(database), settings
+        self._renewed_at = time.monotonic()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Renews the lease meanwhile. If the block is cancelled, the work is handed back."""
+        renewing = asyncio.create_task(self._renew())
+        try:
+            yield
+        except (asyncio.CancelledError, GeneratorExit):
+            self.abandon()
+            raise
+        finally:
+            renewing.cancel()
+
+    async def give_up(self, error: AceError) -> Outcome:
+        """For now: a worker tries again later, each time after a longer wait."""
+        wait = self._settings.learn_retry_seconds * 4 ** min(self.work.attempts - 1, 4)
+        if isinstance(error, QuotaError):
+            wait = error.retry_seconds
+        elif isinstance(error, CapError):
+            wait = seconds_until_reset()
+        is_its_fault = not isinstance(error, CapError | QuotaError)
+        await asyncio.to_thread(self._release, str(error), wait, is_its_fault)
+        logger.warning("Learning failed. %s", error)
+        return Outcome(error=error)
+
+    def abandon(self) -> None:
+        """Hand the work back with no attempt counted, so that a retry need not wait."""
+        release = partial(self._release, "Learning was cut short.", 0, False)
+        try:
+            asyncio.get_running_loop().run_in_executor(None, release)
+        except RuntimeError:  # Python is exiting, and starts no more threads
+            release()
+
+    def _release(self, reason: str, wait: float, counts: bool) -> None:
+        with suppress(StoreError):  # the lease runs out by itself
+            self._queue.release(self.work.key, self.work.attempts, reason, wait=wait, counts=counts)
+
+    async def _renew(self) -> None:
+        seconds = self._settings.lease_seconds
+        while seconds > 0:  # a training fork needs no lease
+            await asyncio.sleep(self._renewed_at + max(seconds / 3, 0.1) - time.monotonic())
+            self._renewed_at = time.monotonic()
+            with suppress(StoreError):
+                await asyncio.to_thread(self._queue.renew, self.work, seconds)

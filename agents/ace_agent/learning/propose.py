@@ -1,0 +1,149 @@
+"""The propose stage: the Curator's delta, and what is known about it on its way to the store."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ace_agent.base.redact import redact
+from ace_agent.base.text import clip
+from ace_agent.learning import small_model
+from ace_agent.learning.brief import Brief, quote
+from ace_agent.playbook.changes import Change, changes_between
+from ace_agent.playbook.delta import DeltaResult, Refusal, apply_delta
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.rules import text_key
+from ace_agent.schemas.bullet import Bullet, Evidence, Source
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, Reflection
+from ace_agent.selection.budget import fit
+from ace_agent.store.playbooks import StoredPlaybook
+
+if TYPE_CHECKING:  # approving a held lesson needs neither ADK nor the index
+    from ace_agent.learning.roles import RoleModel
+    from ace_agent.selection.retriever import Retriever
+
+_NEIGHBOURS = 8
+
+
+class FailedLesson(NamedTuple):
+    content: str
+    problem: str  # what went wrong in its replay
+
+
+class StaleDelta(Exception):
+    """The delta changes bullets that the Curator did not see as they are now."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = ids
+
+
+@dataclass
+class Proposal:
+    operations: list[DeltaOperation]
+    seen: dict[str, int]  # the revisions that the Curator read
+    evidence: Evidence
+    heirs: list[str] | None = None  # see `apply_delta`
+    verified: set[str] = field(default_factory=set)  # text keys
+    refused: list[Refusal] = field(default_factory=list)  # before it got here
+    written: DeltaBatch | None = None  # the Curator's reply, before any check
+
+    @staticmethod
+    def of(reply: DeltaBatch, shown: Sequence[Bullet], evidence: Evidence) -> "Proposal":
+        seen = {bullet.id: bullet.revision for bullet in shown}
+        return Proposal(reply.operations, seen, evidence, written=reply)
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The bullets that applying it needs."""
+        named = [i for op in self.operations for i in (op.bullet_id, op.merged_into) if i]
+        texts = [op.content for op in self.operations if op.content]
+        return {"ids": [*named, *(self.heirs or [])], "texts": texts}
+
+    def excerpt(self, stored: StoredPlaybook) -> Playbook:
+        return stored.excerpt(**self.scope)
+
+    def try_out(
+        self, stored: StoredPlaybook, source: Source | None = None
+    ) -> tuple[DeltaResult, list[Change]]:
+        """What applying it now would do. Nothing is committed."""
+        trial = self.excerpt(stored)
+        before = {bullet.id: bullet for bullet in trial.bullets(include_inactive=True)}
+        result = self.apply(trial, source)
+        return result, changes_between(before, trial.bullets(include_inactive=True))
+
+    def emptied(self, refused: list[Refusal]) -> "Proposal":
+        return replace(self, operations=[], verified=set(), refused=[*self.refused, *refused])
+
+    def apply(
+        self, playbook: Playbook, source: Source | None = None, *, as_verified: bool = False
+    ) -> DeltaResult:
+        """With `as_verified`, every lesson is taken to have passed its check."""
+        return apply_delta(
+            playbook,
+            DeltaBatch(operations=self.operations),
+            "verified" if as_verified else self.evidence,
+            self.seen,
+            sources=[source] if source else [],
+            heirs=self.heirs,
+            verified=self.verified,
+        )
+
+
+async def propose(
+    curator: "RoleModel",
+    retriever: "Retriever",
+    experience: Experience,
+    reflection: Reflection,
+    failed: Sequence[FailedLesson] = (),
+    must_see: Sequence[str] = (),
+) -> Proposal:
+    brief = await proposal_brief(curator, retriever, experience, reflection, failed, must_see)
+    return Proposal.of(await curator.ask(brief), brief.bullets, experience.evidence)
+
+
+async def proposal_brief(
+    curator: "RoleModel",
+    retriever: "Retriever",
+    experience: Experience,
+    reflection: Reflection,
+    failed: Sequence[FailedLesson] = (),
+    must_see: Sequence[str] = (),
+) -> Brief[DeltaBatch]:
+    """`must_see` names bullets that an earlier proposal changed without having read them."""
+    profile, stored = await curator.profile(), retriever.stored
+    blamed = [tag.id for tag in reflection.bullet_tags if tag.tag == "harmful"]
+
+    def bullets_it_may_change() -> list[Bullet]:
+        neighbours = retriever.neighbours(reflection.key_insight or experience.task, _NEIGHBOURS)
+        related = [*stored.get(blamed), *(b for b, _ in neighbours), *stored.get(experience.cited)]
+        others = [bullet for bullet in related if bullet.id not in must_see]
+        return [*stored.get(must_see), *fit(others, profile.capacity.related_tokens)]
+
+    bullets = await asyncio.to_thread(bullets_it_may_change)
+    lessons = [clip(lesson.content, profile.capacity.quote_chars) for lesson in failed[-3:]]
+    values = {**quote(experience, profile), "reflection": reflection, "failed": lessons}
+    correct = partial(correct_delta, shown=bullets, experience=experience)
+    brief = Brief("curator", DeltaBatch, bullets, values, correct=correct)
+    has_finding = blamed or reflection.key_insight.strip()
+    if experience.only_tags or (experience.is_session and not has_finding):
+        return replace(brief, known_reply=DeltaBatch(operations=[]))
+    return brief if profile.can_judge else small_model.fit_curation(brief, experience, reflection)
+
+
+def correct_delta(
+    reply: DeltaBatch, shown: Sequence[Bullet], experience: Experience | None = None
+) -> DeltaBatch:
+    """The Curator's reply, redacted, and without a served bullet's vote for itself."""
+    # An address that a person put into a bullet outlives a rewrite of that bullet.
+    known, served = "\n".join(bullet.content for bullet in shown), set()
+    if experience and experience.agent and not experience.is_judged_by_a_person:
+        served = {text_key(b.content) for b in shown if b.id in experience.served}
+    operations = []
+    for operation in reply.operations:
+        content = operation.content and redact(operation.content, known=known)
+        if operation.type != "ADD" or text_key(content or "") not in served:
+            redacted = {"content": content, "section": redact(operation.section)}
+            operations.append(operation.model_copy(update=redacted))
+    return reply.model_copy(update={"operations": operations})

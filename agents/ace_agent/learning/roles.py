@@ -1,0 +1,118 @@
+"""The Generator's, the Reflector's and the Curator's models, and asking one of them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from google.adk.models.llm_request import LlmRequest
+from google.genai import types
+from opentelemetry import trace
+
+from ace_agent.base.text import estimate_tokens
+from ace_agent.errors import AceError
+from ace_agent.learning.brief import Brief, R
+from ace_agent.models.capabilities import ModelProfile
+from ace_agent.models.choice import choose_model
+from ace_agent.models.endings import reply_text
+from ace_agent.models.endpoint import Endpoint
+from ace_agent.models.reliable import ReliableLlm
+from ace_agent.models.usage import Usage
+from ace_agent.prompts import Prompts
+from ace_agent.settings import ROLES, Role, Settings
+from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.store.spending import spend
+
+_TRACER = trace.get_tracer("ace_agent")
+
+
+def endpoints_of(settings: Settings, usage: Usage) -> dict[Role, Endpoint]:
+    """Roles with the same model share its connection."""
+    choices = {role: choose_model(settings, role) for role in ROLES}
+    shared = {choice: Endpoint(choice, settings, usage) for choice in choices.values()}
+    return {role: shared[choice] for role, choice in choices.items()}
+
+
+@contextmanager
+def span(name: str, playbook: str) -> Iterator[trace.Span]:
+    """An OpenTelemetry span. It goes wherever ADK's own go, and holds no one's text."""
+    with _TRACER.start_as_current_span(
+        f"ace.{name}",
+        attributes={"ace.playbook": playbook},
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as current:
+        try:
+            yield current
+        except AceError as error:
+            current.set_status(trace.StatusCode.ERROR, type(error).__name__)
+            raise
+
+
+@dataclass(frozen=True)
+class RoleModel:
+    """A model in one role, at work on one playbook."""
+
+    name: Role
+    endpoint: Endpoint
+    prompts: Prompts
+    stored: StoredPlaybook
+    settings: Settings
+
+    async def profile(self) -> ModelProfile:
+        return await self.endpoint.discover()
+
+    async def ask(self, brief: Brief[R]) -> R:
+        """The model's reply, validated and corrected. Raises `AceError` if there is none."""
+        if brief.known_reply is not None:
+            return brief.correct(brief.known_reply)
+        request = await self.request(brief)
+        with span(self.name, self.stored.name):
+            response = await self.model(brief.reply_type).ask_until_valid(request)
+        return brief.correct(brief.reply_type.model_validate_json(reply_text(response)))
+
+    def model(self, reply_type: type[R]) -> ReliableLlm:
+        return ReliableLlm(
+            model=self.endpoint.choice.name,
+            endpoint=self.endpoint,
+            reply_type=reply_type,
+            answers=self.name == "generator",
+        )
+
+    async def request(self, brief: Brief[Any]) -> LlmRequest:
+        """The request for a brief, counted against the daily caps."""
+        system = self.prompts.system(
+            self.name,
+            brief.prompt,
+            brief.task or await asyncio.to_thread(self.stored.task),
+            is_small=self.endpoint.profile.short_replies,
+            has_bullets=bool(brief.bullets),
+        )
+        config = types.GenerateContentConfig(
+            system_instruction=system, response_mime_type="application/json"
+        )
+        config.response_schema = brief.schema
+        text = self.prompts.task(brief.prompt, bullets=brief.bullets, **brief.values)
+        if brief.counts_as_learning:
+            await self.spend(estimate_tokens(system + text))
+        shared = self._shared_start(brief, text)
+        parts = [part for part in (shared, text.removeprefix(shared)) if part]
+        return LlmRequest(contents=[types.UserContent(parts)], config=config)
+
+    async def spend(self, tokens: int) -> None:
+        """Count a call that learning is about to make, or raise `CapError`."""
+        settings = self.settings
+        if (settings.learn_calls_per_day, settings.learn_tokens_per_day) != (None, None):
+            await asyncio.to_thread(spend, self.stored.database, settings, tokens)
+
+    def _shared_start(self, brief: Brief[Any], text: str) -> str:
+        """The whole lines that any other question's prompt starts with too, for a cache mark."""
+        if not brief.stable_bullets:
+            return ""
+        blank = {name: type(value)() for name, value in brief.values.items()}
+        bullets = brief.bullets[: brief.stable_bullets]
+        other = self.prompts.task(brief.prompt, bullets=bullets, **blank)
+        pairs = zip(text.splitlines(keepends=True), other.splitlines(keepends=True), strict=False)
+        return "".join(line for line, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))

@@ -1,0 +1,61 @@
+"""What an agent has been served: in one turn, and in a conversation so far."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ace_agent.schemas.bullet import Bullet
+
+
+class Selection(BaseModel):
+    """The lessons for one turn of an agent."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str = Field(description="Names the turn in `record` and `feedback`.")
+    text: str = Field(
+        description="All that the session has been served, for a prompt. It is the previous "
+        "turn's `text` followed by `added`."
+    )
+    bullets: list[Bullet] = Field(description="The lessons in `text` that still hold.")
+    added: str = Field(description="The part of `text` that is new in this turn. It may be empty.")
+    version: int = Field(description="The playbook's version, or 0 if that is not known.")
+
+
+class ServedTo(BaseModel):
+    """Whose a stored row is. The ids are pseudonyms where they are personal details."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    playbook: str
+    session_id: str | None = None
+    user_id: str | None = None
+
+
+class StoredSelection(ServedTo):
+    """What `record` must know of the turn that `select` began."""
+
+    task: str  # redacted
+    history: list[tuple[str, str]] = []
+    served: dict[str, int] = {}  # the revision of each bullet, by id
+
+
+class Block(BaseModel):
+    """The text that one turn added to a conversation. It never changes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    text: str = ""
+    added: dict[str, int] = {}  # the revision of each bullet, by id
+    withdrawn: list[str] = []
+    # For an adapter that sees the messages: how many the request had, and their digest.
+    messages: int = 0
+    digest: str = ""
+
+
+class Conversation(ServedTo):
+    revision: int = 0  # rises with each write; 0 before the first
+    erasures: int = 0  # of the playbook, when it was last read
+    blocks: list[Block] = []
+    # For a caller that shows no messages: its latest tasks, redacted, and its last selection.
+    tasks: list[str] = []
+    selection_id: str | None = None

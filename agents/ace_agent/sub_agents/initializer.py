@@ -1,0 +1,74 @@
+"""The first step of every turn."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from google.adk.agents import BaseAgent, InvocationContext
+from google.adk.events import Event
+from google.genai import types
+
+from ace_agent.base.text import plain
+from ace_agent.chat.commands import find_command
+from ace_agent.chat.context import CommandContext
+from ace_agent.chat.messages import answered, label_in, message_text
+from ace_agent.chat.view import view_update
+from ace_agent.errors import AceError
+from ace_agent.learning.answer import Question
+from ace_agent.learning.lease import Lease
+from ace_agent.store.queue import Work
+from ace_agent.sub_agents.step import CodeStep, begin_turn, hand_on
+
+_ONE_TURN_KEYS = ("ground_truth", "generator_output", "reflector_output", "curator_output")
+
+
+class StateInitializer(CodeStep):
+    """Clears the last turn's state, publishes the playbook, and carries out chat commands."""
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        begin_turn(ctx)
+        state: dict[str, Any] = dict.fromkeys(("user_query", *_ONE_TURN_KEYS))
+        chat = CommandContext(self.core, ctx.session, ctx.invocation_id, self.page)
+        problem = message = text = None
+        try:
+            text = message_text(ctx.user_content)
+            if command := find_command(text, chat.awaiting):
+                del state["ground_truth"]  # it is for the next question
+                async with aclosing(self.showing_waits(ctx, command(chat))) as news:
+                    async for item in news:
+                        if isinstance(item, Event):
+                            yield item
+                        elif isinstance(item, Work):
+                            hand_on(ctx, Lease(item, self.core.database, self.core.settings))
+                            state["user_query"] = item.experience.task
+                        else:
+                            message = item
+            else:
+                history = [(e.question, e.answer) for e in answered(ctx.session)]
+                label = label_in(ctx.session.state)
+                hand_on(ctx, Question(text, history, label, id=ctx.invocation_id))
+                state["user_query"] = text
+        except AceError as error:
+            problem, message = str(error), plain(str(error))
+        event = self.say(ctx, message, state | await view_update(self.core.stored, ctx.session))
+        if problem and text and text.startswith("/"):
+            # Not an ADK error, which the web UI would show a second time in a red box.
+            event.custom_metadata = {"refused": problem}
+        elif problem:
+            event.error_code, event.error_message = "NO_ANSWER", problem
+        elif chat.asks:
+            event.custom_metadata = {"asks": chat.asks}
+        yield event
+
+
+class Unavailable(BaseAgent):
+    """Answers with its description when a setting is wrong. ADK would hide an exception."""
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        yield Event(
+            invocation_id=ctx.invocation_id,
+            author=self.name,
+            content=types.ModelContent(plain(self.description)),
+            error_code="NO_ANSWER",
+            error_message=self.description,
+        )
