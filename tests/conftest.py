@@ -16,7 +16,7 @@ from dotenv import dotenv_values
 from fastapi.testclient import TestClient
 from hypothesis import settings
 
-from ace_agent import AcePlugin
+from ace_agent import Ace, AcePlugin
 from ace_agent.cli.main import main
 from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
@@ -157,6 +157,14 @@ def host(model, env):
             return made
 
         yield attach
+
+
+@pytest.fixture
+def new_ace(model, env):
+    """Makes an `Ace`. Nothing is learned before `drain`, unless a test says so."""
+    env(ACE_IN_PROCESS_WORKER="false")
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Ace(*arguments, **options))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """`ace train` and `ace eval` on the user's own agent, and the example."""
 
 import itertools
+import json
 import runpy
 import shutil
 import sys
@@ -128,4 +129,4 @@ def test_the_example_learns_from_its_tools_under_adk_run(model, env, contents, t
     assert "ERROR find_order returns" in steps
     assert "desk lamp" in steps
     assert contents("--playbook", "support") == [rule]
-    assert rule in model.calls_to("other")[-1].system
+    assert rule in json.dumps(model.calls_to("other")[-1].body["messages"][-1])

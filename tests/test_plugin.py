@@ -69,7 +69,7 @@ def test_it_learns_in_the_background_by_default(host, env, model, contents):
     shop.run("Hello")
     wait_until(lambda: contents("--playbook", "support"))
     shop.run("Hello again")
-    assert "Greet back." in shop.root.model.instructions[-1]
+    assert "Greet back." in shop.root.model.prompts[-1]
     assert contents() == []
 
 
@@ -124,11 +124,23 @@ def _transfer(child):
     return agent(lambda _: call("transfer_to_agent", agent_name="clerk"), sub_agents=[child])
 
 
+def _parallel(child):
+    """The child ends last, so the answer is its."""
+    has_ended = asyncio.Event()
+
+    async def wait(**_):
+        await has_ended.wait()
+
+    child.before_tool_callback = wait
+    other = agent(after_agent_callback=lambda **_: has_ended.set())
+    return ParallelAgent(name="both", sub_agents=[other, child])
+
+
 _TREES = {
     "transfer": _transfer,
     "agent tool": lambda c: agent(using("clerk", "Shipped.", request="7"), tools=[AgentTool(c)]),
     "sequence": lambda c: SequentialAgent(name="both", sub_agents=[agent(), c]),
-    "parallel": lambda c: ParallelAgent(name="both", sub_agents=[agent(), c]),
+    "parallel": _parallel,
     "workflow": lambda c: Workflow(name="flow", edges=[("START", c)]),
 }
 
