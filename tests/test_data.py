@@ -133,15 +133,14 @@ def test_the_whole_file_decides_its_encoding(show):
     assert pairs(show("\n".join(["text", *rows]).encode("cp1252")))[-1] == ("Café", None)
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "text\nCafé\n".encode() + "Thé".encode("cp1252"),
-        ("text\n" + "金额" * 500).encode("utf-16-le"),
-    ],
-    ids=["two encodings", "no byte order mark"],
-)
-def test_an_uncertain_encoding_is_refused_rather_than_garbled(show, content):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_needs_no_byte_order_mark_in_any_script(show, encoding):
+    text = "金额" * 500
+    assert pairs(show(f"text\n{text}".encode(encoding))) == [(text, None)]
+
+
+def test_two_encodings_in_a_file_are_refused_rather_than_garbled(show):
+    content = "text\nCafé\n".encode() + "Thé".encode("cp1252")
     assert "an unknown encoding; save the file as UTF-8" in show(content).error
 
 

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # chardet would take text with control characters, such as colour codes, for binary data.
 _CONTROLS_TO_LETTERS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b"N" * 26)
 # Pieces of UTF-8, and words of another script, are valid Windows-1252 but read as nonsense.
@@ -40,17 +39,18 @@ def read_at_most(path: Path, limit: int) -> bytes | None:
 
 def decode(data: bytes, *, from_spreadsheet: bool = False) -> str:
     """Decodes Unicode text. A file from a spreadsheet may also be in Windows-1252."""
-    import chardet
+    encoding = json.detect_encoding(data)  # which form of Unicode, by the first four bytes
+    if from_spreadsheet and encoding == "utf-8":
+        import chardet
 
-    encoding = chardet.detect(
-        data.translate(_CONTROLS_TO_LETTERS),
-        include_encodings=[*_UNICODE, "cp1252"] if from_spreadsheet else _UNICODE,
-        max_bytes=len(data) + 1,
-        no_match_encoding="utf-8",  # Decoding then fails, and so finds the line to report.
-        compat_names=False,
-    )["encoding"]
-    if encoding is None:
-        raise _not_text("", from_spreadsheet)
+        found = chardet.detect(
+            data.translate(_CONTROLS_TO_LETTERS),
+            include_encodings=["utf-8", "cp1252"],
+            max_bytes=len(data) + 1,
+            no_match_encoding="utf-8",  # Decoding then fails, and so finds the line to report.
+            compat_names=False,
+        )
+        encoding = found["encoding"] or encoding
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
