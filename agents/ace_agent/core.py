@@ -135,7 +135,7 @@ class Core:
         messages: Sequence[Message],
         *,
         playbook: str | None = None,
-        session_id: str,
+        session_id: str | None,
         user_id: str | None,
         view: str,
         earlier: Sequence[str] = (),
@@ -151,6 +151,12 @@ class Core:
             view=view,
             earlier=earlier,
         )
+
+    def branch(
+        self, sources: Sequence[str], view: str, *, session_id: str | None, user_id: str | None
+    ) -> None:
+        """Carry what was served over to another view of `place`. See `Selector.branch`."""
+        self._selector.branch(self._main, sources, view, session_id, user_id)
 
     def record(self, recording: Recording) -> RecordReceipt:
         """Queue the turn that `select` began. It raises nothing if the store is down."""

@@ -121,7 +121,7 @@ class Selector:
         retriever: Retriever,
         task: str,
         messages: Sequence[Message],
-        session_id: str,
+        session_id: str | None,
         user_id: str | None,
         *,
         view: str,
@@ -148,6 +148,29 @@ class Selector:
             known = replace(known, conversation=conversation)
             if not needs_block or self._write(known, None, keep_conversation=True):
                 return Placement.of(blocks, messages, known.served)
+
+    def branch(
+        self,
+        retriever: Retriever,
+        sources: Sequence[str],
+        view: str,
+        session_id: str | None,
+        user_id: str | None,
+    ) -> None:
+        """Let `view` go on from the first of the views `sources` that has been served.
+
+        For a conversation that has no lasting name, and is known only by what was said in it.
+        """
+        *origins, owner = (_owner(retriever, session_id, user_id, v) for v in (*sources, view))
+        found = (self._read(retriever, origin) for origin in origins)
+        source = next((known for known in found if known.conversation.blocks), None)
+        while source:
+            known = self._read(retriever, owner)
+            blocks = source.conversation.blocks
+            conversation = known.conversation.model_copy(update={"blocks": blocks})
+            known = replace(known, conversation=conversation, bullets=source.bullets)
+            if self._write(known, None, keep_conversation=True):
+                return
 
     def _next_block(
         self, retriever: Retriever, known: _Known, blocks: list[Block], task: str, context: str
