@@ -1,0 +1,1 @@
+"""Learning for a LangChain agent."""
