@@ -39,7 +39,7 @@ def read_at_most(path: Path, limit: int) -> bytes | None:
 
 def decode(data: bytes, *, from_spreadsheet: bool = False) -> str:
     """Decodes Unicode text. A file from a spreadsheet may also be in Windows-1252."""
-    encoding = json.detect_encoding(data)  # which form of Unicode, by the first four bytes
+    encoding: str = json.detect_encoding(data)  # which form of Unicode, by the first four bytes
     if from_spreadsheet and encoding == "utf-8":
         import chardet
 

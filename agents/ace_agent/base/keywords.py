@@ -6,6 +6,7 @@ import re
 import sqlite3
 import unicodedata
 from functools import lru_cache
+from itertools import accumulate
 
 # Scripts written without spaces: Thai, kana, Han. Korean glues its particles to words.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
@@ -89,13 +90,7 @@ class KeywordQuery:
 
     def candidates(self, limit: int) -> list[int]:
         """Returns the positions of the bullets that are worth scoring."""
-        rare, common, postings = [], [], 0
-        for term, holders in self._holders.items():
-            postings += holders
-            if postings <= _MAX_POSTINGS:
-                rare.append(f'"{term}"')
-            else:
-                common.append(f'"{term}"')
+        rare, common = self._by_rarity(_MAX_POSTINGS)
         found = self._match(" OR ".join(rare), "rank", limit) if rare else []
         # With little else to go on, common words are worth ranking by, up to a point.
         is_sparse = len(found) < _COMMON_CANDIDATES
@@ -108,6 +103,11 @@ class KeywordQuery:
                 break
         return found
 
+    def candidates_by_rarest(self, limit: int) -> list[int]:
+        """A quicker `candidates`, for a text so long that its rarest words tell its subject."""
+        rare, _ = self._by_rarity(_MAX_POSTINGS // 3)
+        return self._match(" OR ".join(rare), "rank", limit) if rare else self.candidates(limit)
+
     def score(self, bullet_terms: str) -> float:
         """Scores from 0 to 1. A bullet that has each word of the query once gets about a half."""
         words = bullet_terms.split()
@@ -117,6 +117,12 @@ class KeywordQuery:
             count = words.count(term)
             total += self._rarity[term] * count / (count + damping)
         return total / self._best_possible if total else 0.0
+
+    def _by_rarity(self, most_postings: int) -> tuple[list[str], list[str]]:
+        """Returns the rarest terms, which that many bullets hold in all, and then the others."""
+        quoted = [f'"{term}"' for term in self._holders]
+        count = sum(total <= most_postings for total in accumulate(self._holders.values()))
+        return quoted[:count], quoted[count:]
 
     def _match(self, query: str, order: str, limit: int) -> list[int]:
         sql = f"SELECT rowid FROM words WHERE words MATCH ? ORDER BY {order} LIMIT ?"

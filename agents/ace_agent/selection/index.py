@@ -36,6 +36,7 @@ CREATE INDEX IF NOT EXISTS merit ON entries ({MERIT}, position);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(terms, content='', tokenize=ascii);
 CREATE TABLE IF NOT EXISTS terms (term TEXT PRIMARY KEY, bullets INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS journal (turn INTEGER PRIMARY KEY AUTOINCREMENT, position UNIQUE);
+CREATE TABLE IF NOT EXISTS means (position INTEGER PRIMARY KEY, turn, model, mean BLOB);
 COMMIT;
 """
 _AMONG = "position IN (SELECT value FROM json_each(?))"
@@ -103,11 +104,12 @@ class Index:
         found = dict(self._rows(query, json.dumps(list(positions))))
         return {p: _parsed(found[p]) for p in positions if p in found}
 
-    def candidates(self, text: str, limit: int) -> list[Candidate]:
-        """Bullets that share words with the text."""
+    def candidates(self, text: str, limit: int, *, by_rarest: bool = False) -> list[Candidate]:
+        """Bullets that share words with the text, or only its rarest words."""
         with self._transaction("BEGIN") as db:
             query = KeywordQuery(db, text)
-            return _scored(db, query, query.candidates(limit))
+            find = query.candidates_by_rarest if by_rarest else query.candidates
+            return _scored(db, query, find(limit))
 
     def scored(self, text: str, positions: list[int]) -> list[Candidate]:
         with self._transaction("BEGIN") as db:
@@ -116,6 +118,17 @@ class Index:
     def rewritten_since(self, turn: int) -> list[tuple[int, int]]:
         """The turn and position of each bullet whose texts came, went or changed."""
         return self._rows("SELECT turn, position FROM journal WHERE turn > ? ORDER BY turn", turn)
+
+    def keep_means(self, model: str, means: Collection[tuple[int, int, bytes]]) -> None:
+        """Keep each position's vector as of a turn, so that a new process need not add it up."""
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            rows = ((position, turn, model, mean) for position, turn, mean in means)
+            db.executemany("REPLACE INTO means VALUES (?, ?, ?, ?)", rows)
+
+    def means(self, model: str, positions: Collection[int]) -> list[tuple[int, int, bytes]]:
+        """What `keep_means` was given for these positions."""
+        query = f"SELECT position, turn, mean FROM means WHERE model = ? AND {_AMONG}"
+        return self._rows(query, model, json.dumps(list(positions)))
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:

@@ -164,8 +164,8 @@ class Retriever:
         if context:
             # Searched apart, so that neither a long answer nor "yes please" drowns the other.
             # Keywords suffice: each earlier question was matched by meaning in its own turn.
-            matches = rank(index.candidates(context, _CANDIDATES), None, self.stored.scoring)
-            found.append(_near_best(matches))
+            candidates = index.candidates(context, _CANDIDATES // 2, by_rarest=True)
+            found.append(_near_best(rank(candidates, None, self.stored.scoring)))
         in_turn = (p for pair in zip_longest(*found) for p in pair if p is not None)
         return _with_pinned(index, list(in_turn), tokens)
 

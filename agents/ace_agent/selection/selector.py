@@ -168,7 +168,7 @@ class Selector:
             known = self._read(retriever, owner)
             blocks = source.conversation.blocks
             conversation = known.conversation.model_copy(update={"blocks": blocks})
-            known = replace(known, conversation=conversation, bullets=source.bullets)
+            known = replace(source, conversation=conversation, head=known.head and source.head)
             if self._write(known, None, keep_conversation=True):
                 return
 
@@ -210,7 +210,10 @@ class Selector:
             ):
                 stored = ours.conversation
             ids = {i for block in stored.blocks for i in block.added}
-            bullets = {bullet.id: bullet for bullet in retriever.stored.get(ids)}
+            if ours and ours.head == head and ours.conversation.blocks == stored.blocks:
+                bullets = ours.bullets  # nothing has been committed since they were read
+            else:
+                bullets = {bullet.id: bullet for bullet in retriever.stored.get(ids)}
             last = stored.selection_id and retriever.stored.experiences.get(stored.selection_id)
             return _Known(stored, bullets, head, clip(last.answer, HISTORY_CHARS) if last else "")
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +46,7 @@ class Nearness:
 
 
 class Vectors:
-    """Memory holds the mean of each bullet's text and sources; the cache holds each by itself."""
+    """Memory and the index hold the mean of each bullet's texts; the cache holds each alone."""
 
     def __init__(self, index: Index, embedder: Embedder, cache_folder: Path) -> None:
         self._index, self._embedder = index, embedder
@@ -71,9 +71,10 @@ class Vectors:
         known = np.flatnonzero(~np.isnan(cosines))
         if not len(known):
             return None
-        nearest = known[np.argsort(-cosines[known])[:limit]].tolist()
+        order = known[np.argsort(-cosines[known])]
+        nearest = order[:limit].tolist()
         # Models differ in their scale, and a playbook's bullets share a subject.
-        background = np.quantile(cosines[known], 0.25) if len(known) >= 8 else 0
+        background = cosines[order[len(order) * 3 // 4]] if len(order) >= 8 else 0
         self._weigh_closest_source(cosines, nearest, query)
         return Nearness(cosines, nearest, float(np.clip(background, _UNRELATED, 0.8)))
 
@@ -148,16 +149,32 @@ class Vectors:
                 self._matrix.drop(position)
 
     def _load(self, batch: dict[int, int], fetch: Callable[[list[str]], dict[str, Vector]]) -> None:
-        bullets = self._index.bullets(batch)
-        texts = {p: list(filter(self._embedder.understands, b.texts)) for p, b in bullets.items()}
-        vectors = fetch([text for group in texts.values() for text in group])
+        """Take the means that the index has, and make the others from their texts' vectors."""
+        model = self._embedder.identity
+        means = {p: mean for p, turn, mean in self._index.means(model, batch) if batch[p] == turn}
+        if made := self._make_means([p for p in batch if p not in means], fetch):
+            self._index.keep_means(model, [(p, batch[p], mean) for p, mean in made.items()])
         with self._lock:
-            for position, turn in batch.items():
-                group = texts.get(position, [])
-                if self._pending.get(position) == turn and all(t in vectors for t in group):
-                    del self._pending[position]
-                    if group:
-                        self._matrix.put(position, np.sum([vectors[t] for t in group], axis=0))
+            due = {p: m for p, m in (means | made).items() if self._pending.get(p) == batch[p]}
+            for position in due:
+                del self._pending[position]
+            self._matrix.put({position: mean for position, mean in due.items() if mean})
+
+    def _make_means(
+        self, positions: list[int], fetch: Callable[[list[str]], dict[str, Vector]]
+    ) -> dict[int, bytes]:
+        """Empty for a bullet that is gone or cannot be embedded. Absent if `fetch` lacks a text."""
+        if not positions:
+            return {}
+        texts: dict[int, list[str]] = {position: [] for position in positions}
+        for position, bullet in self._index.bullets(positions).items():
+            texts[position] = list(filter(self._embedder.understands, bullet.texts))
+        vectors = fetch([text for group in texts.values() for text in group])
+        return {
+            position: _quantized(np.sum([vectors[t] for t in group], axis=0)) if group else b""
+            for position, group in texts.items()
+            if all(text in vectors for text in group)
+        }
 
     def _weigh_closest_source(self, cosines: Vector, nearest: list[int], query: Vector) -> None:
         """A mean blurs sources that differ, so the closest of them gets half the say."""
@@ -168,18 +185,27 @@ class Vectors:
             cosines[position] = (cosines[position] + max(each, default=cosines[position])) / 2
 
 
+def _quantized(vector: Vector) -> bytes:
+    """A byte for each dimension. Only the direction is kept."""
+    return bytes(np.round(vector * (127 / (np.abs(vector).max() or 1))).astype(np.int8))
+
+
 class Matrix:
     def __init__(self) -> None:
         self._blocks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def put(self, position: int, vector: Vector) -> None:
-        number, row = divmod(position, _BLOCK)
-        if number not in self._blocks:
-            values = np.zeros((_BLOCK, len(vector)), np.int8)
-            self._blocks[number] = values, np.full(_BLOCK, np.nan, np.float32)
-        values, scales = self._blocks[number]
-        values[row] = np.round(vector * (127 / (np.abs(vector).max() or 1)))
-        scales[row] = 1 / (np.linalg.norm(values[row].astype(np.float32)) or 1)
+    def put(self, vectors: dict[int, bytes]) -> None:
+        """Takes quantized vectors, by position."""
+        for number, group in groupby(sorted(vectors), key=lambda position: position // _BLOCK):
+            positions = list(group)
+            data = b"".join(vectors[position] for position in positions)
+            new = np.frombuffer(data, np.int8).reshape(len(positions), -1)
+            if number not in self._blocks:
+                values = np.zeros((_BLOCK, new.shape[1]), np.int8)
+                self._blocks[number] = values, np.full(_BLOCK, np.nan, np.float32)
+            (values, scales), rows = self._blocks[number], np.array(positions) % _BLOCK
+            values[rows] = new
+            scales[rows] = 1 / np.linalg.norm(new.astype(np.float32), axis=1).clip(1)
 
     def drop(self, position: int) -> None:
         number, row = divmod(position, _BLOCK)
@@ -192,5 +218,5 @@ class Matrix:
         result = np.full((max((n for n, _ in blocks), default=-1) + 1, _BLOCK), np.nan, np.float32)
         for number, (values, scales) in blocks:
             # Not `@`: BLAS starts threads that keep spinning after so small a job.
-            result[number] = np.einsum("ij,j->i", values.astype(np.float32), query) * scales
+            result[number] = np.vecdot(values.astype(np.float32), query) * scales
         return result.ravel()

@@ -79,9 +79,10 @@ class AgentRun:
             steps.pop()
         trace = Trace(self.task, self.answer, list(map(str, steps)), self.history, self.failure)
         groups = [group for run in (self, *self.peers) for group in run.served.values()]
+        own = {(bullet.id, bullet.content) for bullet in served}
         return trace.experience(
             served,
-            [bullet for group in groups for bullet in group.values() if bullet not in served],
+            [b for group in groups for b in group.values() if (b.id, b.content) not in own],
             id=self.id or self.invocation_id,
             invocation_id=self.invocation_id,
             agent=agent or self.root_agent,
