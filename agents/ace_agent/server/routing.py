@@ -7,7 +7,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
@@ -24,6 +24,11 @@ MAX_BODY_BYTES = 2_000_000
 _STATUSES = {NotFoundError: 404, StaleEdit: 409, StoreError: 503, AceError: 422}
 T = TypeVar("T")
 Count = Annotated[int, Field(ge=0, le=10**9)]
+# An application's own id of a session or a user, which may be a number.
+CallersId = Annotated[
+    str,
+    BeforeValidator(lambda v: str(v) if type(v) is int else v, json_schema_input_type=str | int),
+]
 
 
 class Route(APIRoute):

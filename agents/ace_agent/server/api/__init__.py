@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from ace_agent.server.api import bullets, feedback, health, overview, review, runs, versions
+from ace_agent.server.api import bullets, feedback, health, overview, review, runs, turns, versions
 from ace_agent.server.routing import Problem
 
 router = APIRouter(
@@ -11,11 +11,12 @@ router = APIRouter(
     responses={
         404: {"model": Problem, "description": "Nothing has that id."},
         409: {"model": Problem, "description": "The bullet has changed, or learning is off."},
+        413: {"model": Problem, "description": "The body is too large."},
         422: {"model": Problem, "description": "The request cannot be used."},
         503: {"model": Problem, "description": "The store cannot be reached."},
     },
 )
 router.include_router(feedback.router)
 router.include_router(health.router)
-for module in (overview, bullets, versions, review, runs):
+for module in (turns, overview, bullets, versions, review, runs):
     router.include_router(module.router, prefix="/api")

@@ -9,28 +9,48 @@ from ace_agent.learning.feedback import (
     make_feedback,
     require_learning,
 )
-from ace_agent.server.routing import Body, Route, ServersCore
+from ace_agent.server.routing import Body, CallersId, Opened, Route
 
 router = APIRouter(route_class=Route)
 
 
 class RunFeedback(Body):
-    """At least one of `correct_answer`, `score` and `comment`."""
+    """`invocation_id` or `session_id`; at least one of `correct_answer`, `score` and `comment`."""
 
-    invocation_id: str = Field(min_length=1, description="`invocationId` in the run's events.")
+    invocation_id: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The `id` that `select` gave, or `invocationId` in an ADK run's events.",
+    )
+    session_id: CallersId | None = Field(
+        default=None, description="Stands for the session's latest recorded run in the playbook."
+    )
+    user_id: CallersId | None = Field(
+        default=None, description="Needed if several users have a session with that id."
+    )
     correct_answer: str | int | float | None = None
     score: float | None = Field(default=None, description="From 0 (bad) to 1 (good).")
     comment: str | None = None
 
 
 @router.post("/feedback")
-def send_feedback(core: ServersCore, body: RunFeedback) -> FeedbackReceipt:
-    """Say how a run went. The same feedback counts once, however often it is sent."""
+def send_feedback(opened: Opened, body: RunFeedback) -> FeedbackReceipt:
+    """Say how a run went. The same feedback counts once, however often it is sent.
+
+    A session is looked for in `playbook`. A run's id is found in any playbook.
+    """
+    core = opened.core
     try:
         require_learning(core.settings)
     except InputError as error:
         raise HTTPException(409, str(error)) from None
     judgement = make_feedback(body.correct_answer, body.score, body.comment)
-    receipt = core.feedback(judgement, body.invocation_id)
+    receipt = core.feedback(
+        judgement,
+        body.invocation_id,
+        session_id=body.session_id,
+        user_id=body.user_id,
+        playbook=opened.name,
+    )
     core.background.wake()
     return receipt

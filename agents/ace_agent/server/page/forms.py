@@ -31,7 +31,7 @@ _ACTIONS: dict[str, tuple[type[BaseModel], Callable[[OpenPlaybook, Any], BaseMod
     "retry": (runs.Retry, runs.retry_work),
     "feedback": (
         feedback.RunFeedback,
-        lambda opened, body: feedback.send_feedback(opened.core, body),
+        feedback.send_feedback,
     ),
 }
 # The address names one of these, so that no link can put its own words on the page.

@@ -1,0 +1,74 @@
+"""`select` and `record`, for an agent in any language."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.learning.recording import Recording, RecordReceipt
+from ace_agent.server.routing import Body, CallersId, Opened, Route, ServersCore
+from ace_agent.settings import PlaybookName
+
+router = APIRouter(route_class=Route)
+
+
+class SelectRequest(Body):
+    task: str = Field(description="What the user has just asked.")
+    session_id: CallersId | None = Field(default=None, description="Your id of the conversation.")
+    user_id: CallersId | None = Field(default=None, description="Your id of the user.")
+    afresh: bool = Field(default=False, description="True after compacting the conversation.")
+
+
+class ServedBullet(BaseModel):
+    """Without its sources, which are other people's questions."""
+
+    id: str
+    section: str
+    content: str
+
+
+class SelectReply(BaseModel):
+    id: str = Field(description="Names the turn in `record`, and is feedback's `invocation_id`.")
+    text: str = Field(description="All that the session has been served, for a prompt.")
+    bullets: list[ServedBullet] = Field(description="The lessons in `text` that still hold.")
+    added: str = Field(description="The end of `text` that is new in this turn. It may be empty.")
+    version: int = Field(description="The playbook's version, or 0 if that is not known.")
+
+
+class RecordRequest(Body):
+    """At least one of `answer`, `messages` and `error`."""
+
+    id: str = Field(min_length=1, description="The `id` that `select` gave.")
+    answer: str | int | float | None = None
+    messages: list[dict[str, Any]] | None = Field(
+        default=None, description="In OpenAI's chat form. It may be the whole conversation."
+    )
+    error: str | None = Field(default=None, description="What ended the turn, if it failed.")
+
+
+@router.post("/select")
+def select_lessons(opened: Opened, body: SelectRequest) -> SelectReply:
+    """Choose the lessons for a turn. It calls no language model, and works without the store."""
+    selection = opened.core.select(
+        body.task,
+        playbook=opened.name,
+        session_id=body.session_id,
+        user_id=body.user_id,
+        afresh=body.afresh,
+    )
+    return SelectReply.model_validate(selection, from_attributes=True)
+
+
+@router.post("/record")
+def record_turn(
+    core: ServersCore,
+    body: RecordRequest,
+    playbook: Annotated[
+        PlaybookName | None, Query(description="The default is the selection's own.")
+    ] = None,
+) -> RecordReceipt:
+    """Say what the agent did. A repeat counts once, and it works without the store."""
+    receipt = core.record(Recording.of(body.id, playbook, body.answer, body.messages, body.error))
+    # Never inline: that setting is the chat's, and the caller's user is waiting.
+    core.background.wake()
+    return receipt
