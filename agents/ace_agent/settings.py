@@ -122,6 +122,7 @@ class Settings(BaseModel):
     review: bool = False
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     api_token: SecretStr | None = None
+    agent_token: SecretStr | None = None
     destructive_commands: bool = True
     check_rounds: int = Field(default=3, ge=0, le=10)
     worked_examples: bool = True

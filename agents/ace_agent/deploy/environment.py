@@ -31,6 +31,7 @@ _STAYS_HERE = {
     "prompts_dir",
     "log_model_calls",
     "api_token",
+    "agent_token",
     "workspace_dir",
     "skills_dir",
     "dev_allow",

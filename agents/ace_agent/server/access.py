@@ -1,4 +1,4 @@
-"""`ACE_API_TOKEN`: when it is required, and turning away the clients that lack it."""
+"""`ACE_API_TOKEN` opens every route, and `ACE_AGENT_TOKEN` only select, record and feedback."""
 
 import hashlib
 import hmac
@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Form, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import SecretStr
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -22,6 +23,8 @@ _SHORTEST = 16
 _MAKE_ONE = "`openssl rand -hex 32` makes one."
 _SIGN_IN = "/ace/sign-in"
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="ace"'}
+_AGENT_PATHS = ("/ace/api/select", "/ace/api/record", "/ace/feedback", "/ace/mcp")
+_IS_AGENT = "ace.has_agent_token"  # a key of the request's scope
 
 
 class Token:
@@ -29,8 +32,8 @@ class Token:
         self._digest = hashlib.sha256(secret.encode()).digest()
 
     @staticmethod
-    def of(settings: Settings) -> "Token | None":
-        secret = _secret(settings)
+    def of(setting: SecretStr | None) -> "Token | None":
+        secret = _secret(setting)
         return Token(secret) if secret else None
 
     def matches(self, offered: bytes) -> bool:
@@ -41,11 +44,7 @@ class Token:
         """A signed expiry time, which every server with the same token accepts."""
         return self._signed(str(int(time.time()) + SESSION_SECONDS))
 
-    def admits(self, client: HTTPConnection) -> bool:
-        scheme, _, offered = client.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self.matches(offered.encode("latin-1"))
-        session = client.cookies.get(COOKIE, "")
+    def has_signed(self, session: str) -> bool:
         expiry = session.partition(".")[0]
         is_ours = hmac.compare_digest(session.encode(), self._signed(expiry).encode())
         return is_ours and int(expiry) > time.time()
@@ -54,23 +53,40 @@ class Token:
         return f"{expiry}.{hmac.new(self._digest, expiry.encode(), 'sha256').hexdigest()}"
 
 
-def require_token(settings: Settings, host: str) -> None:
-    """Raise unless it is safe to listen on this address."""
+def require_tokens(settings: Settings, host: str) -> None:
+    """Raise unless the tokens fit together, and it is safe to listen on this address."""
+    full, agents = _secret(settings.api_token), _secret(settings.agent_token)
+    if agents and not full:
+        raise SettingsError(
+            "ACE_AGENT_TOKEN limits nobody while the other routes are open. "
+            f"Set ACE_API_TOKEN too. {_MAKE_ONE}"
+        )
+    if agents and agents == full:
+        raise SettingsError(
+            "ACE_AGENT_TOKEN must differ from ACE_API_TOKEN, or it would open every route. "
+            f"{_MAKE_ONE}"
+        )
     if _is_loopback(host):
         return
-    if not (secret := _secret(settings)):
+    if not full:
         raise SettingsError(
             f"Set ACE_API_TOKEN to listen on {host or 'every address'}, or anyone who can reach "
             f"the port could use the model and change the playbook. {_MAKE_ONE}"
         )
-    if len(secret) < _SHORTEST:
-        raise SettingsError(
-            f"Beyond loopback, ACE_API_TOKEN needs at least {_SHORTEST} characters. {_MAKE_ONE}"
-        )
+    for name, secret in (("ACE_API_TOKEN", full), ("ACE_AGENT_TOKEN", agents)):
+        if 0 < len(secret) < _SHORTEST:
+            raise SettingsError(
+                f"Beyond loopback, {name} needs at least {_SHORTEST} characters. {_MAKE_ONE}"
+            )
 
 
-def _secret(settings: Settings) -> str:
-    return settings.api_token.get_secret_value().strip() if settings.api_token else ""
+def has_agent_token(request: Request) -> bool:
+    """Whether the request came in with `ACE_AGENT_TOKEN`, and so may do less."""
+    return _IS_AGENT in request.scope
+
+
+def _secret(setting: SecretStr | None) -> str:
+    return setting.get_secret_value().strip() if setting else ""
 
 
 def _is_loopback(host: str) -> bool:
@@ -81,7 +97,7 @@ def _is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def guard(app: FastAPI, token: Token) -> None:
+def guard(app: FastAPI, token: Token, agent_token: Token | None) -> None:
     """Signing in is a route, and not the middleware's job, so ADK's Origin check covers it."""
     router = APIRouter(route_class=PageRoute, include_in_schema=False)
 
@@ -108,28 +124,50 @@ def guard(app: FastAPI, token: Token) -> None:
         return response
 
     app.include_router(router)
-    app.add_middleware(_Guard, token)
+    app.add_middleware(_Guard, token, agent_token)
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, token: Token) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: Token, agent_token: Token | None) -> None:
+        self._app, self._token, self._agent_token = app, token, agent_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["type"] == "lifespan" or (
-            (scope.get("method"), scope["path"]) == ("POST", _SIGN_IN)
-        )
-        is_admitted = is_open or self._token.admits(HTTPConnection(scope))
-        await (self._app if is_admitted else _refusal(scope))(scope, receive, send)
+        await (self._refusal(scope) or self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> ASGIApp | None:
+        if scope["type"] == "lifespan" or (scope.get("method"), scope["path"]) == (
+            "POST",
+            _SIGN_IN,
+        ):
+            return None
+        client = HTTPConnection(scope)
+        scheme, _, credentials = client.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            is_signed_in = self._token.has_signed(client.cookies.get(COOKIE, ""))
+            return None if is_signed_in else _unauthorized(client)
+        offered = credentials.encode("latin-1")
+        if self._token.matches(offered):
+            return None
+        if scope["type"] != "http" or not (
+            self._agent_token and self._agent_token.matches(offered)
+        ):
+            return _unauthorized(client)
+        if scope["path"] not in _AGENT_PATHS:
+            detail = f"ACE_AGENT_TOKEN opens only {', '.join(_AGENT_PATHS)}."
+            return JSONResponse({"detail": detail}, 403)
+        scope[_IS_AGENT] = True
+        return None
 
 
-def _refusal(scope: Scope) -> ASGIApp:
+def _unauthorized(client: HTTPConnection) -> ASGIApp:
+    scope = client.scope
     if scope["type"] == "websocket":
         return WebSocketClose(1008)
-    if "text/html" in HTTPConnection(scope).headers.get("accept", ""):
+    if "text/html" in client.headers.get("accept", ""):
         asked = f"{scope['path']}?{scope['query_string'].decode('latin-1')}".removesuffix("?")
         return _sign_in_page(asked if scope["method"] == "GET" else "", is_wrong=False)
-    detail = "Send ACE_API_TOKEN in the header `Authorization: Bearer TOKEN`."
+    names = "ACE_AGENT_TOKEN or ACE_API_TOKEN" if scope["path"] in _AGENT_PATHS else "ACE_API_TOKEN"
+    detail = f"Send {names} in the header `Authorization: Bearer TOKEN`."
     return JSONResponse({"detail": detail}, 401, _CHALLENGE)
 
 

@@ -77,8 +77,8 @@ def create_app(
     for router in (api.router, views.router, forms.router):
         app.include_router(router)
     app.add_middleware(Unwatched)
-    if token := Token.of(settings):
-        guard(app, token)
+    if token := Token.of(settings.api_token):
+        guard(app, token, Token.of(settings.agent_token))
     return app
 
 

@@ -16,7 +16,7 @@ from ace_agent.models.choice import ModelChoice, choose_model, describe_models
 from ace_agent.models.embeddings import Embedder
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.local.server import require_local_extra, server_for
-from ace_agent.server.access import Token, require_token
+from ace_agent.server.access import Token, require_tokens
 from ace_agent.server.app import create_app
 from ace_agent.settings import ROLES, Settings
 from ace_agent.store.playbooks import StoredPlaybook
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, *, host: str, port: int, web: bool, apps: Sequence[App] = ()) -> None:
-    require_token(settings, host)
+    require_tokens(settings, host)
     local_models = _local_models(settings)
     stored = StoredPlaybook.of(settings)
     head, database = stored.head(), stored.database
@@ -38,8 +38,10 @@ def serve(settings: Settings, *, host: str, port: int, web: bool, apps: Sequence
         print(
             f"Playbook: {head.name}, {count(head.active, 'bullet')}, in {database}", file=sys.stderr
         )
-        if Token.of(settings):
+        if Token.of(settings.api_token):
             print("Every route asks for ACE_API_TOKEN.", file=sys.stderr)
+        if Token.of(settings.agent_token):
+            print("ACE_AGENT_TOKEN opens only select, record and feedback.", file=sys.stderr)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         print(f"ACE is running at {url}" + ("" if web else " (API only)"))
         print(f"The playbook page is at {url}/ace", flush=True)
