@@ -49,6 +49,7 @@ def test_settings_travel_but_this_machines_do_not(cloud, ace, env, home, tmp_pat
     home.mkdir()
     (home / ".env").write_text(f"ACE_RETRIES=2\nACE_API_TOKEN={SECRET}\nACE_WORKED_EXAMPLES=no")
     (tmp_path / "generator.md").write_text("Answer like a pirate.")
+    env(ACE_AGENT_TOKEN=SECRET[::-1])
     env(ACE_PROMPTS_DIR=tmp_path, ACE_DESTRUCTIVE_COMMANDS="true", ACE_RETRY_WAIT_SECONDS=None)
 
     assert ace("deploy", "--playbook", "tickets").code == 0

@@ -1,4 +1,4 @@
-"""ACE_API_TOKEN."""
+"""ACE_API_TOKEN and ACE_AGENT_TOKEN."""
 
 import re
 import socket
@@ -14,6 +14,8 @@ from tests.support.chat import Chat
 
 TOKEN = "a-long-token-for-these-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+AGENT_TOKEN = "another-token-for-an-application"
+AGENT = {"Authorization": f"Bearer {AGENT_TOKEN}"}
 LIVE = "ws://127.0.0.1:8000/run_live?app_name=ace_agent&user_id=u&session_id=s"
 
 
@@ -138,3 +140,38 @@ def test_signing_in_never_leads_to_another_site(client):
 
 def test_another_site_cannot_sign_in(client):
     assert sign_in(client, headers={"Origin": "https://other.example"}).status_code == 403
+
+
+def test_the_agent_token_opens_the_three_verbs_and_nothing_else(start):
+    client = start(ACE_API_TOKEN=TOKEN, ACE_AGENT_TOKEN=AGENT_TOKEN)
+    turn = client.post("/ace/api/select", json={"task": "Which form?"}, headers=AGENT).json()["id"]
+    assert client.post(
+        "/ace/api/record", json={"id": turn, "answer": "A"}, headers=AGENT
+    ).is_success
+    judged = {"invocation_id": turn, "score": 1}
+    assert client.post("/ace/feedback", json=judged, headers=AGENT).is_success
+    assert client.post("/ace/feedback", json=judged, headers=BEARER).is_success
+    assert "ACE_AGENT_TOKEN" in client.post("/ace/feedback", json=judged).json()["detail"]
+
+    documented = client.get("/openapi.json", headers=BEARER).json()["paths"]
+    others = {*documented, "/docs", "/ace", "/ace/answers", "/ace/feedback/", "/ace/mcp/x"}
+    for path in others - {"/ace/api/select", "/ace/api/record", "/ace/feedback"}:
+        for method in ("GET", "POST", "PATCH", "DELETE"):
+            response = client.request(method, re.sub(r"\{.*?\}", "x", path), headers=AGENT)
+            assert response.status_code == 403, (method, path)
+    assert client.get("/ace/feedback", headers=AGENT).status_code == 405
+    with pytest.raises(WebSocketDisconnect), client.websocket_connect(LIVE, headers=dict(AGENT)):
+        pytest.fail("accepted with the agent token")
+    assert sign_in(client, AGENT_TOKEN).status_code == 401 and not client.cookies
+
+
+def test_the_agent_token_needs_a_different_api_token(listened, ace, env):
+    env(ACE_AGENT_TOKEN=AGENT_TOKEN)
+    assert "Set ACE_API_TOKEN too" in ace("serve").error
+    env(ACE_API_TOKEN=AGENT_TOKEN)
+    assert "must differ" in ace("serve").error
+    env(ACE_API_TOKEN=TOKEN, ACE_AGENT_TOKEN="hunter2")
+    assert "ACE_AGENT_TOKEN needs at least 16" in ace("serve", "--host", "0.0.0.0").error
+    assert "hunter2" not in ace("config").out
+    ace("serve")
+    assert listened == ["127.0.0.1"]

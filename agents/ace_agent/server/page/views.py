@@ -96,6 +96,6 @@ def _show(view: str, request: Request, opened: Opened, **values: object) -> Resp
         notice=NOTICES.get(done),
         made=made if made.isdecimal() else None,
         status=overview.read_status(opened),
-        is_signed_in=COOKIE in request.cookies and bool(Token.of(opened.settings)),
+        is_signed_in=COOKIE in request.cookies and bool(Token.of(opened.settings.api_token)),
         **values,
     )
