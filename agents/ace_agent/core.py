@@ -218,6 +218,11 @@ class Core:
             invocation_id = last_run_of(self.database, session_id, user_id, playbook)
         return give_feedback(self.database, str(invocation_id), judgement)
 
+    def served(self, selection_id: str, playbook: str) -> StoredSelection:
+        """The turn that `select` began. Raises `NotFoundError` or `StoreError`."""
+        self.spool.flush()
+        return self._selection(selection_id, playbook)
+
     async def learn_from(self, invocation_id: str) -> None:
         """Learn what is queued of a run: now if learning is inline, or else in the background."""
         if self.settings.learn != "inline":
@@ -304,18 +309,22 @@ class Core:
             return write_served(self.database, None, entry)
         if isinstance(entry, SpooledRun):
             return Experiences(self.database, entry.playbook).enqueue(entry.experience)
-        selection = read_selection(self.database, entry.selection_id)
-        if selection is None or entry.playbook not in (None, selection.playbook):
-            raise NotFoundError(
-                f"No selection with the id {one_line(entry.selection_id, 80)} is kept. "
-                f"Give the id that `select` returned for this playbook, within {KEPT_DAYS} days."
-            )
+        selection = self._selection(entry.selection_id, entry.playbook)
         stored = self.retriever(selection.playbook).stored
         experience = entry.experience(
             selection, stored.get(selection.served, include_inactive=True)
         )
         experience = experience.model_copy(update={"needs_review": self.settings.review})
         return stored.experiences.enqueue(experience, to_learn=self._is_to_be_learned(experience))
+
+    def _selection(self, selection_id: str, playbook: str | None) -> StoredSelection:
+        selection = read_selection(self.database, selection_id)
+        if selection is None or playbook not in (None, selection.playbook):
+            raise NotFoundError(
+                f"No selection with the id {one_line(selection_id, 80)} is kept. "
+                f"Give the id that came with this playbook's lessons, within {KEPT_DAYS} days."
+            )
+        return selection
 
     async def _work_in_background(self, news: asyncio.Event, on_idle: Callable[[], None]) -> None:
         # Only the agent's own process can replay it, so that one gets the first chance.

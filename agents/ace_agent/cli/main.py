@@ -19,6 +19,7 @@ from ace_agent.models.waiting import listening, without_repeats
 # Each command's function or group, in `ace_agent.cli`. Only the one that is run is imported.
 _COMMANDS = {
     "serve": "serve:serve",
+    "mcp": "mcp:mcp",
     "ask": "ask:ask",
     "dev": "dev:dev",
     "train": "training:train",

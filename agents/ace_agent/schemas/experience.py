@@ -11,6 +11,7 @@ from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import Text, says
 
 SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
+NOTE_PREFIX = "note/"  # starts the id of what an agent said of the playbook, which is no run
 
 
 class Feedback(BaseModel):

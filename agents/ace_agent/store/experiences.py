@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import storable
 from ace_agent.schemas.bullet import now
-from ace_agent.schemas.experience import Experience, Feedback, redact_experience
+from ace_agent.schemas.experience import NOTE_PREFIX, Experience, Feedback, redact_experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
@@ -147,6 +147,7 @@ def last_runs(
     query = sa.select(experiences.c.user_id, experiences.c.invocation_id).where(
         experiences.c.session_id == pseudonym(session_id),
         experiences.c.data["follows"].as_string().is_(None),
+        ~experiences.c.id.startswith(NOTE_PREFIX),
         KEPT,
     )
     if user_id is not None:

@@ -2,7 +2,17 @@
 
 from fastapi import APIRouter
 
-from ace_agent.server.api import bullets, feedback, health, overview, review, runs, turns, versions
+from ace_agent.server.api import (
+    bullets,
+    feedback,
+    health,
+    mcp,
+    overview,
+    review,
+    runs,
+    turns,
+    versions,
+)
 from ace_agent.server.routing import Problem
 
 router = APIRouter(
@@ -18,5 +28,6 @@ router = APIRouter(
 )
 router.include_router(feedback.router)
 router.include_router(health.router)
+router.include_router(mcp.router)
 for module in (turns, overview, bullets, versions, review, runs):
     router.include_router(module.router, prefix="/api")
