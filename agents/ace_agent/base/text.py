@@ -1,5 +1,6 @@
 """Making any text fit to store, to print, or to put into a message."""
 
+import json
 import re
 
 # Every hook imports this module, so its patterns are left for `re` to compile on first use.
@@ -14,6 +15,7 @@ _ACTIVE = r"""(?x)
       | (?<=\])[(:]                  # a link, an image or a definition
       | &(?=\#?\w+;)                 # an entity
       | ^[\#>+-]"""
+_ESCAPES = {"n": "\n", "t": "\t", "r": "", '"': '"', "\\": "\\"}
 
 
 def storable(text: str) -> str:
@@ -43,6 +45,19 @@ def one_line(error: object, limit: int = 300) -> str:
 def plain(text: str) -> str:
     """Puts the text on one line, and escapes any Markdown in it."""
     return re.sub(_ACTIVE, r"\\\g<0>", " ".join(text.split()))
+
+
+def unescaped_json(value: object) -> str:
+    """Writes a value for people to read. Redaction would miss a key after an escaped newline."""
+    try:
+        dumped = json.dumps(value, ensure_ascii=False, default=_unserialisable)
+    except (TypeError, ValueError, RecursionError):
+        return str(value)
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), dumped)
+
+
+def _unserialisable(value: object) -> str:
+    return f"[{len(value):,} bytes]" if isinstance(value, bytes) else str(value)
 
 
 def fenced(text: str, language: str) -> str:

@@ -1,20 +1,17 @@
 """The experience stage: from what the user's own agent did to the form that learning reads."""
 
-import json
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ace_agent.base.redact import redact_and_clip
-from ace_agent.base.text import clip, storable
+from ace_agent.base.text import clip, storable, unescaped_json
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, serving
 from ace_agent.schemas.text import HISTORY_CHARS, STEP_CHARS, TEXT_CHARS, bounded_steps
 from ace_agent.selection.quotes import QuotedBullets
 
 _SEARCHED_CHARS = 60_000  # for quotes: more than any playbook block and the part that is kept
-_ESCAPES = {"n": "\n", "t": "\t", "r": "", '"': '"', "\\": "\\"}
 
 
 @dataclass(frozen=True)
@@ -59,14 +56,7 @@ class Trace:
 
 
 def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    try:
-        dumped = json.dumps(value, ensure_ascii=False, default=_plain)
-    except (TypeError, ValueError, RecursionError):
-        return str(value)
-    # Unescaped, or redaction would miss a key that follows a "\n".
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), dumped)
+    return value if isinstance(value, str) else unescaped_json(value)
 
 
 def is_failure(result: Mapping[str, Any]) -> bool:
@@ -78,7 +68,3 @@ def is_failure(result: Mapping[str, Any]) -> bool:
         or (isinstance(status, str) and status.lower() in ("error", "failed", "failure"))
         or (isinstance(text, str) and text[:5].lower() == "error")
     )
-
-
-def _plain(value: object) -> str:
-    return f"[{len(value):,} bytes]" if isinstance(value, bytes) else str(value)

@@ -32,6 +32,21 @@ def is_conversation(request: LlmRequest) -> bool:
     return bool(request.config.tools) or len(request.contents) > 1
 
 
+def drop_stale_thinking(request: LlmRequest, messages: int) -> None:
+    """Takes Claude's thinking out of the first messages, once what came before them has changed.
+
+    Claude refuses a thinking block unless all that came before it is as it then was.
+    """
+    if any(name in (request.model or "").lower() for name in ("claude", "anthropic")):
+        stale, rest = request.contents[:messages], request.contents[messages:]
+        request.contents = [*map(_without_thinking, stale), *rest]
+
+
+def _without_thinking(content: types.Content) -> types.Content:
+    parts = [part for part in content.parts or [] if not part.thought]
+    return content.model_copy(update={"parts": parts or [types.Part(text="…")]})
+
+
 def as_json_schema(schema: Any) -> dict[str, Any]:
     if isinstance(schema, types.Schema):
         return schema.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)

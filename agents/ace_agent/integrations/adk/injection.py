@@ -4,6 +4,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from ace_agent.integrations.adk.steps import text_of
+from ace_agent.models.requests import drop_stale_thinking
 from ace_agent.selection.conversation import Message, Placement
 from ace_agent.selection.quotes import without_blocks
 
@@ -28,10 +29,8 @@ def inject(request: LlmRequest, placement: Placement) -> None:
     for index, text in placement.before.items():
         parts = [types.Part(text=text), *(contents[index].parts or [])]
         contents[index] = contents[index].model_copy(update={"parts": parts})
-    if any(name in (request.model or "").lower() for name in ("claude", "anthropic")):
-        # Claude refuses a thinking block unless all that came before it is as it then was.
-        contents[: placement.rewritten] = map(_without_thinking, contents[: placement.rewritten])
     request.contents = contents
+    drop_stale_thinking(request, placement.rewritten)
 
 
 def append_instruction(request: LlmRequest, text: str) -> None:
@@ -48,8 +47,3 @@ def append_instruction(request: LlmRequest, text: str) -> None:
     request.config.system_instruction = types.Content.model_validate(
         {"parts": [*parts, types.Part(text=text)]}
     )
-
-
-def _without_thinking(content: types.Content) -> types.Content:
-    parts = [part for part in content.parts or [] if not part.thought]
-    return content.model_copy(update={"parts": parts or [types.Part(text="…")]})
