@@ -152,9 +152,10 @@ def test_the_goal_outlives_compaction(workspace, model, env, ace):
 
 
 def test_the_whole_log_goes_to_a_file_without_keys(dev, home):
-    dev(python("print('needle', 'sk-' + 'A1b2C3d4' * 3)"))
+    dev(python("print('needle', 'sk-' + 'A1b2C3d4' * 3, '\\nsk-' + 'Z9y8X7w6' * 3)"))
     (log,) = home.glob("logs/dev-*.log")
     assert "needle [key]" in log.read_text()
+    assert "Z9y8X7w6" * 3 not in log.read_text()
 
 
 def test_our_server_lists_it_only_with_a_workspace_and_asks_through_adk(workspace, model, env):

@@ -22,16 +22,14 @@ from ace_agent.models.endings import showing_waits
 from ace_agent.models.profile import profile_of
 from ace_agent.settings import Settings, folders_playbook
 from ace_developer.goal import Goal
-from ace_developer.history import feedback_from_commands
+from ace_developer.loop_guards import StepLimit, explain_interruptions, refuse_overtaking_call
 from ace_developer.permissions import Permissions
 from ace_developer.run_log import RunLog
-from ace_developer.skills.library import SkillLibrary
-from ace_developer.skills.use import SkillUse
-from ace_developer.steps import StepLimit, explain_interruptions, hold_back
-from ace_developer.tools.files import Files
-from ace_developer.tools.processes import Processes
-from ace_developer.tools.web import Web
-from ace_developer.tools.workspace import Workspace
+from ace_developer.session_events import feedback_from_commands
+from ace_developer.skills import SkillLibrary, SkillToolset
+from ace_developer.tools.files import FileTools, Workspace
+from ace_developer.tools.processes import ProcessTools
+from ace_developer.tools.web import WebTools
 
 NAME = "ace_developer"
 # Given the long one, a small model describes its calls and invents their results.
@@ -75,15 +73,15 @@ class Developer:
         self.playbook = folders_playbook(settings, self.workspace.root)
         self.plugin = AcePlugin(self.playbook, learn=learn, judge=feedback_from_commands)
         self.skills = SkillLibrary(settings.skills_dir)
-        self.processes = Processes(self.workspace)
+        self.processes = ProcessTools(self.workspace)
         self.log = RunLog(settings.home)
         self._goal = Goal(settings.home)
-        self._skill_use = SkillUse(self.skills, self.workspace.output_chars)
+        self._skill_tools = SkillToolset(self.skills, self.workspace.output_chars)
 
         functions: list[Callable[..., Any]] = [
-            *Files(self.workspace).tools,
+            *FileTools(self.workspace).tools,
             *self.processes.tools,
-            *Web(self.workspace.output_chars).tools,
+            *WebTools(self.workspace.output_chars).tools,
             self._goal.set_goal,
         ]
         permissions = Permissions(settings.dev_allow, allow_all=allow_all)
@@ -93,14 +91,14 @@ class Developer:
             description="Builds and mends code in one folder, and learns from its commands.",
             model=DeveloperLlm(model=choice.name),
             instruction=self._instruction,
-            tools=[*tools, self._skill_use],
-            before_agent_callback=[self._skill_use.refuse_unknown, self._goal.note_request],
+            tools=[*tools, self._skill_tools],
+            before_agent_callback=[self._skill_tools.refuse_unknown, self._goal.note_request],
             before_model_callback=[
                 StepLimit(settings.dev_max_steps),
                 self._goal.remind,
                 explain_interruptions,
             ],
-            before_tool_callback=[self._skill_use.enforce, hold_back],
+            before_tool_callback=[self._skill_tools.enforce, refuse_overtaking_call],
             on_tool_error_callback=_as_result,
         )
         compaction = EventsCompactionConfig(
@@ -116,7 +114,7 @@ class Developer:
 
     def _instruction(self, context: ReadonlyContext) -> str:
         # A function, so that ADK takes no braces in a skill for placeholders.
-        return f"{self._rules}\n\n{self._skill_use.instruction(context)}".strip()
+        return f"{self._rules}\n\n{self._skill_tools.instruction(context)}".strip()
 
 
 def _as_result(

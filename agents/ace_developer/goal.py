@@ -15,7 +15,10 @@ from google.genai import types
 from ace_agent.base.pointer import Pointer
 from ace_agent.base.pointer_format import PointerError, render
 from ace_agent.base.text import clip
-from ace_developer import history
+from ace_developer.session_events import (
+    calls_in,
+    latest_request,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +37,8 @@ class Goal:
 
     def note_request(self, callback_context: CallbackContext) -> None:
         """The first request stands in as the goal, for a model that never records one."""
-        message, events = history.request(callback_context.session)
-        if any(history.calls(events)):
+        message, events = latest_request(callback_context.session)
+        if any(calls_in(events)):
             return  # it goes on after a confirmation
         with _as_warning():
             pointer = self._pointer(callback_context.session)
@@ -53,7 +56,7 @@ class Goal:
         with _as_warning():
             if task := self._pointer(session).read().task:
                 lines += ["Your task pointer:", render(task)]
-        latest = clip(history.request(session, whole=True)[0], _REQUEST_CHARS)
+        latest = clip(latest_request(session, whole=True)[0], _REQUEST_CHARS)
         lines.append(f"The user's latest request, which comes first: {latest}")
         llm_request.append_instructions(["\n".join(lines)])
         if len(contents) > 1 and contents[0].role == contents[1].role == "model":

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from ace_agent.errors import SettingsError
+from ace_agent import AceError
 
 COMMANDS = ("run_command", "start_process")
 ALWAYS_ASK = ("delete_file", "delete_folder", "web_search")
@@ -33,7 +33,7 @@ class Permissions:
             self._entries = [words for entry in allowed.split(";") if (words := shlex.split(entry))]
             self._origins = {_origin(httpx.URL(e[0])) for e in self._entries if "://" in e[0]}
         except (ValueError, httpx.InvalidURL) as error:
-            raise SettingsError(f"The allow-list cannot be read: {error}.") from None
+            raise AceError(f"The allow-list cannot be read: {error}.") from None
 
     def check_for(self, tool: Callable[..., Any]) -> Callable[..., bool]:
         """For ADK's `require_confirmation`."""

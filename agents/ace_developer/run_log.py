@@ -12,8 +12,8 @@ from google.adk.plugins import BasePlugin
 
 from ace_agent.base.files import make_private
 from ace_agent.base.redact import redact
-from ace_agent.base.text import printable
-from ace_agent.integrations.adk.steps import steps_of
+from ace_agent.base.text import printable, unescaped_json
+from ace_developer.session_events import calls_in, problem_of, results_in, text_of
 
 
 class RunLog(BasePlugin):
@@ -32,11 +32,20 @@ class RunLog(BasePlugin):
                 file.write(f"{time.strftime('%H:%M:%S')} {printable(text)}\n")
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        for step in steps_of(Event(author="user", content=invocation_context.user_content)):
-            self.write(str(step))
+        self._write_event(Event(author="user", content=invocation_context.user_content))
 
     async def on_event_callback(
         self, *, invocation_context: InvocationContext, event: Event
     ) -> None:
-        for step in steps_of(event):
-            self.write(str(step))
+        self._write_event(event)
+
+    def _write_event(self, event: Event) -> None:
+        if text := text_of(event):
+            self.write(f"{event.author} says: {text}")
+        for call in calls_in([event]):
+            self.write(f"{event.author} calls {call.name}: {unescaped_json(call.arguments)}")
+        for reply in results_in(event):
+            mark = "ERROR " if problem_of(reply.response) else ""
+            self.write(f"{mark}{reply.name} returns: {unescaped_json(reply.response)}")
+        if event.error_code:
+            self.write(f"ERROR {event.author}, {event.error_code}: {event.error_message or ''}")

@@ -2,16 +2,21 @@
 
 import asyncio
 import sys
+from collections.abc import Container
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ace_agent.base.text import storable
 from ace_agent.cli.options import PlaybookOption
-from ace_agent.errors import InputError
-from ace_agent.settings import load_settings
+from ace_agent.errors import InputError, StoreError
+from ace_agent.playbook.changes import diff_text
+from ace_agent.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from google.adk.apps import App
 
 
 def dev(
@@ -40,7 +45,7 @@ def dev(
     if prompt is not None and not prompt.strip():
         raise InputError("The task is empty.")
     from ace_developer.developer import Developer
-    from ace_developer.terminal.chat import Chat
+    from ace_developer.terminal.repl import Repl
 
     developer = Developer(
         settings,
@@ -48,8 +53,42 @@ def dev(
         allow_all=yes,
         learn="inline" if settings.origin("learn") == "default" else None,
     )
-    with asyncio.Runner() as loop, closing(Chat(settings, developer, loop)) as chat:
+    access = _PlaybookAccess(settings.model_copy(update={"playbook": developer.playbook}))
+    with asyncio.Runner() as loop, closing(Repl(settings, developer, access, loop)) as repl:
         if prompt is None:
-            chat.run()
-        elif not chat.handle(storable(prompt).strip()):
+            repl.run()
+        elif not repl.handle(storable(prompt).strip()):
             raise typer.Exit(1)
+
+
+class _PlaybookAccess:
+    """Gives the prompt the chat's commands and the playbook's history. See `PlaybookAccess`."""
+
+    def __init__(self, settings: Settings) -> None:
+        from ace_agent.chat.commands import COMMANDS
+        from ace_agent.store.playbooks import StoredPlaybook
+
+        self._settings, self._stored = settings, StoredPlaybook.of(settings)
+        self.command_names: Container[str] = {name for c in COMMANDS for name in c.names}
+        self.command_help = "\n".join(map(str, COMMANDS))
+
+    def command_app(self) -> "App":
+        from google.adk.apps import App
+
+        from ace_agent.agent import build_cycle
+        from ace_agent.core import Core
+
+        return App(name="ace_agent", root_agent=build_cycle(Core(self._settings)))
+
+    def version(self) -> int | None:
+        try:
+            return self._stored.head().version
+        except StoreError:  # the plugin says so, and works on without it
+            return None
+
+    def lessons_since(self, version: int) -> str:
+        try:
+            changes = self._stored.history.between(version)
+        except StoreError:
+            return ""
+        return diff_text(change for change in changes if change.kind != "tag")

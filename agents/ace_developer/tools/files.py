@@ -1,4 +1,4 @@
-"""Files and folders. ADK's own file tools come with its unconfined shell."""
+"""The workspace, and the tools for its files. ADK's own come with its unconfined shell."""
 
 import os
 import shutil
@@ -7,16 +7,48 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ace_agent import AceError
 from ace_agent.base.files import write_atomically
 from ace_agent.base.text import storable
-from ace_developer.tools.workspace import Workspace
 
 MAX_FILE_BYTES = 20_000_000
 _UNOPENED = {".git", ".venv", "__pycache__", "node_modules"}
 _MOST_ENTRIES = 300
 
 
-class Files:
+def within(folder: Path, path: str, name: str) -> Path:
+    """Where the path leads, through any links. Raises if that is outside the folder."""
+    target = (folder / path).resolve()
+    if not target.is_relative_to(folder):
+        raise PermissionError(f"{path} is outside {name}.")
+    return target
+
+
+class Workspace:
+    def __init__(self, folder: Path, output_chars: int) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise AceError(f"Cannot use {folder} as the workspace: {error.strerror}.") from None
+        self.root = folder.resolve()
+        self.output_chars = output_chars  # of one tool's result
+
+    def inside(self, path: str) -> Path:
+        return within(self.root, path, "the workspace")
+
+    def changeable(self, path: str, *, follow_link: bool = True) -> Path:
+        given = self.root / path
+        is_link = not follow_link and given.is_symlink()
+        target = self.inside(str(given.parent)) / given.name if is_link else self.inside(path)
+        if target == self.root:
+            raise PermissionError("That is the workspace itself.")
+        # Git runs what its hooks and settings name, and would not ask first.
+        if ".git" in (part.lower() for part in target.relative_to(self.root).parts):
+            raise PermissionError("Only git itself may change .git.")
+        return target
+
+
+class FileTools:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.tools: list[Callable[..., Any]] = [

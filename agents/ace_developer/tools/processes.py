@@ -9,19 +9,19 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from ace_developer.tools import child
-from ace_developer.tools.child import Child
-from ace_developer.tools.workspace import Workspace
+from ace_developer.tools import child_process
+from ace_developer.tools.child_process import ChildProcess
+from ace_developer.tools.files import Workspace
 
 MAX_SECONDS = 1_800
 MAX_BACKGROUND = 16
 _SETTLING_SECONDS = 1
 
 
-class Processes:
+class ProcessTools:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._mark = workspace, uuid.uuid4().hex
-        self._background: dict[int, Child] = {}
+        self._background: dict[int, ChildProcess] = {}
         self._ids = itertools.count(1)
         self._reaper: subprocess.Popen[bytes] | None = None
         self.tools: list[Callable[..., Any]] = [
@@ -80,29 +80,31 @@ class Processes:
             self._reaper.communicate()
             self._reaper = None
 
-    def _start(self, command: list[str], folder: str) -> Child:
+    def _start(self, command: list[str], folder: str) -> ChildProcess:
         if self._reaper is None:
             self._reaper = subprocess.Popen(
-                [sys.executable, "-P", child.__file__, self._mark],
+                [sys.executable, "-P", child_process.__file__, self._mark],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
         mark = f"{self._mark}-{uuid.uuid4().hex}"
-        return Child(command, self._workspace.inside(folder), mark, self._workspace.output_chars)
+        return ChildProcess(
+            command, self._workspace.inside(folder), mark, self._workspace.output_chars
+        )
 
-    def _named(self, process_id: int) -> Child:
+    def _named(self, process_id: int) -> ChildProcess:
         if process_id not in self._background:
             raise LookupError(f"There is no process {process_id}. list_processes shows them.")
         return self._background[process_id]
 
 
-def _state(process_id: int, child: Child) -> dict[str, Any]:
+def _state(process_id: int, child: ChildProcess) -> dict[str, Any]:
     code = child.process.poll()
     return {"process_id": process_id} | ({"running": True} if code is None else {"exit_code": code})
 
 
-async def _exit_code(child: Child, seconds: float) -> int | None:
+async def _exit_code(child: ChildProcess, seconds: float) -> int | None:
     """None if it is still running. Polled, so that a child belongs to no one event loop."""
     deadline = time.monotonic() + seconds
     while child.process.poll() is None and time.monotonic() < deadline:  # noqa: ASYNC110

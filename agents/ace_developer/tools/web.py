@@ -14,7 +14,7 @@ _SECONDS = 30
 _RESULTS = 5
 
 
-class Web:
+class WebTools:
     def __init__(self, output_chars: int) -> None:
         self._limit = output_chars
         search = [self.web_search] if os.environ.get("TAVILY_API_KEY") else []

@@ -2,26 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from typing import Protocol
 
 from google.adk.apps import App
 
-from ace_agent.agent import build_cycle
+from ace_agent import AceError
 from ace_agent.base.text import count, plain
-from ace_agent.chat.commands import COMMANDS
-from ace_agent.core import Core
-from ace_agent.errors import AceError, InputError, StoreError
 from ace_agent.models.choice import describe_models
-from ace_agent.playbook.changes import diff_text
 from ace_agent.settings import Settings
-from ace_agent.store.playbooks import StoredPlaybook
 from ace_developer.developer import Developer
-from ace_developer.skills.use import forced_name
-from ace_developer.terminal.conversation import Conversation
-from ace_developer.terminal.progress import LogHandler, Progress
+from ace_developer.skills import slash_name
 from ace_developer.terminal.screen import Screen
+from ace_developer.terminal.session import LogHandler, ProgressPlugin, TerminalSession
 
 _HELP = """Say what to build or mend. Ctrl-C stops a step.
 
@@ -31,18 +26,37 @@ _HELP = """Say what to build or mend. Ctrl-C stops a step.
 - `/clear`: start a new conversation
 - `/exit`, `/quit`: leave, and stop every process that the agent started
 """
-_SHARED = {name: command for command in COMMANDS for name in command.names}
 
 
-class Chat:
-    def __init__(self, settings: Settings, developer: Developer, loop: asyncio.Runner) -> None:
-        self._settings = settings.model_copy(update={"playbook": developer.playbook})
-        self._developer, self._loop = developer, loop
+class PlaybookAccess(Protocol):
+    """What the prompt needs of the playbook beyond ACE's public API. `ace dev` hands it in."""
+
+    command_names: Container[str]
+    command_help: str
+
+    def command_app(self) -> App:
+        """An app that carries out those commands."""
+
+    def version(self) -> int | None:
+        """None while the store is down."""
+
+    def lessons_since(self, version: int) -> str:
+        """As a diff, which is empty if there are none."""
+
+
+class Repl:
+    def __init__(
+        self,
+        settings: Settings,
+        developer: Developer,
+        playbook: PlaybookAccess,
+        loop: asyncio.Runner,
+    ) -> None:
+        self._developer, self._playbook, self._loop = developer, playbook, loop
         self._screen = Screen(settings.home)
-        self._stored = StoredPlaybook.of(self._settings)
-        plugins = [*developer.app.plugins, Progress(self._screen, developer.skills)]
+        plugins = [*developer.app.plugins, ProgressPlugin(self._screen, developer.skills)]
         app = developer.app.model_copy(update={"plugins": plugins})
-        self._conversation = Conversation(app, self._screen, loop)
+        self._session = TerminalSession(app, self._screen, loop)
         logging.basicConfig(handlers=[LogHandler(developer.log, self._screen)], force=True)
         logging.captureWarnings(True)
         for line in [
@@ -75,35 +89,35 @@ class Chat:
         word, _, argument = message.partition(" ")
         name, argument = word.lower().removeprefix("/"), argument.strip()
         own = {"help": self._help, "logs": self._logs, "skills": self._skills, "clear": self._clear}
-        if forced_name(message) is None:
+        if slash_name(message) is None:
             return self._work(message)
         if name in own:
             own[name](argument)
         elif name in ("good", "bad", "correct"):
-            self._judge(name, argument)
-        elif name in _SHARED:
+            self._give_feedback(name, argument)
+        elif name in self._playbook.command_names:
             self._playbook_command(message)
-        elif forced_name(message) in self._developer.skills.skills:
+        elif slash_name(message) in self._developer.skills.skills:
             return self._work(message)
         else:
-            raise InputError(f"{message[:60]} names no command or skill. See /help and /skills.")
+            raise AceError(f"{message[:60]} names no command or skill. See /help and /skills.")
         return True
 
     def close(self) -> None:
         self._screen.status(None)
         self._developer.processes.close()
-        self._loop.run(self._conversation.runner.close())
+        self._loop.run(self._session.runner.close())
 
     def _work(self, message: str) -> bool:
         with self._showing_lessons():
-            return self._conversation.say(message)
+            return self._session.say(message)
 
     def _help(self, _: str) -> None:
-        self._screen.answer(_HELP + "\n".join(map(str, COMMANDS)))
+        self._screen.answer(_HELP + self._playbook.command_help)
 
     def _logs(self, argument: str) -> None:
         if argument not in ("on", "off"):
-            raise InputError("Usage: /logs on, or /logs off.")
+            raise AceError("Usage: /logs on, or /logs off.")
         self._developer.log.echo = self._screen.note if argument == "on" else None
         self._screen.note(f"Logs are {argument}. They always go to {self._developer.log.path}.")
 
@@ -112,21 +126,21 @@ class Chat:
         if argument == "reload":
             library.reload()
         elif argument:
-            raise InputError("Usage: /skills, or /skills reload.")
+            raise AceError("Usage: /skills, or /skills reload.")
         rows = [f"- `/{s.name}`: {plain(s.description)}" for s in library.skills.values()]
         self._screen.answer("\n".join([f"{count(len(rows), 'skill')}.", "", *rows]).strip())
         for problem in library.problems:
             self._screen.note(problem, "yellow")
 
     def _clear(self, _: str) -> None:
-        self._conversation.restart()
+        self._session.restart()
         self._screen.note("This is a new conversation. Files, processes and the playbook stay.")
 
-    def _judge(self, name: str, text: str) -> None:
-        if (invocation_id := self._conversation.invocation_id) is None:
-            raise InputError("There is no answer to give feedback on yet.")
+    def _give_feedback(self, name: str, text: str) -> None:
+        if (invocation_id := self._session.invocation_id) is None:
+            raise AceError("There is no answer to give feedback on yet.")
         if name == "correct" and not text:
-            raise InputError("Usage: /correct TEXT.")
+            raise AceError("Usage: /correct TEXT.")
         feedback = self._developer.plugin.feedback
         if name == "correct":
             giving = feedback(invocation_id, correct_answer=text)
@@ -138,27 +152,21 @@ class Chat:
             self._screen.note("That was counted already." if is_duplicate else "Noted.")
 
     def _playbook_command(self, message: str) -> None:
-        self._playbook_chat.say(message)
-        is_clear = _SHARED[forced_name(message) or ""].names[0] == "playbook-clear"
-        if is_clear and self._stored.head().active and " " not in message:
-            self._playbook_chat.say("yes" if self._screen.confirm("Clear the playbook") else "no")
+        session = self._command_session
+        session.say(message)
+        if session.asks == "playbook-clear" and " " not in message:
+            session.say("yes" if self._screen.confirm("Clear the playbook") else "no")
 
     @cached_property
-    def _playbook_chat(self) -> Conversation:
-        """ACE's own app, which is sent nothing but commands."""
-        app = App(name="ace_agent", root_agent=build_cycle(Core(self._settings)))
-        return Conversation(app, self._screen, self._loop)
+    def _command_session(self) -> TerminalSession:
+        return TerminalSession(self._playbook.command_app(), self._screen, self._loop)
 
     @contextmanager
     def _showing_lessons(self) -> Iterator[None]:
-        before = None
-        with suppress(StoreError):  # the plugin says so, and works on without it
-            before = self._stored.head().version
+        before = self._playbook.version()
         try:
             yield
         finally:
             self._screen.status(None)
-        with suppress(StoreError):
-            changes = [] if before is None else self._stored.history.between(before)
-            if lessons := [change for change in changes if change.kind != "tag"]:
-                self._screen.note(f"Playbook updated:\n{diff_text(lessons)}", "green")
+        if before is not None and (lessons := self._playbook.lessons_since(before)):
+            self._screen.note(f"Playbook updated:\n{lessons}", "green")

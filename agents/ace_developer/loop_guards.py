@@ -10,18 +10,24 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from ace_agent.base.text import one_line, plain
-from ace_developer import history
 from ace_developer.permissions import ALWAYS_ASK, COMMANDS
+from ace_developer.session_events import (
+    STEP_LIMIT,
+    calls_in,
+    describe_call,
+    latest_request,
+    problem_of,
+)
 
 _WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
 _UNCONFIRMED = "This tool call requires confirmation"  # ADK's words
 
 
-def hold_back(
+def refuse_overtaking_call(
     tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
 ) -> dict[str, str] | None:
     """A call would overtake an earlier one that waits, for a process or for the user."""
-    for event in reversed(history.request(tool_context.session)[1]):
+    for event in reversed(latest_request(tool_context.session)[1]):
         calls = event.get_function_calls()
         ids = [call.id for call in calls]
         if tool_context.function_call_id in ids:
@@ -56,16 +62,14 @@ class StepLimit:
     def __call__(
         self, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        _, events = history.request(callback_context.session)
-        if sum(any(history.calls([event])) for event in events) < self._most:
+        _, events = latest_request(callback_context.session)
+        if sum(any(calls_in([event])) for event in events) < self._most:
             return None
         lines = [f"I stopped at the limit of {self._most} steps. Done so far:", ""]
-        for call in history.calls(events):
-            problem = " (failed)" if history.problem_of(call.result) else ""
-            lines.append(
-                f"- {plain(one_line(history.describe(call.name, call.arguments)))}{problem}"
-            )
+        for call in calls_in(events):
+            problem = " (failed)" if problem_of(call.result) else ""
+            lines.append(f"- {plain(one_line(describe_call(call.name, call.arguments)))}{problem}")
         lines += ["", "Say `continue` to go on."]
         return LlmResponse(
-            content=types.ModelContent("\n".join(lines)), custom_metadata={history.STEP_LIMIT: True}
+            content=types.ModelContent("\n".join(lines)), custom_metadata={STEP_LIMIT: True}
         )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from google.adk.events import Event
 from google.adk.sessions import Session
+from google.genai import types
 
 STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at the limit
 _TEST_RUN = re.compile(
@@ -26,7 +27,7 @@ class Call(NamedTuple):
     result: dict[str, Any] | None
 
 
-def request(session: Session, *, whole: bool = False) -> tuple[str, list[Event]]:
+def latest_request(session: Session, *, whole: bool = False) -> tuple[str, list[Event]]:
     """The latest question, and the events since. The `whole` request goes on past `continue`."""
     events = session.events
     for number in reversed(range(len(events))):
@@ -49,7 +50,7 @@ def text_of(event: Event) -> str:
     return "".join(part.text or "" for part in parts if not part.thought).strip()
 
 
-def calls(events: Iterable[Event]) -> Iterator[Call]:
+def calls_in(events: Iterable[Event]) -> Iterator[Call]:
     """The model's own, each with its last result: the first may only ask for confirmation."""
     events = list(events)
     results = {r.id: r.response for event in events for r in event.get_function_responses()}
@@ -59,7 +60,14 @@ def calls(events: Iterable[Event]) -> Iterator[Call]:
                 yield Call(call.name, call.args or {}, results.get(call.id))
 
 
-def describe(name: str, arguments: dict[str, Any]) -> str:
+def results_in(event: Event) -> list[types.FunctionResponse]:
+    """Without ADK's requests for confirmation, which it words as errors, and their replies."""
+    asked = event.actions.requested_tool_confirmations
+    replies = event.get_function_responses()
+    return [r for r in replies if r.id not in asked and not (r.name or "").startswith("adk_")]
+
+
+def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """A call in a few words: its command, its path, or whatever it is about."""
     if isinstance(command := arguments.get("command"), list):
         return f"{name} {shlex.join(map(str, command))}"
@@ -70,9 +78,9 @@ def describe(name: str, arguments: dict[str, Any]) -> str:
 def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
     """Only the last test run gives a score: `grep` and `diff` exit 1 when all is well."""
     lines, score = [], None
-    for call in calls(events):
+    for call in calls_in(events):
         if call.result and isinstance(code := call.result.get("exit_code"), int):
-            lines.append(f"{describe(call.name, call.arguments)[:200]}: exit code {code}")
+            lines.append(f"{describe_call(call.name, call.arguments)[:200]}: exit code {code}")
             if _is_test(call.arguments.get("command") or [""]):
                 score = float(code == 0)
     return {"score": score, "comment": "\n".join(lines[-_COMMANDS_TOLD:])} if lines else None

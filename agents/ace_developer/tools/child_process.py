@@ -27,7 +27,7 @@ MARK = "ACE_DEVELOPER_PROCESS"
 _GRACE_SECONDS = 2
 
 
-class Child:
+class ChildProcess:
     def __init__(self, command: list[str], folder: Path, mark: str, limit: int) -> None:
         if not (command and isinstance(command, list)):
             raise ValueError('The command must be a list, such as ["ls", "-l"].')

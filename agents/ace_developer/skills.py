@@ -1,24 +1,32 @@
-"""Offering skills to the model, and holding it to those in use."""
+"""Skills: finding them, offering them to the model, and holding it to those in use."""
 
+import json
+import os
 import re
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import yaml
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.sessions import Session
+from google.adk.skills import Frontmatter
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
+from pydantic import ValidationError
 
-from ace_agent.base.text import plain
-from ace_developer import history
+from ace_agent.base.text import one_line, plain
 from ace_developer.permissions import COMMANDS, starts_with
-from ace_developer.skills.library import Skill, SkillLibrary
-from ace_developer.tools.files import read_part
-from ace_developer.tools.workspace import within
+from ace_developer.session_events import calls_in, latest_request
+from ace_developer.tools.files import read_part, within
 
+MAX_SKILL_BYTES = 1_000_000
+_USUAL_FOLDERS = ("agents/skills", ".agents/skills", "~/.agents/skills")
+_LAYOUT = re.compile(r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)")
 _SLASH = re.compile(r"/(skill(?:\s+|\Z))?([\w-]*)(?:\s|\Z)")
 _WATCHING = ("list_processes", "read_process", "stop_process")
 _ALWAYS = ("load_skill", "read_skill_file", "set_goal")
@@ -35,13 +43,82 @@ _ALIASES = {
 }
 
 
-def forced_name(message: str) -> str | None:
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    allowed_tools: str | None  # None allows all
+    folder: Path
+
+
+class SkillLibrary:
+    """ADK's own loader takes no BOM, and stops at the first broken skill."""
+
+    def __init__(self, folders: str) -> None:
+        """`folders` is split on `;`, and comes before the usual ones."""
+        self._named = [folder.strip() for folder in folders.split(";") if folder.strip()]
+        self.reload()
+
+    def reload(self) -> None:
+        self.skills: dict[str, Skill] = {}
+        self.problems = [f"{f} is not a folder." for f in self._named if not _folder(f).is_dir()]
+        for folder in dict.fromkeys(map(_folder, [*self._named, *_USUAL_FOLDERS])):
+            for path in [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]:
+                try:
+                    skill = _read(path)
+                    self.skills.setdefault(skill.name, skill)
+                except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
+                    self.problems.append(f"Skipped the skill {path}: {_reason(error)}")
+
+
+def _folder(name: str) -> Path:
+    return Path(os.path.expanduser(name)).resolve()  # noqa: PTH111 (never raises)
+
+
+def _read(path: Path) -> Skill:
+    if not path.is_file() or path.stat().st_size > MAX_SKILL_BYTES:
+        raise ValueError(f"it is not a file of at most {MAX_SKILL_BYTES:,} bytes")
+    layout = _LAYOUT.fullmatch(path.read_text(encoding="utf-8-sig"))
+    # BaseLoader gives only text, so a skill may be named 2024 or no.
+    fields = yaml.load(_quote_description(layout[1]), yaml.BaseLoader) if layout else None
+    if not (layout and isinstance(fields, dict)):
+        raise ValueError("it does not start with YAML fields between two lines of ---")
+    allowed = fields.get("allowed-tools", fields.get("allowed_tools"))
+    front = Frontmatter.model_validate(
+        {
+            "name": fields.get("name", path.parent.name),
+            "description": fields.get("description", ""),
+            "allowed-tools": " ".join(map(str, allowed)) if isinstance(allowed, list) else allowed,
+        }
+    )
+    description = " ".join(front.description.split())
+    return Skill(front.name, description, layout[2].strip(), front.allowed_tools, path.parent)
+
+
+def _quote_description(front: str) -> str:
+    """`description: Use when: …` is not YAML, yet other agents read it. The lines keep count."""
+    loose = r"(?m)^description: ([^\s'\">|].*: .*)$(?!\n[ \t])"
+    return "\n" + re.sub(
+        loose, lambda match: f"description: {json.dumps(match[1], ensure_ascii=False)}", front
+    )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return error.errors()[0]["msg"].removeprefix("Value error, ")
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1} is not YAML: {error.problem}"
+    return one_line(error, 160)
+
+
+def slash_name(message: str) -> str | None:
     """Of `/skill NAME …` or `/NAME …`. A message may also start with a path."""
     match = _SLASH.match(message)
     return match[2].lower() if match else None
 
 
-class SkillUse(BaseToolset):
+class SkillToolset(BaseToolset):
     """A skill is in use until the next question. In the instruction, it outlives compaction."""
 
     def __init__(self, library: SkillLibrary, output_chars: int) -> None:
@@ -82,16 +159,16 @@ class SkillUse(BaseToolset):
         return None
 
     def refuse_unknown(self, callback_context: CallbackContext) -> types.Content | None:
-        message, _ = history.request(callback_context.session)
-        name = forced_name(message)
+        message, _ = latest_request(callback_context.session)
+        name = slash_name(message)
         if name is None or name in self._library.skills or message.split()[0] != "/skill":
             return None
         return types.ModelContent(plain(self._unknown(name)))
 
     def _in_use(self, session: Session) -> list[Skill]:
-        message, events = history.request(session, whole=True)
-        loads = (c.arguments.get("name") for c in history.calls(events) if c.name == "load_skill")
-        names = dict.fromkeys(map(str, [forced_name(message) or "", *loads]))
+        message, events = latest_request(session, whole=True)
+        loads = (c.arguments.get("name") for c in calls_in(events) if c.name == "load_skill")
+        names = dict.fromkeys(map(str, [slash_name(message) or "", *loads]))
         return [self._library.skills[name] for name in names if name in self._library.skills]
 
     def _named(self, name: str) -> Skill:

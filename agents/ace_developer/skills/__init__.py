@@ -1,1 +1,0 @@
-"""Skills: folders of instructions for one kind of task."""
