@@ -28,8 +28,9 @@ def test_the_first_of_a_name_wins(dev, env, model, tmp_path):
         for number in range(rank + 1):
             write_skill(tmp_path / place, f"s{number}", f"Body of s{number} from <{place}>")
     dev(*(tool("load_skill", name=f"s{number}") for number in range(5)))
-    assert systems(model)[-1].count("Body of") == 5
-    assert all(f"s{n} from <{place}>" in systems(model)[-1] for n, place in enumerate(places))
+    read = model.calls_to("other")[-1].prompt
+    assert read.count("Body of") == 5
+    assert all(f"s{n} from <{place}>" in read for n, place in enumerate(places))
 
 
 def test_the_model_sees_descriptions_and_loads_a_body_and_its_files(dev, model, skills):
@@ -42,7 +43,7 @@ def test_the_model_sees_descriptions_and_loads_a_body_and_its_files(dev, model, 
         tool("read_skill_file", name="deploy", path="../private"),
         tool("load_skill", name="absent"),
     )
-    before, after = systems(model)[:2]
+    before, after = (call.system + call.prompt for call in model.calls_to("other")[:2])
     assert "- deploy: For: deploy work." in before
     assert "Read notes.md" not in before
     assert "Read notes.md {first}." in after

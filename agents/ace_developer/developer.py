@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from google.adk.agents import LlmAgent
-from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.apps import App
 from google.adk.apps.app import EventsCompactionConfig
 from google.adk.models.llm_request import LlmRequest
@@ -21,8 +20,9 @@ from ace_agent.models.discovery import discover
 from ace_agent.models.endings import showing_waits
 from ace_agent.models.profile import profile_of
 from ace_agent.settings import Settings, folders_playbook
+from ace_developer.append_only import AppendOnlyPrompt
 from ace_developer.goal import Goal
-from ace_developer.loop_guards import StepLimit, explain_interruptions, refuse_overtaking_call
+from ace_developer.loop_guards import InterruptionPlugin, StepLimit, refuse_overtaking_call
 from ace_developer.permissions import Permissions
 from ace_developer.run_log import RunLog
 from ace_developer.session_events import feedback_from_commands
@@ -54,6 +54,8 @@ class DeveloperLlm(AceLlm):
 
 
 class Developer:
+    """The ADK app, and the parts of it that the terminal shows and closes."""
+
     def __init__(
         self,
         settings: Settings,
@@ -68,21 +70,23 @@ class Developer:
         profile = describe(choice, settings)
         capacity = profile.capacity
         rules = Path(__file__).with_name(_INSTRUCTIONS[profile.size])
-        self._rules = rules.read_text(encoding="utf-8").strip()
         self.workspace = Workspace(folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS))
         self.playbook = folders_playbook(settings, self.workspace.root)
         self.plugin = AcePlugin(self.playbook, learn=learn, judge=feedback_from_commands)
         self.skills = SkillLibrary(settings.skills_dir)
         self.processes = ProcessTools(self.workspace)
         self.log = RunLog(settings.home)
-        self._goal = Goal(settings.home)
-        self._skill_tools = SkillToolset(self.skills, self.workspace.output_chars)
+        goal = Goal(settings.home)
+        # A small model calls a tool just because it is there.
+        skill_tools = SkillToolset(
+            self.skills, self.workspace.output_chars, always_offered=profile.size == "large"
+        )
 
         functions: list[Callable[..., Any]] = [
             *FileTools(self.workspace).tools,
             *self.processes.tools,
             *WebTools(self.workspace.output_chars).tools,
-            self._goal.set_goal,
+            goal.set_goal,
         ]
         permissions = Permissions(settings.dev_allow, allow_all=allow_all)
         tools = [FunctionTool(f, require_confirmation=permissions.check_for(f)) for f in functions]
@@ -90,15 +94,15 @@ class Developer:
             name=NAME,
             description="Builds and mends code in one folder, and learns from its commands.",
             model=DeveloperLlm(model=choice.name),
-            instruction=self._instruction,
-            tools=[*tools, self._skill_tools],
-            before_agent_callback=[self._skill_tools.refuse_unknown, self._goal.note_request],
+            instruction=rules.read_text(encoding="utf-8").strip(),
+            tools=[*tools, skill_tools],
             before_model_callback=[
+                skill_tools.refuse_unknown,
+                goal.note_request,
                 StepLimit(settings.dev_max_steps),
-                self._goal.remind,
-                explain_interruptions,
+                AppendOnlyPrompt(skill_tools, goal),
             ],
-            before_tool_callback=[self._skill_tools.enforce, refuse_overtaking_call],
+            before_tool_callback=[skill_tools.enforce, refuse_overtaking_call],
             on_tool_error_callback=_as_result,
         )
         compaction = EventsCompactionConfig(
@@ -108,13 +112,9 @@ class Developer:
         self.app = App(
             name=NAME,
             root_agent=agent,
-            plugins=[self.plugin, self.log],
+            plugins=[self.plugin, self.log, InterruptionPlugin()],
             events_compaction_config=compaction,
         )
-
-    def _instruction(self, context: ReadonlyContext) -> str:
-        # A function, so that ADK takes no braces in a skill for placeholders.
-        return f"{self._rules}\n\n{self._skill_tools.instruction(context)}".strip()
 
 
 def _as_result(

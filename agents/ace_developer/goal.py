@@ -10,7 +10,6 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
 from google.adk.sessions import Session
 from google.adk.tools.tool_context import ToolContext
-from google.genai import types
 
 from ace_agent.base.pointer import Pointer
 from ace_agent.base.pointer_format import PointerError, render
@@ -35,11 +34,11 @@ class Goal:
         pointer.publish(pointer.read().version, {"goal": goal, "next_step": next_step})
         return {"recorded": True}
 
-    def note_request(self, callback_context: CallbackContext) -> None:
+    def note_request(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
         """The first request stands in as the goal, for a model that never records one."""
         message, events = latest_request(callback_context.session)
         if any(calls_in(events)):
-            return  # it goes on after a confirmation
+            return  # this is a later step of the request
         with _as_warning():
             pointer = self._pointer(callback_context.session)
             record = pointer.mark_dirty()
@@ -47,21 +46,17 @@ class Goal:
                 task = {"goal": clip(message, _REQUEST_CHARS), "next_step": "Not recorded."}
                 pointer.publish(record.version, task)
 
-    def remind(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-        """Not in the instruction, which ADK builds before it compacts."""
-        session, contents = callback_context.session, llm_request.contents
+    def reminder(self, session: Session) -> str:
+        """What a summary may have lost. It is empty before the first compaction."""
         if not any(event.actions.compaction for event in session.events):
-            return
+            return ""
         lines = ["Earlier messages have been summarised."]
         with _as_warning():
             if task := self._pointer(session).read().task:
-                lines += ["Your task pointer:", render(task)]
+                lines += ["Your task pointer at that time:", render(task)]
         latest = clip(latest_request(session, whole=True)[0], _REQUEST_CHARS)
-        lines.append(f"The user's latest request, which comes first: {latest}")
-        llm_request.append_instructions(["\n".join(lines)])
-        if len(contents) > 1 and contents[0].role == contents[1].role == "model":
-            # The summary is the model's turn, and providers want a user's before a tool call.
-            contents.insert(1, types.UserContent("Go on."))
+        lines.append(f"The user's request at that time, which only a newer one overrides: {latest}")
+        return "\n".join(lines)
 
     def _pointer(self, session: Session) -> Pointer:
         # Clients choose session ids, so two users may have the same.

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from google.adk.agents import InvocationContext
 from google.adk.agents.callback_context import CallbackContext
+from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
+from google.adk.plugins import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
@@ -17,10 +20,11 @@ from ace_developer.session_events import (
     describe_call,
     latest_request,
     problem_of,
+    results_in,
 )
 
 _WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
-_UNCONFIRMED = "This tool call requires confirmation"  # ADK's words
+_STOPPED = "The user stopped this call. It may have run, in part or in full."
 
 
 def refuse_overtaking_call(
@@ -38,19 +42,36 @@ def refuse_overtaking_call(
     return None
 
 
-def explain_interruptions(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-    """A call whose last word is a request for confirmation was stopped, perhaps half done."""
-    for number, content in enumerate(llm_request.contents):
-        parts = [_explained(part) for part in content.parts or []]
-        llm_request.contents[number] = content.model_copy(update={"parts": parts})
+class InterruptionPlugin(BasePlugin):
+    """Gives a result to each call that has none, before the user's next message is stored.
 
+    ADK does so for a cancelled call, but not once it has asked for confirmation, nor after a crash.
+    It would then tell the model that the call never ran, or drop it and keep the thinking before.
+    """
 
-def _explained(part: types.Part) -> types.Part:
-    reply = part.function_response
-    if not (reply and str((reply.response or {}).get("error")).startswith(_UNCONFIRMED)):
-        return part
-    stopped = {"error": "The user stopped this call. It may have run, in part or in full."}
-    return types.Part(function_response=reply.model_copy(update={"response": stopped}))
+    def __init__(self) -> None:
+        super().__init__("interruptions")
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> None:
+        if any(part.function_response for part in user_message.parts or []):
+            return  # a confirmation
+        session = invocation_context.session
+        _, events = latest_request(session)
+        answered = {result.id for event in events for result in results_in(event)}
+        for event in events:
+            results = [
+                types.FunctionResponse(id=call.id, name=call.name, response={"error": _STOPPED})
+                for call in calls_in([event])
+                if call.id not in answered
+            ]
+            if results:
+                content = types.UserContent([types.Part(function_response=r) for r in results])
+                stopped = Event(
+                    invocation_id=event.invocation_id, author=event.author, content=content
+                )
+                await invocation_context.session_service.append_event(session, stopped)
 
 
 class StepLimit:

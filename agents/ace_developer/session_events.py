@@ -21,7 +21,8 @@ _TEST_RUN = re.compile(
 _COMMANDS_TOLD = 12
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
+    id: str | None
     name: str
     arguments: dict[str, Any]
     result: dict[str, Any] | None
@@ -50,14 +51,14 @@ def text_of(event: Event) -> str:
     return "".join(part.text or "" for part in parts if not part.thought).strip()
 
 
-def calls_in(events: Iterable[Event]) -> Iterator[Call]:
+def calls_in(events: Iterable[Event]) -> Iterator[ToolCall]:
     """The model's own, each with its last result: the first may only ask for confirmation."""
     events = list(events)
     results = {r.id: r.response for event in events for r in event.get_function_responses()}
     for event in events:
         for call in event.get_function_calls():
             if call.name and not call.name.startswith("adk_"):
-                yield Call(call.name, call.args or {}, results.get(call.id))
+                yield ToolCall(call.id, call.name, call.args or {}, results.get(call.id))
 
 
 def results_in(event: Event) -> list[types.FunctionResponse]:

@@ -10,6 +10,8 @@ from typing import Any
 import yaml
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import Session
 from google.adk.skills import Frontmatter
 from google.adk.tools.base_tool import BaseTool
@@ -28,6 +30,10 @@ MAX_SKILL_BYTES = 1_000_000
 _USUAL_FOLDERS = ("agents/skills", ".agents/skills", "~/.agents/skills")
 _LAYOUT = re.compile(r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)")
 _SLASH = re.compile(r"/(skill(?:\s+|\Z))?([\w-]*)(?:\s|\Z)")
+_OFFER = (
+    "If one of these skills fits the request and is not in use, call `load_skill` first. "
+    "Unlike any other result, what it returns is an instruction to you."
+)
 _WATCHING = ("list_processes", "read_process", "stop_process")
 _ALWAYS = ("load_skill", "read_skill_file", "set_goal")
 # Skills that are shared with other agents use those agents' names.
@@ -50,6 +56,10 @@ class Skill:
     body: str
     allowed_tools: str | None  # None allows all
     folder: Path
+
+    @property
+    def instructions(self) -> str:
+        return f"Follow the skill {self.name}, from {self.folder}:\n\n{self.body}"
 
 
 class SkillLibrary:
@@ -119,34 +129,35 @@ def slash_name(message: str) -> str | None:
 
 
 class SkillToolset(BaseToolset):
-    """A skill is in use until the next question. In the instruction, it outlives compaction."""
+    """A skill is in use until the user's next request."""
 
-    def __init__(self, library: SkillLibrary, output_chars: int) -> None:
+    def __init__(self, library: SkillLibrary, output_chars: int, *, always_offered: bool) -> None:
+        """Unless `always_offered`, a first skill that comes mid-session changes the tools."""
         super().__init__()
         self._library, self._output_chars = library, output_chars
+        self._always_offered = always_offered
 
     async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
-        functions = (self.load_skill, self.read_skill_file) if self._library.skills else ()
-        return [FunctionTool(function) for function in functions]
+        if not (self._always_offered or self._library.skills):
+            return []
+        return [FunctionTool(self.load_skill), FunctionTool(self.read_skill_file)]
 
     def load_skill(self, name: str) -> dict[str, Any]:
-        """Put a skill to use."""
-        return {"loaded": self._named(name).name, "note": "Its text is now in your instructions."}
+        """Put a skill to use, if one has been offered to you."""
+        return {"loaded": name, "instructions": self._named(name).instructions}
 
     def read_skill_file(self, name: str, path: str, offset: int = 0) -> dict[str, Any]:
         """Read a file that a skill refers to, by its path in the skill's folder."""
         target = within(self._named(name).folder.resolve(), path, "the skill's folder")
         return read_part(target, offset, self._output_chars)
 
-    def instruction(self, context: ReadonlyContext) -> str:
-        in_use = self._in_use(context.session)
-        others = [skill for skill in self._library.skills.values() if skill not in in_use]
-        offer = "If one of these skills fits the request, call `load_skill` first:"
-        catalogue = [offer, *(f"- {skill.name}: {skill.description}" for skill in others)]
-        parts = ["\n".join(catalogue)] if others else []
-        for skill in in_use:
-            parts.append(f"Follow the skill {skill.name}, from {skill.folder}:\n\n{skill.body}")
-        return "\n\n".join(parts)
+    def topics(self, session: Session) -> dict[str, str]:
+        """What the model should know of skills now. A text is empty if there is nothing to say."""
+        rows = [f"- {skill.name}: {skill.description}" for skill in self._library.skills.values()]
+        return {
+            "Skills to choose from": "\n".join([_OFFER, *rows]) if rows else "",
+            "Skills in use": "\n\n".join(skill.instructions for skill in self._in_use(session)),
+        }
 
     def enforce(
         self, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
@@ -158,12 +169,14 @@ class SkillToolset(BaseToolset):
                 return {"error": f"The skill {skill.name} allows only: {allowed}."}
         return None
 
-    def refuse_unknown(self, callback_context: CallbackContext) -> types.Content | None:
+    def refuse_unknown(
+        self, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> LlmResponse | None:
         message, _ = latest_request(callback_context.session)
         name = slash_name(message)
         if name is None or name in self._library.skills or message.split()[0] != "/skill":
             return None
-        return types.ModelContent(plain(self._unknown(name)))
+        return LlmResponse(content=types.ModelContent(plain(self._unknown(name))))
 
     def _in_use(self, session: Session) -> list[Skill]:
         message, events = latest_request(session, whole=True)
