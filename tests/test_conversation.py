@@ -271,3 +271,17 @@ def test_the_stand_in_for_claude_refuses_a_rewritten_instruction(on_claude, host
     shop.run("One")
     assert "bound to a different conversation" in shop.events[-1].error_message
     assert len(model.refused) == 1
+
+
+def test_a_canned_reply_leaves_claudes_thinking_alone(on_claude, host, load, model):
+    def greet(callback_context):
+        is_greeting = callback_context.user_content.parts[0].text == "Hello"
+        return types.ModelContent("Good day.") if is_greeting else None
+
+    load(EUROS)
+    root = on_claude()
+    root.before_agent_callback = greet
+    shop = host(root)
+    for message in ("One", "Hello", "Two"):
+        shop.run(message)
+    assert list(map(thoughts_in, model.calls)) == [0, 1, 2, 3]

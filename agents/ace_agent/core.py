@@ -108,7 +108,7 @@ class Core:
         self._others = lru_cache(_OPEN_PLAYBOOKS)(self._open)
         self._learners = lru_cache(_OPEN_PLAYBOOKS)(self._new_learner)
         # Not an event loop's own pool, which a store that hangs would take from the agent.
-        self._threads = ThreadPoolExecutor(_THREADS, "ace-turn")
+        self.threads = ThreadPoolExecutor(_THREADS, "ace-turn")
         self._chores, self._tidied_at, self._expired_at = chores, -float("inf"), -float("inf")
 
     def select(
@@ -246,7 +246,7 @@ class Core:
 
     async def in_thread(self, act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call one of the blocking methods from async code."""
-        return await asyncio.wrap_future(self._threads.submit(act, *args, **kwargs))
+        return await asyncio.wrap_future(self.threads.submit(act, *args, **kwargs))
 
     def check_setup(self) -> "Core":
         """Raise now for a wrong prompt or capability, and warn of a download to come."""

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from ace_agent.base.text import clip, storable
 
@@ -94,6 +94,7 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
 ]
 
 
+@lru_cache(maxsize=16)  # the store redacts again what a recorder has just redacted
 def redact(text: str, *, known: str = "") -> str:
     """Replaces secrets and personal details, except those that also appear in `known`."""
     for pattern, replacement in _RULES:

@@ -8,7 +8,7 @@ from itertools import groupby
 from ace_agent.base.keywords import UNSPACED
 from ace_agent.base.text import clip
 
-_LONG = 400  # characters
+LONG = 400  # characters
 _COMPARED_CHARS = 30_000
 _RUN = 6  # words in a row that count as a shared passage
 _TEMPLATE = 2  # other questions that must share it; one may simply be similar
@@ -25,14 +25,14 @@ class Boilerplate:
         self._lock = threading.Lock()
 
     def strip(self, question: str) -> str:
-        if len(question) < _LONG:
+        if len(question) < LONG:
             return question
         words = _words(question)
         runs = _runs(words)
         with self._lock:
             if not self._recent:
                 for earlier in self._earlier_questions():
-                    if len(earlier) >= _LONG:
+                    if len(earlier) >= LONG:
                         self._remember(_runs(_words(earlier)))
             others = self._remember(runs)
         # A question that was only lengthened or shortened is the same one again, not a template.

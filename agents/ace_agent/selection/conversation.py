@@ -1,7 +1,7 @@
 """The rule that a conversation only grows: what was served stays, and each turn may add to it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,7 @@ class Message(NamedTuple):
 
     role: Literal["user", "model", "tool"]
     text: str
+    has_thinking: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,23 @@ class Placement:
     system: str  # after the agent's own instruction
     before: dict[int, str]  # at the start of the user's message with that index
     bullets: list[Bullet]  # all that the request holds, but for those withdrawn
-    # The first messages were answered under other lessons than these, if this is above 0.
-    rewritten: int = 0
+    # This many first messages hold thinking that was done under other lessons than these.
+    rewritten: int
+    # Stores the placement, and blocks. It may run while the model does, and must end before the
+    # conversation's next request is placed.
+    keep: Callable[[], None]
 
     @staticmethod
     def of(
-        blocks: Sequence[Block], messages: Sequence[Message], bullets: list[Bullet]
+        blocks: Sequence[Block],
+        messages: Sequence[Message],
+        bullets: list[Bullet],
+        keep: Callable[[], None],
     ) -> "Placement":
         first, *later = blocks
         before = {block.messages - 1: block.text.rstrip() for block in later if block.text}
-        return Placement(first.text.rstrip(), before, bullets, _unrecorded(blocks, messages)[0])
+        rewritten, _ = _unrecorded(blocks, messages)
+        return Placement(first.text.rstrip(), before, bullets, rewritten, keep)
 
 
 def in_force(blocks: Sequence[Block]) -> dict[str, int]:
@@ -93,7 +101,7 @@ def digests(messages: Sequence[Message]) -> list[str]:
     """For each number of messages from none to all, a digest of that many."""
     running, found = hashlib.sha256(), [""]
     for message in messages:
-        running.update(ascii(tuple(message)).encode())
+        running.update(ascii((message.role, message.text)).encode())
         found.append(running.hexdigest()[:16])
     return found
 
@@ -119,11 +127,11 @@ def recent_text(texts: Sequence[str], task: str) -> str:
 
 
 def _unrecorded(blocks: Sequence[Block], messages: Sequence[Message]) -> tuple[int, bool]:
-    """Where the last reply that no block accounts for ends, and whether the latest turn has one."""
+    """Where the last thinking that no block accounts for ends, and if the latest turn has one."""
     starts, end = {block.messages for block in blocks}, 0
     has_block = 0 in starts
     for count, message in enumerate(messages, 1):
-        if message.role == "model" and not has_block:
+        if message.has_thinking and not has_block:
             end = count
         has_block = count in starts or (has_block and message.role != "user")
     return end, has_block

@@ -40,6 +40,7 @@ CREATE TABLE IF NOT EXISTS means (position INTEGER PRIMARY KEY, turn, model, mea
 COMMIT;
 """
 _AMONG = "position IN (SELECT value FROM json_each(?))"
+_TO_SCORE = "SELECT position, helpful, harmful, neutral, touched, terms FROM entries"
 
 
 class Candidate(NamedTuple):
@@ -98,22 +99,30 @@ class Index:
         query = "SELECT position FROM entries WHERE pinned ORDER BY position LIMIT ?"
         return [row[0] for row in self._rows(query, limit)]
 
-    def bullets(self, positions: Collection[int]) -> dict[int, Bullet]:
+    def bullets(
+        self, positions: Collection[int], *, only_with_sources: bool = False
+    ) -> dict[int, Bullet]:
         """In the order asked."""
         query = f"SELECT position, data FROM entries WHERE {_AMONG}"
+        query += " AND json_array_length(data, '$.sources')" if only_with_sources else ""
         found = dict(self._rows(query, json.dumps(list(positions))))
         return {p: _parsed(found[p]) for p in positions if p in found}
 
-    def candidates(self, text: str, limit: int, *, by_rarest: bool = False) -> list[Candidate]:
-        """Bullets that share words with the text, or only its rarest words."""
+    def query(self, text: str) -> KeywordQuery:
         with self._transaction("BEGIN") as db:
-            query = KeywordQuery(db, text)
-            find = query.candidates_by_rarest if by_rarest else query.candidates
-            return _scored(db, query, find(limit))
+            return KeywordQuery(db, text)
 
-    def scored(self, text: str, positions: list[int]) -> list[Candidate]:
-        with self._transaction("BEGIN") as db:
-            return _scored(db, KeywordQuery(db, text), positions)
+    def candidates(
+        self, query: KeywordQuery, limit: int, *, by_rarest: bool = False
+    ) -> list[Candidate]:
+        """Bullets that share words with the query, or only its rarest words."""
+        with self._transaction("BEGIN"):
+            found = query.candidates_by_rarest(limit) if by_rarest else query.candidates(limit)
+        return self.scored(query, found)
+
+    def scored(self, query: KeywordQuery, positions: list[int]) -> list[Candidate]:
+        rows = self._rows(f"{_TO_SCORE} WHERE {_AMONG}", json.dumps(positions))
+        return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
 
     def rewritten_since(self, turn: int) -> list[tuple[int, int]]:
         """The turn and position of each bullet whose texts came, went or changed."""
@@ -139,14 +148,6 @@ class Index:
         with self._lock, self._db:
             self._db.execute(begin)
             yield self._db
-
-
-def _scored(db: sqlite3.Connection, query: KeywordQuery, positions: list[int]) -> list[Candidate]:
-    rows = db.execute(
-        f"SELECT position, helpful, harmful, neutral, touched, terms FROM entries WHERE {_AMONG}",
-        (json.dumps(positions),),
-    )
-    return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
 
 
 @lru_cache(maxsize=512)  # one selection reads most of its bullets twice

@@ -19,7 +19,7 @@ from ace_agent.playbook.rules import MAX_SOURCE_CHARS, make_source
 from ace_agent.schemas.bullet import Bullet, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.selection import vector_cache
-from ace_agent.selection.boilerplate import REMEMBERED, Boilerplate
+from ace_agent.selection.boilerplate import LONG, REMEMBERED, Boilerplate
 from ace_agent.selection.budget import fit
 from ace_agent.selection.index import FORMAT, Index, texts_in
 from ace_agent.selection.ranking import Match, rank
@@ -50,6 +50,7 @@ class Retriever:
         self._boilerplate = Boilerplate(lambda: stored.experiences.recent_tasks(4 * REMEMBERED))
         self._index: Index | None = None
         self._vectors: Vectors | None = None
+        self._needs_search = False  # the playbook did not fit the budget last time
         self._lock = threading.Lock()
         self._home = None if folder else settings.home  # a private copy is not for the hooks
         if self._home:
@@ -74,6 +75,13 @@ class Retriever:
                 raise
             logger.warning("Serving the playbook as it last was. %s", error)
             return bullets
+
+    def expect(self, question: str) -> bool:
+        """Start embedding a question for `select`, if that will help. This alone does not block."""
+        # Until its boilerplate is set aside, it is not known what a long question comes down to.
+        if not (self._vectors and self._needs_search and len(question) < LONG):
+            return False
+        return not self._vectors.embed_meanwhile(question).done()
 
     def select_offline(self, question: str, tokens: int, context: str = "") -> list[Bullet]:
         """While the store is out of reach, the bullets as this process last saw them beat none."""
@@ -157,16 +165,19 @@ class Retriever:
         self._using_index(fill)
 
     def _choose(self, index: Index, question: str, tokens: int, context: str) -> list[Bullet]:
-        if index.total_tokens() <= tokens:
+        self._needs_search = index.total_tokens() > tokens
+        if not self._needs_search:
             return list(index.bullets(index.positions()).values())
-        limit = _worth_ranking(tokens)
-        found = [_near_best(self._for_question(index, question, limit))]
+        by_context = []
         if context:
             # Searched apart, so that neither a long answer nor "yes please" drowns the other.
             # Keywords suffice: each earlier question was matched by meaning in its own turn.
-            candidates = index.candidates(context, _CANDIDATES // 2, by_rarest=True)
-            found.append(_near_best(rank(candidates, None, self.stored.scoring)))
-        in_turn = (p for pair in zip_longest(*found) for p in pair if p is not None)
+            self.expect(question)
+            candidates = index.candidates(index.query(context), _CANDIDATES // 2, by_rarest=True)
+            by_context = _near_best(rank(candidates, None, self.stored.scoring))
+        by_question = _near_best(self._for_question(index, question, _worth_ranking(tokens)))
+        pairs = zip_longest(by_question, by_context)
+        in_turn = (p for pair in pairs for p in pair if p is not None)
         return _with_pinned(index, list(in_turn), tokens)
 
     def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
@@ -183,10 +194,11 @@ class Retriever:
         vectors, nearness = self._vectors, None
         # The model and SQLite both let go of Python's lock, so the two searches overlap.
         query = vectors.embed_meanwhile(clip(text, MAX_SOURCE_CHARS)) if vectors else None
-        candidates = index.candidates(text, wanted)
+        keywords = index.query(text)
+        candidates = index.candidates(keywords, wanted)
         if vectors and query and (nearness := vectors.nearness(query.result(), wanted)):
             known = {candidate.position for candidate in candidates}
-            candidates += index.scored(text, [p for p in nearness.nearest if p not in known])
+            candidates += index.scored(keywords, [p for p in nearness.nearest if p not in known])
         return rank(candidates, nearness, self.stored.scoring)[:limit]
 
     def _using_index(self, read: Callable[[Index], list[T]], head: Head | None = None) -> list[T]:

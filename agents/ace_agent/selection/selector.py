@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from ace_agent.base.files import digest
 from ace_agent.base.redact import pseudonym, redact_and_clip
@@ -62,6 +63,14 @@ class _Known:
         found = ((self.bullets.get(i), revision) for i, revision in revisions)
         return [bullet for bullet, revision in found if bullet and bullet.revision == revision]
 
+    def with_blocks(self, blocks: list[Block]) -> "_Known":
+        return replace(self, conversation=self.conversation.model_copy(update={"blocks": blocks}))
+
+    def continuing(self, other: "_Known") -> "_Known":
+        """With the other's blocks, and its bullets as of its head."""
+        known = self.with_blocks(other.conversation.blocks)
+        return replace(known, bullets=other.bullets, head=self.head and other.head)
+
 
 class Selector:
     def __init__(
@@ -88,6 +97,7 @@ class Selector:
         afresh: bool,
     ) -> Selection:
         """For a caller that builds its own requests. Its session's text only grows."""
+        retriever.expect(task)
         owner = _owner(retriever, session_id, user_id, view="")
         kept_task = redact_and_clip(storable(task), TEXT_CHARS)
         selection_id = f"sel-{uuid.uuid4().hex}"
@@ -133,21 +143,18 @@ class Selector:
         `earlier` has texts of the conversation that the messages may lack.
         """
         owner, marks = _owner(retriever, session_id, user_id, view), digests(messages)
-        while True:
-            known = self._read(retriever, owner)
-            blocks, needs_block = blocks_for(known.conversation.blocks, messages, marks)
-            if needs_block:
-                block = Block()  # in the middle of a turn, there is no place for more
-                if not blocks or messages[-1].role == "user":
-                    said = [without_blocks(m.text) for m in messages[-20:] if m.role != "tool"]
-                    context = recent_text([*earlier, *said], task)
-                    block, known = self._next_block(retriever, known, blocks, task, context)
-                place = {"messages": len(messages), "digest": marks[-1]}
-                blocks.append(block.model_copy(update=place))
-            conversation = known.conversation.model_copy(update={"blocks": blocks})
-            known = replace(known, conversation=conversation)
-            if not needs_block or self._write(known, None, keep_conversation=True):
-                return Placement.of(blocks, messages, known.served)
+        known = self._read(retriever, owner)
+        blocks, needs_block = blocks_for(known.conversation.blocks, messages, marks)
+        if needs_block:
+            block = Block()  # in the middle of a turn, there is no place for more
+            if not blocks or messages[-1].role == "user":
+                said = [without_blocks(m.text) for m in messages[-20:] if m.role != "tool"]
+                context = recent_text([*earlier, *said], task)
+                block, known = self._next_block(retriever, known, blocks, task, context)
+            blocks.append(block.model_copy(update={"messages": len(messages), "digest": marks[-1]}))
+        known = known.with_blocks(blocks)
+        keep = partial(self._overwrite, retriever, owner, known) if needs_block else lambda: None
+        return Placement.of(blocks, messages, known.served, keep)
 
     def branch(
         self,
@@ -163,14 +170,14 @@ class Selector:
         """
         *origins, owner = (_owner(retriever, session_id, user_id, v) for v in (*sources, view))
         found = (self._read(retriever, origin) for origin in origins)
-        source = next((known for known in found if known.conversation.blocks), None)
-        while source:
-            known = self._read(retriever, owner)
-            blocks = source.conversation.blocks
-            conversation = known.conversation.model_copy(update={"blocks": blocks})
-            known = replace(source, conversation=conversation, head=known.head and source.head)
-            if self._write(known, None, keep_conversation=True):
-                return
+        if source := next((known for known in found if known.conversation.blocks), None):
+            known = self._read(retriever, owner).continuing(source)
+            self._overwrite(retriever, owner, known)
+
+    def _overwrite(self, retriever: Retriever, owner: ServedTo, known: _Known) -> None:
+        """These blocks have been sent to a model, so they replace any that a rival has written."""
+        while not self._write(known, None, keep_conversation=True):
+            known = self._read(retriever, owner).continuing(known)
 
     def _next_block(
         self, retriever: Retriever, known: _Known, blocks: list[Block], task: str, context: str

@@ -58,10 +58,15 @@ class Vectors:
         self._catching_up = threading.Lock()
         self._filler: threading.Thread | None = None
         self._stop = threading.Event()
+        self._latest_query: tuple[str, Future[Vector | None] | None] = "", None
 
     def embed_meanwhile(self, text: str) -> Future[Vector | None]:
         """Gives None if only keywords can serve this question."""
-        return _QUERY_THREADS.submit(self._embed_query, text)
+        begun_for, begun = self._latest_query
+        if begun is None or begun_for != text or _has_failed(begun):
+            begun = _QUERY_THREADS.submit(self._embed_query, text)
+            self._latest_query = text, begun
+        return begun
 
     def nearness(self, query: Vector | None, limit: int) -> Nearness | None:
         if query is None:
@@ -71,12 +76,13 @@ class Vectors:
         known = np.flatnonzero(~np.isnan(cosines))
         if not len(known):
             return None
-        order = known[np.argsort(-cosines[known])]
+        last, quartile = min(limit, len(known)) - 1, len(known) * 3 // 4
+        order = known[np.argpartition(-cosines[known], [last, quartile])]
         nearest = order[:limit].tolist()
         # Models differ in their scale, and a playbook's bullets share a subject.
-        background = cosines[order[len(order) * 3 // 4]] if len(order) >= 8 else 0
+        background = cosines.item(order[quartile]) if len(known) >= 8 else 0
         self._weigh_closest_source(cosines, nearest, query)
-        return Nearness(cosines, nearest, float(np.clip(background, _UNRELATED, 0.8)))
+        return Nearness(cosines, nearest, min(max(background, _UNRELATED), 0.8))
 
     def fill(self, progress: Callable[[int], None] = lambda remaining: None) -> None:
         """Embed every bullet that has no vector yet, newest first."""
@@ -178,11 +184,16 @@ class Vectors:
 
     def _weigh_closest_source(self, cosines: Vector, nearest: list[int], query: Vector) -> None:
         """A mean blurs sources that differ, so the closest of them gets half the say."""
-        bullets = {p: b for p, b in self._index.bullets(nearest).items() if b.sources}
+        if not (bullets := self._index.bullets(nearest, only_with_sources=True)):
+            return
         vectors = self._cache.get({text for bullet in bullets.values() for text in bullet.texts})
         for position, bullet in bullets.items():
             each = [vectors[text] @ query for text in bullet.texts if text in vectors]
             cosines[position] = (cosines[position] + max(each, default=cosines[position])) / 2
+
+
+def _has_failed(query: Future[Vector | None]) -> bool:
+    return query.done() and (query.exception() is not None or query.result() is None)
 
 
 def _quantized(vector: Vector) -> bytes:

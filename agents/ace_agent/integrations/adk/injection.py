@@ -17,7 +17,7 @@ def messages_of(request: LlmRequest) -> list[Message]:
             return Message("tool", "")
         if content.role == "user":
             return Message("user", without_blocks(text_of(content)))
-        return Message("model", text_of(content))
+        return Message("model", text_of(content), any(p.thought for p in content.parts or []))
 
     return [message(content) for content in request.contents]
 

@@ -131,6 +131,9 @@ class AcePlugin(Observer):
 
     async def _begin(self, run: AgentRun, context: InvocationContext) -> None:
         core = await self._core()
+        if not (self.per_agent or self.per_user) and core.retriever().expect(run.task):
+            # The embedding needs Python's lock to get going, and then runs beside ADK's work.
+            await asyncio.sleep(0.001)
         root = getattr(context.agent, "root_agent", None)
         run.is_custom = isinstance(root, BaseAgent) and not (
             isinstance(root, LlmAgent) or root.sub_agents
@@ -150,6 +153,7 @@ class AcePlugin(Observer):
         playbook = self._playbook_of(core, agent, run.user_id)
         run.agents.setdefault(playbook, agent)
         served = run.served.setdefault(playbook, {})
+        await run.finish_writes()
         placement = await core.in_thread(
             core.place,
             run.task,
@@ -162,9 +166,11 @@ class AcePlugin(Observer):
         )
         served |= {bullet.id: bullet for bullet in placement.bullets}
         inject(request, placement)
+        run.writes.append(core.threads.submit(placement.keep))
 
     async def _end(self, run: AgentRun) -> None:
         core = await self._core()
+        await run.finish_writes()
         if run.is_custom and run.answer and not run.served:
             self._warn_unserved(run.root_agent, "it called no model through ADK", _CALL_ACE)
         if core.settings.learn == "off" or run.is_paused:

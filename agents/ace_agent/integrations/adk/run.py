@@ -1,6 +1,8 @@
 """One run of the user's agent, from its start to the experience that it leaves."""
 
+import asyncio
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
@@ -31,6 +33,12 @@ class AgentRun:
     peers: list["AgentRun"] = field(default_factory=list)  # the same run, as other plugins see it
     served: dict[str, dict[str, Bullet]] = field(default_factory=dict)  # by playbook, then by id
     agents: dict[str, str] = field(default_factory=dict)  # the first that each playbook served
+    writes: list[Future[None]] = field(default_factory=list)  # of what was served
+
+    async def finish_writes(self) -> None:
+        """They go on while the model thinks. One that fails costs the next turn its cache."""
+        if pending := [write for write in self.writes if not write.done()]:
+            await asyncio.gather(*map(asyncio.wrap_future, pending), return_exceptions=True)
 
     def read(self, session_events: Sequence[Event]) -> None:
         """A run that goes on after a pause starts at the question before that pause."""

@@ -39,7 +39,7 @@ def messages_of(request: ModelRequest[Any]) -> list[Message]:
         if isinstance(message, HumanMessage):
             return Message("user", text_of(message))
         if isinstance(message, AIMessage):
-            return Message("model", message.text)
+            return Message("model", message.text, _has_thinking(message))
         return Message("tool", "")
 
     return [plain(m) for m in request.messages if not isinstance(m, SystemMessage)]
@@ -95,5 +95,13 @@ def _without_claudes_thinking(message: AnyMessage) -> AnyMessage:
     model_name = str(message.response_metadata.get("model_name"))
     if isinstance(message.content, str) or "claude" not in model_name.lower():
         return message
-    blocks = [b for b in message.content if isinstance(b, str) or b.get("type") not in _THINKING]
+    blocks = [block for block in message.content if not _is_thinking(block)]
     return message.model_copy(update={"content": blocks or "…"})
+
+
+def _has_thinking(message: AIMessage) -> bool:
+    return isinstance(message.content, list) and any(map(_is_thinking, message.content))
+
+
+def _is_thinking(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") in _THINKING

@@ -83,6 +83,7 @@ class AgentTurn(BaseModel):
             user_id=self.user_id,
             view=self.view,
         )
+        placement.keep()
         self.served |= {bullet.id: bullet.revision for bullet in placement.bullets}
         return with_lessons(request, placement)
 
