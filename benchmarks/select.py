@@ -1,10 +1,12 @@
 """How long `Ace.select` takes at 10,000 bullets. Run: python -m benchmarks.select"""
 
+import compileall
 import statistics
 import subprocess
 import sys
 import time
 
+import ace_agent
 from ace_agent import Ace
 from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import load_settings
@@ -43,6 +45,8 @@ def first_selection(number: int) -> float:
 
 
 def main() -> None:
+    # As in an installed package, even where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(ace_agent.__path__[0], quiet=1)
     print_row(["Search", "Median, ms", "95th", "In sessions, median", "95th", "First, s"])
     quiet = {"ACE_MODEL": "openai/unused", "ACE_IN_PROCESS_WORKER": "false"}
     for label, embeddings in (("keywords", "none"), ("keywords and local embeddings", "local")):

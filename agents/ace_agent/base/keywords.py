@@ -104,7 +104,7 @@ class KeywordQuery:
         return found
 
     def candidates_by_rarest(self, limit: int) -> list[int]:
-        """A quicker `candidates`, for a text so long that its rarest words tell its subject."""
+        """A quicker `candidates`, for when the rarest words are all that matter."""
         rare, _ = self._by_rarity(_MAX_POSTINGS // 3)
         return self._match(" OR ".join(rare), "rank", limit) if rare else self.candidates(limit)
 

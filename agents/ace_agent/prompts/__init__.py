@@ -5,7 +5,7 @@ A small model, which follows examples better than rules, also gets `ROLE_example
 """
 
 import re
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,10 @@ class Prompts:
         )
         tags = set(re.findall(r"""quoted\(["'](\w+)""", "".join(self._texts.values())))
         environment.filters.update(line=bullet_line, record=record, quoted=partial(_quoted, tags))
-        self._tasks = {
-            name: self._compile(environment, name) for name in _NAMES if name.endswith("_task.md")
-        }
+        self._template = cache(partial(self._compile, environment))
+        for name, path in self._paths.items():
+            if name.endswith("_task.md") and path != _BUILT_IN / name:
+                self._template(name)  # a mistake in the user's own is reported at the start
 
     def system(
         self, role: Role, kind: str, task: Task, *, is_small: bool, has_bullets: bool
@@ -52,7 +53,7 @@ class Prompts:
     def task(self, kind: str, /, **values: Any) -> str:
         name = f"{kind}_task.md"
         try:
-            return self._tasks[name].render(values).strip()
+            return self._template(name).render(values).strip()
         except Exception as error:
             problem = one_line(error)
             raise SettingsError(f"The prompt {self._paths[name]} failed: {problem}.") from error

@@ -112,13 +112,10 @@ class Index:
         with self._transaction("BEGIN") as db:
             return KeywordQuery(db, text)
 
-    def candidates(
-        self, query: KeywordQuery, limit: int, *, by_rarest: bool = False
-    ) -> list[Candidate]:
-        """Bullets that share words with the query, or only its rarest words."""
+    def candidates(self, query: KeywordQuery, limit: int, *, by_rarest: bool = False) -> list[int]:
+        """The positions of bullets that share words with the query, or only its rarest words."""
         with self._transaction("BEGIN"):
-            found = query.candidates_by_rarest(limit) if by_rarest else query.candidates(limit)
-        return self.scored(query, found)
+            return query.candidates_by_rarest(limit) if by_rarest else query.candidates(limit)
 
     def scored(self, query: KeywordQuery, positions: list[int]) -> list[Candidate]:
         rows = self._rows(f"{_TO_SCORE} WHERE {_AMONG}", json.dumps(positions))

@@ -173,8 +173,9 @@ class Retriever:
             # Searched apart, so that neither a long answer nor "yes please" drowns the other.
             # Keywords suffice: each earlier question was matched by meaning in its own turn.
             self.expect(question)
-            candidates = index.candidates(index.query(context), _CANDIDATES // 2, by_rarest=True)
-            by_context = _near_best(rank(candidates, None, self.stored.scoring))
+            keywords = index.query(context)
+            found = index.candidates(keywords, _CANDIDATES // 2, by_rarest=True)
+            by_context = _near_best(rank(index.scored(keywords, found), None, self.stored.scoring))
         by_question = _near_best(self._for_question(index, question, _worth_ranking(tokens)))
         pairs = zip_longest(by_question, by_context)
         in_turn = (p for pair in pairs for p in pair if p is not None)
@@ -192,14 +193,17 @@ class Retriever:
     def _matches(self, index: Index, text: str, limit: int) -> list[Match]:
         wanted = max(limit, _CANDIDATES)
         vectors, nearness = self._vectors, None
-        # The model and SQLite both let go of Python's lock, so the two searches overlap.
-        query = vectors.embed_meanwhile(clip(text, MAX_SOURCE_CHARS)) if vectors else None
+        # The model, NumPy and SQLite all let go of Python's lock, so the two searches overlap.
+        by_meaning = vectors and vectors.search_meanwhile(clip(text, MAX_SOURCE_CHARS), wanted)
         keywords = index.query(text)
-        candidates = index.candidates(keywords, wanted)
-        if vectors and query and (nearness := vectors.nearness(query.result(), wanted)):
-            known = {candidate.position for candidate in candidates}
-            candidates += index.scored(keywords, [p for p in nearness.nearest if p not in known])
-        return rank(candidates, nearness, self.stored.scoring)[:limit]
+        # Beside vectors, keywords need only find what those cannot see, such as an error code.
+        is_brief = bool(vectors and vectors.can_find_all(text))
+        found = index.candidates(keywords, wanted // 2 if is_brief else wanted, by_rarest=is_brief)
+        if by_meaning and (nearness := by_meaning.result()):
+            found += nearness.nearest
+        elif is_brief:
+            found = index.candidates(keywords, wanted)
+        return rank(index.scored(keywords, found), nearness, self.stored.scoring)[:limit]
 
     def _using_index(self, read: Callable[[Index], list[T]], head: Head | None = None) -> list[T]:
         head = head or self.stored.head()

@@ -68,10 +68,20 @@ class Vectors:
             self._latest_query = text, begun
         return begun
 
-    def nearness(self, query: Vector | None, limit: int) -> Nearness | None:
+    def search_meanwhile(self, text: str, limit: int) -> Future[Nearness | None]:
+        query = self.embed_meanwhile(text)  # queued first, so a full pool cannot deadlock
+        self._follow_index()  # here, before the search by keywords takes the index's lock
+        return _QUERY_THREADS.submit(lambda: self._nearness(query.result(), limit))
+
+    def can_find_all(self, text: str) -> bool:
+        """Whether no bullet waits for its vector, and the model can read the text."""
+        return not self._pending and self._embedder.understands(text)
+
+    def _nearness(self, query: Vector | None, limit: int) -> Nearness | None:
         if query is None:
             return None
-        self.catch_up()
+        if self._pending:
+            self.catch_up()
         cosines = self._matrix.cosines(query)
         known = np.flatnonzero(~np.isnan(cosines))
         if not len(known):
