@@ -11,7 +11,7 @@ import ace_agent
 from ace_agent.models.choice import DEFAULT_LOCAL
 from ace_agent.training.comparison import as_json
 from ace_agent.training.data import read_cases
-from ace_agent.training.summary import summary
+from ace_agent.training.report import summary
 from benchmarks.support import fresh_home
 
 INSTRUCTION = "Name the intent of this message from a bank's customer."

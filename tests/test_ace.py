@@ -3,15 +3,20 @@
 import asyncio
 import json
 import re
+import sqlite3
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
 import ace_agent
 from ace_agent import AceError
+from ace_agent.core import Core
+from ace_agent.schemas.experience import SESSION_PREFIX, Experience
+from ace_agent.settings import load_settings
 from ace_agent.store import tables
 from tests.support.model_server import Http, lesson, reflection
 from tests.support.processes import ROOT, run, wait_until
@@ -68,6 +73,32 @@ print(len(lessons.bullets), [name for name in sys.modules if name.startswith("go
     assert model.calls == []
     assert ace("worker", "--drain").code == 0
     assert [call.quoted("attempt") for call in model.calls_to("reflector")] == ["Hi."]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "threading.Thread(target=lambda: (threading.main_thread().join(), talk())).start()",
+        "atexit.register(talk)",
+        "talk(); child = multiprocessing.get_context('fork').Process(target=talk); child.start()",
+    ],
+)
+def test_a_turn_works_after_the_main_thread_or_a_fork(start, model, load, ace):
+    load(RULE)
+    script = f"""
+import asyncio, atexit, multiprocessing, os, threading
+from ace_agent import Ace
+ace = Ace()
+def talk():
+    lessons = asyncio.run(ace.aselect(f"Hello from {{os.getpid()}}", session_id=os.getpid()))
+    ace.record(lessons.id, answer="Hi.")
+    print(len(lessons.bullets), lessons.version, flush=True)
+{start}
+"""
+    done, turns = run(sys.executable, "-c", script), 1 + ("fork" in start)
+    assert (done.stdout, done.stderr, done.returncode) == ("1 1\n" * turns, "", 0)
+    assert ace("worker", "--drain").code == 0
+    assert len({call.question for call in model.calls_to("reflector")}) == turns
 
 
 def test_closing_gives_a_short_script_the_time_to_learn(model, contents):
@@ -172,7 +203,10 @@ def test_an_error_is_learned_from(new_ace, model, env):
         (lambda ace, id: ace.feedback(id, score=5), "from 0"),
         (lambda ace, id: ace.feedback(score=1), "either a run"),
         (lambda ace, id: ace.feedback(id, session_id="s", score=1), "either a run"),
-        (lambda ace, id: ace.feedback(session_id="s", score=1), "No run of the session"),
+        (
+            lambda ace, id: ace.feedback(session_id="s", score=1),
+            "No run of the session .* playbook",
+        ),
     ],
 )
 def test_a_mistake_is_named(act, problem, new_ace):
@@ -299,7 +333,19 @@ def test_a_task_is_stored_redacted_and_can_be_forgotten(new_ace, database, ace, 
     assert "example.com" not in everything_in(database)
     assert ace("forget", "--user", "ann").code == 0
     assert not re.search("apples|pears|plums", everything_in(database))
-    assert agent.select("And now?", user_id="bob", session_id="b").text == ""
+    bobs = agent.select("And now?", user_id="bob", session_id="b")
+    assert (bobs.text, bobs.bullets) == (bobs.added, [])
+    assert re.search("withdrawn.*\n- general-00001\n", bobs.added)
+    assert agent.select("And then?", user_id="bob", session_id="b").added == ""
+
+
+def test_forgetting_reaches_what_waits_in_the_spool(new_ace, env, tmp_path, ace, model):
+    (obstacle := tmp_path / "volume").touch()
+    env(ACE_DATABASE_URL=f"sqlite:///{obstacle}/ace.db")
+    turn(new_ace(), user_id="ann")
+    obstacle.unlink()
+    assert "erased 1 experience" in ace("forget", "--user", "ann").out
+    assert (new_ace().drain(), model.calls) == (0, [])
 
 
 def test_what_was_selected_long_ago_expires(new_ace, database, ace):
@@ -332,6 +378,27 @@ def test_a_store_that_cannot_be_opened_fails_no_turn_and_loses_none(
     assert later.drain() == 0
     assert [call.question for call in judged(model)] == ["Mail [email]"]
     assert not list(home.glob("spool/*/*"))
+
+
+def test_inline_learning_does_not_wait_for_a_store_that_hangs(new_ace, home, model, monkeypatch):
+    ace = new_ace(learn="inline")
+    lessons = ace.select(TASK)
+    monkeypatch.setattr("ace_agent.store.database._PATIENCE_SECONDS", 0.2)
+    with closing(sqlite3.connect(home / "ace.db", isolation_level=None)) as rival:
+        rival.execute("BEGIN IMMEDIATE")
+        with ThreadPoolExecutor() as threads:
+            try:
+                threads.submit(ace.record, lessons.id, answer="A week.").result(30)
+            finally:
+                rival.execute("ROLLBACK")
+    assert (model.calls, ace.drain(), len(model.calls_to("reflector"))) == ([], 0, 1)
+
+
+def test_inline_feedback_leaves_a_coding_session_to_its_own_worker(new_ace, model):
+    piece = Experience(id=f"{SESSION_PREFIX}claude/abc/1", task="Private.", answer="Done.")
+    Core(load_settings()).keep(piece)
+    assert not new_ace(learn="inline").feedback(piece.id, score=0).duplicate
+    assert model.calls == []
 
 
 @pytest.mark.postgres

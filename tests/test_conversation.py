@@ -9,11 +9,12 @@ from google.adk.apps.app import EventsCompactionConfig
 from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
+from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.genai import types
 
 from ace_agent import AceLlm, AcePlugin
 from ace_agent.base.text import estimate_tokens
-from tests.support.host import Scripted, agent, using
+from tests.support.host import Scripted, agent, call, using
 from tests.support.model_server import ToolCall
 
 CLAUDE = "anthropic/claude-sonnet-5-6"
@@ -169,16 +170,55 @@ def test_a_withdrawn_or_rewritten_bullet_gets_one_notice(host, new_ace, load, ac
     assert_grows(shop.root)
 
 
-def test_what_a_conversation_gathers_is_bounded(new_ace, load, env, ace):
+def test_what_a_conversation_gathers_is_bounded(new_ace, load, env, ace, caplog):
     env(ACE_TOKEN_BUDGET=400)
     load(*FILLERS)
     agent = new_ace()
     selections = [agent.select(f"Tell me of topic{n}.", session_id="s") for n in range(60)]
-    assert all(f"topic{n}:" in selections[n].text for n in range(8))
-    assert estimate_tokens(selections[-1].text) <= 3 * 400 + 60  # and one block's heading
+    assert all(f"topic{n}:" in selections[n].text for n in range(16))
+    assert estimate_tokens(selections[-1].text) <= 6 * 400 + 60  # and one block's heading
+    assert "too full for new lessons" in caplog.text
     ace("playbook", "remove", "b-1")
     assert "- b-1\n" in agent.select("Go on", session_id="s").added
+    ace("playbook", "edit", "b-2", POLITE)
+    ace("playbook", "pin", "b-200")
+    beyond = agent.select("Go on", session_id="s").added
+    assert [text in beyond for text in (POLITE, "topic199:")] == [True, True]
     assert "topic59:" in agent.select("Tell me of topic59.", session_id="s", afresh=True).text
+
+
+def test_yes_please_still_works_late_in_a_long_conversation(new_ace, load):
+    load(REFUND, *FILLERS)
+    ace = new_ace()
+    for number in range(40):
+        lessons = ace.select(f"Take good care of topic{number}.", session_id="s")
+    ace.record(lessons.id, answer="I can give you a refund. Shall I?")
+    assert REFUND not in lessons.text
+    assert REFUND in ace.select("yes please", session_id="s").added
+
+
+def test_messages_that_adk_moves_along_leave_the_lessons_in_place(host, load):
+    replies = itertools.cycle([call("look_up", order="7"), "Shipped."])
+    # Beside a static instruction, the other one becomes such a message.
+    shop = host(agent(lambda _: next(replies), tools=[look_up], static_instruction="Policy."))
+    for number, text in enumerate((EUROS, POLITE, REFUND)):
+        load(text)
+        shop.run(f"Question {number}")
+    model = shop.root.model
+    assert len({request.config.system_instruction for request in model.requests}) == 1
+    assert [model.prompts[-1].count(text) for text in (EUROS, POLITE, REFUND)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_plugin_that_trims_the_history_must_come_first(is_last, host, load, caplog):
+    shop = host(agent(lambda _: "Done."), ContextFilterPlugin(num_invocations_to_keep=2))
+    if not is_last:
+        shop.runner.plugin_manager.plugins.reverse()
+    for number in range(5):
+        load(f"Rule {number}.")
+        shop.run(f"Question {number}")
+    assert (shop.root.model.prompts[-1].count("] Rule ") == 5) == is_last
+    assert caplog.text.count("Put AcePlugin last") == (not is_last)
 
 
 def compacting(**when):

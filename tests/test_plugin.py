@@ -384,3 +384,22 @@ def test_adks_evaluation_sees_the_playbook_and_learn_off_freezes_it(
     assert result.responses[0][0].final_response.parts[0].text == "R-17"
     assert not any(ace("queue", "--json").json["counts"].values())
     assert model.calls == []
+
+
+def test_a_loop_that_ends_during_a_replay_does_not_stop_later_learning(host, env, contents):
+    env(ACE_IN_PROCESS_WORKER=None, ACE_WORKER_CONCURRENCY=1)
+    shop = host()
+    scripted = shop.root.model
+
+    async def leave_during_the_replay():
+        run_id = await shop.ask("Which form?")
+        scripted.delay = 600
+        await shop.plugin.feedback(run_id, correct_answer="R-17")
+        await asyncio.to_thread(wait_until, lambda: len(scripted.requests) > 1)
+
+    asyncio.run(leave_during_the_replay())
+    scripted.delay = 0
+    shop.feedback(shop.run("Which desk?", session="other"), correct_answer="Nine")
+    wait_until(lambda: lesson("Which desk?", "Nine") in contents())
+    shop.drain()
+    wait_until(lambda: lesson("Which form?", "R-17") in contents())

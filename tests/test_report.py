@@ -5,9 +5,8 @@ import pytest
 
 from ace_agent.schemas.task import Case, CurvePoint
 from ace_agent.training.comparison import accuracy_interval, as_json, comparisons, warnings
-from ace_agent.training.report import render_report
+from ace_agent.training.report import render_report, summary
 from ace_agent.training.results import Arm, Attempt, Evaluation
-from ace_agent.training.summary import summary
 from tests.support.browser import page_at
 
 HOSTILE = '</title></dd><script>document.title="x"</script><img src=x>{{ 7*7 }}'

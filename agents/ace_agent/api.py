@@ -171,7 +171,7 @@ class Ace:
         )
 
     def _learn_from(self, invocation_id: str) -> None:
-        if self._core.settings.learn == "inline":
+        if self._core.learns_inline:
             run_to_end(self._core.learn_from(invocation_id))
         else:
             self._core.background.wake()

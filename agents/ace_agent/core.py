@@ -5,18 +5,20 @@ Nothing here imports ADK before something is learned.
 """
 
 import asyncio
+import atexit
 import logging
 import os
 import random
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from ace_agent.base.text import one_line
+from ace_agent.base.threads import Threads
 from ace_agent.errors import InputError, NotFoundError, StoreError
 from ace_agent.learning.background import Background
 from ace_agent.learning.feedback import (
@@ -64,6 +66,8 @@ _OPEN_PLAYBOOKS = 64  # each holds a few files open, and there may be one for ev
 _CHORE_SECONDS = 2
 _EXPIRY_SECONDS = 3_600
 _THREADS = 16
+_CORES: "WeakSet[Core]" = WeakSet()
+_INHERITED: list[object] = []  # never freed: a child that closes its parent's files may harm them
 
 
 def agent_settings(**flags: Any) -> Settings:
@@ -77,9 +81,10 @@ def agent_settings(**flags: Any) -> Settings:
 
 
 class Core:
-    """It is cheap to make, and safe across threads. Its methods block unless they are async.
+    """Serves, records and learns for the playbooks of one store.
 
-    A `playbook` that is left out is the one in the settings.
+    It is cheap to make, and safe across threads and forks. Its methods block unless they are
+    async. A `playbook` that is left out is the one in the settings.
     """
 
     def __init__(
@@ -96,8 +101,15 @@ class Core:
 
         A running worker calls `chores` every few seconds, in a thread.
         """
-        self.settings, self.database, self.usage = settings, Database(settings), Usage()
+        self.settings, self._learns_for, self._chores = settings, learns_for, chores
         self._agent, self._metric, self._index_folder = agent, metric, index_folder
+        self._start_afresh()
+        _CORES.add(self)
+
+    def _start_afresh(self) -> None:
+        """Make all that belongs to one process: connections, threads and locks."""
+        settings, learns_for = self.settings, self._learns_for
+        self.database, self.usage = Database(settings), Usage()
         name = None if learns_for == "store" else settings.playbook
         queue = Queue(self.database, name, with_children=learns_for != "playbook")
         self.queue = queue.without_sessions()
@@ -108,8 +120,10 @@ class Core:
         self._others = lru_cache(_OPEN_PLAYBOOKS)(self._open)
         self._learners = lru_cache(_OPEN_PLAYBOOKS)(self._new_learner)
         # Not an event loop's own pool, which a store that hangs would take from the agent.
-        self.threads = ThreadPoolExecutor(_THREADS, "ace-turn")
-        self._chores, self._tidied_at, self._expired_at = chores, -float("inf"), -float("inf")
+        self.threads = Threads(_THREADS, "ace-turn")
+        self._tidied_at = self._expired_at = -float("inf")
+        for cached in ("endpoints", "worker", "_selector"):
+            vars(self).pop(cached, None)
 
     def select(
         self,
@@ -183,12 +197,15 @@ class Core:
         self.background.give_way()
         experience = experience.model_copy(update={"needs_review": self.settings.review})
         try:
-            return self.database.in_time(partial(self.keep, experience, playbook))
+            work = self.database.in_time(partial(self.keep, experience, playbook))
         except StoreError as error:
             logger.warning("The run is kept on disk for now. %s", error)
             self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
             self.background.wake()
             return None
+        if self.settings.learn == "background":
+            self.background.wake()
+        return work
 
     def keep(self, experience: Experience, playbook: str | None = None) -> Work | None:
         """Store a run, or raise `StoreError`. If learning is inline, the caller gets the work."""
@@ -223,13 +240,18 @@ class Core:
         self.spool.flush()
         return self._selection(selection_id, playbook)
 
+    @property
+    def learns_inline(self) -> bool:
+        """A store that hangs would hold the turn up, so the work then waits for a worker."""
+        return self.settings.learn == "inline" and not self.database.is_hanging
+
     async def learn_from(self, invocation_id: str) -> None:
         """Learn what is queued of a run: now if learning is inline, or else in the background."""
-        if self.settings.learn != "inline":
+        if not self.learns_inline:
             self.background.wake()
             return
         try:
-            await self.worker.learn_waiting(Queue(self.database).of_run(invocation_id))
+            await self.worker.learn_waiting(self.queue.of_run(invocation_id))
         except (StoreError, OSError) as error:
             logger.warning("Learning waits for the store. %s", error)
             self.background.wake()
@@ -342,6 +364,23 @@ class Core:
                 expire(self.database, oldest.isoformat(timespec="microseconds"))
             expire_old(self.database, self.settings)
             self._expired_at = time.monotonic()
+
+
+def _before_fork() -> None:
+    for core in list(_CORES):
+        core.background.wait_for_imports()
+        core.database.close()  # a connection must not cross a fork
+
+
+def _in_forked_child() -> None:
+    for core in list(_CORES):
+        atexit.unregister(core.background.stop)
+        _INHERITED.append(dict(vars(core)))
+        core._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
 
 
 def _valid_id(value: object, name: str) -> str | None:

@@ -203,7 +203,8 @@ def _validate(found: Mapping[str, tuple[Any, str]]) -> Settings:
         first = error.errors()[0]
         name = str(first["loc"][0])
         value, origin = found[name]
-        shown = "" if name.endswith(("_key", "_token", "_url")) else f"={one_line(value, 80)!r}"
+        text = one_line(value, 80) if str(value).strip() else ""
+        shown = "" if name.endswith(("_key", "_token", "_url")) else f"={text!r}"
         problem = first["msg"].removeprefix("Value error, ")
         raise SettingsError(f"ACE_{name.upper()}{shown} (from {origin}): {problem}.") from None
     settings._origins = {name: origin for name, (_, origin) in found.items()}

@@ -12,10 +12,10 @@ from ace_agent.base.pointer_format import (
     MAX_RECORD_BYTES,
     DamagedError,
     PointerError,
+    PointerVersion,
     Record,
     StaleError,
     Task,
-    Version,
     check_task,
     compact,
     parse_record,
@@ -49,13 +49,13 @@ class Pointer:
                 record = _new_generation()
             return self._write(record._replace(revision=record.revision + 1, state="DIRTY"))
 
-    def publish(self, expected: Version, task: Task) -> Record:
+    def publish(self, expected: PointerVersion, task: Task) -> Record:
         check_task(task)
         with self._lock():
             self._expect(expected)
             return self._write(Record(expected.generation, expected.revision + 1, "CLEAN", task))
 
-    def clear(self, expected: Version | None = None) -> Record:
+    def clear(self, expected: PointerVersion | None = None) -> Record:
         """Empties the pointer. With no expected version, it replaces a damaged record too."""
         with self._lock():
             if expected:
@@ -65,7 +65,7 @@ class Pointer:
     def _lock(self) -> AbstractContextManager[None]:
         return locked(make_private(self._folder) / "lock")
 
-    def _expect(self, expected: Version) -> None:
+    def _expect(self, expected: PointerVersion) -> None:
         now = self._read().version
         if now != expected:
             code = "STALE_REVISION" if now.generation == expected.generation else "STALE_GENERATION"

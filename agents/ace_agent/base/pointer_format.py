@@ -28,7 +28,7 @@ class DamagedError(PointerError):
     """The stored record is not one that ACE wrote."""
 
 
-class Version(NamedTuple):
+class PointerVersion(NamedTuple):
     generation: str
     revision: int
 
@@ -40,11 +40,11 @@ class Record(NamedTuple):
     task: Task | None
 
     @property
-    def version(self) -> Version:
-        return Version(self.generation, self.revision)
+    def version(self) -> PointerVersion:
+        return PointerVersion(self.generation, self.revision)
 
 
-def parse_set(data: bytes) -> tuple[Version, Task]:
+def parse_set(data: bytes) -> tuple[PointerVersion, Task]:
     fields = _parse(data)
     _check_names(fields, (*_EXPECTED, *REQUIRED), LISTS)
     task = {name: value for name, value in fields.items() if name not in _EXPECTED}
@@ -52,7 +52,7 @@ def parse_set(data: bytes) -> tuple[Version, Task]:
     return _expected(fields), task
 
 
-def parse_clear(data: bytes) -> Version:
+def parse_clear(data: bytes) -> PointerVersion:
     fields = _parse(data)
     _check_names(fields, _EXPECTED)
     return _expected(fields)
@@ -116,10 +116,10 @@ def _refuse(constant: str) -> None:
     raise ValueError(f"it has no {constant}")
 
 
-def _expected(fields: dict[str, Any]) -> Version:
+def _expected(fields: dict[str, Any]) -> PointerVersion:
     _check_text("expected_generation", fields["expected_generation"])
     _check_count("expected_revision", fields["expected_revision"])
-    return Version(*(fields[name] for name in _EXPECTED))
+    return PointerVersion(*(fields[name] for name in _EXPECTED))
 
 
 def _check_names(fields: object, required: Collection[str], optional: Collection[str] = ()) -> None:

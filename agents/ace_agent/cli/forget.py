@@ -8,12 +8,12 @@ import typer
 from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, OnlyPlaybook
 from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.core import Core
 from ace_agent.errors import InputError
 from ace_agent.integrations.coding_agents.intake import Intake
 from ace_agent.learning import forget as forgetting
 from ace_agent.settings import load_settings
 from ace_agent.store.erasing import Erased
-from ace_agent.store.playbooks import StoredPlaybook
 
 
 def forget(
@@ -29,10 +29,12 @@ def forget(
     if session is None and user is None:
         raise InputError("Give --session ID or --user ID, or both for one user's session.")
     settings = load_settings(playbook=playbook)
-    stored = StoredPlaybook.of(settings)
-    Intake(settings, stored.database).take_spool()  # or it would be learned afterwards
+    core = Core(settings)
+    # What waits on this machine's disk would otherwise be learned afterwards.
+    core.spool.flush()
+    Intake(settings, core.database).take_spool()
     erased = forgetting.forget(
-        stored,
+        core.stored,
         settings,
         session_id=session,
         user_id=user,

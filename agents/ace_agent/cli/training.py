@@ -28,7 +28,7 @@ from ace_agent.cli.terminal import note, progress_bar, say, say_json, write_file
 from ace_agent.errors import AceError, InputError
 from ace_agent.models.waiting import Notice, listening, without_repeats
 from ace_agent.training.data import read_cases
-from ace_agent.training.results import Listener, OutOfQuota, Status, Training
+from ace_agent.training.results import Listener, OutOfQuota, StageStatus, Training
 
 DataFile = Annotated[Path, typer.Argument(help="The cases: CSV, TSV, JSONL, JSON, xlsx, eval set.")]
 MetricName = Annotated[
@@ -157,8 +157,7 @@ def evaluate(
         raise InputError(f"{report} is a folder. Name a file for the report.")
     from ace_agent.training import comparison
     from ace_agent.training.evaluate import evaluate
-    from ace_agent.training.report import render_report
-    from ace_agent.training.summary import summary
+    from ace_agent.training.report import render_report, summary
 
     with _showing_progress() as progress:
         result = evaluate(
@@ -233,7 +232,7 @@ def _showing_progress() -> Iterator[Listener]:
             if notice.is_trouble or time.monotonic() - last_progress > 30:
                 say_wait(notice)
 
-        def show(news: Status | str) -> None:
+        def show(news: StageStatus | str) -> None:
             nonlocal last_line, last_progress
             if isinstance(news, str):
                 note(news)

@@ -13,7 +13,7 @@ from contextvars import Context
 from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
-from ace_agent.learning.worker import is_exiting
+from ace_agent.base.threads import is_exiting
 
 logger = logging.getLogger(__name__)
 
@@ -81,8 +81,12 @@ class Background:
             atexit.unregister(self.stop)
         if thread:
             thread.join(_STOP_SECONDS)
-            with self._importing:  # Python must not exit in the middle of loading an extension
-                pass
+            self.wait_for_imports()
+
+    def wait_for_imports(self) -> None:
+        """Python must neither exit nor fork in the middle of loading a module."""
+        with self._importing:
+            pass
 
     def _start(self, work: Working) -> None:
         loop, news, hurry = asyncio.new_event_loop(), asyncio.Event(), asyncio.Event()

@@ -12,7 +12,7 @@ from ace_agent.learning.answer import Question, answer
 from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta
 from ace_agent.learning.roles import RoleModel, span
 from ace_agent.learning.verdict import Judge
-from ace_agent.playbook.delta import Refusal
+from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
@@ -96,7 +96,7 @@ class Checker:
             else:
                 problem = await self._try_on_earlier(written, [old], experience)
             if problem:
-                checked.passed.refused.append(Refusal(operation, problem))
+                checked.passed.refused.append(RefusedOperation(operation, problem))
             else:
                 checked.passed.operations.append(operation)
         return checked
@@ -120,7 +120,9 @@ class Checker:
         problem = problem or await self._try_on_earlier([bullet], replaced, case)
         if problem:
             checked.failed.append(FailedLesson(bullet.content, problem))
-            checked.passed.refused += [Refusal(operation, problem) for operation in operations]
+            checked.passed.refused += [
+                RefusedOperation(operation, problem) for operation in operations
+            ]
             return
         checked.passed.operations += operations
         checked.has_lesson |= is_lesson

@@ -7,7 +7,7 @@ from ace_agent.errors import AceError, QuotaError, RuleError
 from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.learning.review import hold
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.delta import Refusal
+from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.playbook.playbook import TAGS, Playbook
 from ace_agent.playbook.rules import Scoring
 from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
@@ -28,7 +28,7 @@ class Outcome:
     """What one experience did to the playbook."""
 
     changes: list[Change] = field(default_factory=list)
-    refused: list[Refusal] = field(default_factory=list)
+    refused: list[RefusedOperation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     held: HeldLesson | None = None  # for review, in place of the changes
     delta: DeltaBatch | None = None  # the last that the Curator wrote

@@ -56,7 +56,8 @@ def last_run_of(
     """The invocation id of the session's latest recorded run. It blocks."""
     runs, name = last_runs(database, session_id, user_id, playbook), one_line(session_id, 80)
     if not runs:
-        raise NotFoundError(f"No run of the session {storable(name)} is kept.")
+        where = f" in the playbook {playbook}" if playbook else ""
+        raise NotFoundError(f"No run of the session {storable(name)} is kept{where}.")
     if len(runs) > 1:
         raise InputError(f"Several users have a session {storable(name)}. Give user_id too.")
     return runs[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ class Lease:
         self.work = work
         self._queue, self._settings = Queue(database), settings
         self._renewed_at = time.monotonic()
+        self._released = threading.Lock()  # taken once: a second release could end a rival's lease
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -36,7 +38,7 @@ class Lease:
             renewing.cancel()
 
     async def give_up(self, error: AceError) -> Outcome:
-        """For now: a worker tries again later, each time after a longer wait."""
+        """Queue the work again. Each failure makes its next attempt wait longer."""
         wait = self._settings.learn_retry_seconds * 4 ** min(self.work.attempts - 1, 4)
         if isinstance(error, QuotaError):
             wait = error.retry_seconds
@@ -56,6 +58,8 @@ class Lease:
             release()
 
     def _release(self, reason: str, wait: float, counts: bool) -> None:
+        if not self._released.acquire(blocking=False):
+            return
         with suppress(StoreError):  # the lease runs out by itself
             self._queue.release(self.work.key, self.work.attempts, reason, wait=wait, counts=counts)
 

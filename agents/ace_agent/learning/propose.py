@@ -11,7 +11,7 @@ from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
 from ace_agent.playbook.changes import Change, changes_between
-from ace_agent.playbook.delta import DeltaResult, Refusal, apply_delta
+from ace_agent.playbook.delta import DeltaResult, RefusedOperation, apply_delta
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet, Evidence, Source
@@ -46,7 +46,7 @@ class Proposal:
     evidence: Evidence
     heirs: list[str] | None = None  # see `apply_delta`
     verified: set[str] = field(default_factory=set)  # text keys
-    refused: list[Refusal] = field(default_factory=list)  # before it got here
+    refused: list[RefusedOperation] = field(default_factory=list)  # before it got here
     written: DeltaBatch | None = None  # the Curator's reply, before any check
 
     @staticmethod
@@ -73,7 +73,7 @@ class Proposal:
         result = self.apply(trial, source)
         return result, changes_between(before, trial.bullets(include_inactive=True))
 
-    def emptied(self, refused: list[Refusal]) -> "Proposal":
+    def emptied(self, refused: list[RefusedOperation]) -> "Proposal":
         return replace(self, operations=[], verified=set(), refused=[*self.refused, *refused])
 
     def apply(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ace_agent.errors import InputError
 from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.delta import DeltaResult, Refusal
+from ace_agent.playbook.delta import DeltaResult, RefusedOperation
 from ace_agent.schemas.bullet import Source, now
 from ace_agent.store.commit import Commit
 from ace_agent.store.held import HeldLesson
@@ -23,7 +23,7 @@ class Preview:
 
 def hold(
     stored: StoredPlaybook, proposal: Proposal, experience_id: str, source: Source | None
-) -> tuple[HeldLesson | None, list[Refusal]]:
+) -> tuple[HeldLesson | None, list[RefusedOperation]]:
     """Queue those operations that the rules allow, if any. Raises `StaleDelta`."""
     result, _ = proposal.try_out(stored)
     if result.stale:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ace_agent.base.text import one_line
+from ace_agent.base.threads import is_exiting
 from ace_agent.errors import AceError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.lease import Lease
@@ -150,13 +151,18 @@ class Worker:
         problem: Exception | None = None
 
         async def learn(work: Work) -> None:
-            outcome = await self.learn(work)
+            try:
+                outcome = await self.learn(work)
+            except asyncio.CancelledError:  # perhaps alone, as when a replay's event loop ends
+                done.failed.append(work.key)
+                raise
+            finally:
+                running.remove(work.key)
+                wake.set()
             done.learned += not outcome.error
             done.has_met_a_quota |= bool(outcome.quota)
             if outcome.error and not queue.waits_until_due:  # or else it would be claimed again
                 done.failed.append(work.key)
-            running.remove(work.key)
-            wake.set()
             if listener:
                 listener(work, outcome)
 
@@ -204,8 +210,3 @@ async def _wait_for(news: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_POLL_SECONDS):
             await news.wait()
-
-
-def is_exiting(error: BaseException) -> bool:
-    """Python closes its thread pools before it runs any `atexit` function."""
-    return isinstance(error, RuntimeError) and "shutdown" in str(error)

@@ -17,7 +17,7 @@ _REPLACES = 0.34
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedOperation:
     operation: DeltaOperation
     reason: str
 
@@ -29,7 +29,7 @@ class Refusal:
 class DeltaResult:
     applied: list[DeltaOperation] = field(default_factory=list)
     targets: list[str | None] = field(default_factory=list)  # the bullet that each one wrote to
-    refused: list[Refusal] = field(default_factory=list)
+    refused: list[RefusedOperation] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)  # bullet ids
 
 
@@ -59,14 +59,14 @@ def apply_delta(
         try:
             result.targets.append(editor.apply(operation, "verified" if is_backed else evidence))
         except RuleError as error:
-            result.refused.append(Refusal(operation, str(error)))
+            result.refused.append(RefusedOperation(operation, str(error)))
         else:
             result.applied.append(operation)
     return result
 
 
 def _within_limits(
-    playbook: BulletSet, delta: DeltaBatch, refused: list[Refusal]
+    playbook: BulletSet, delta: DeltaBatch, refused: list[RefusedOperation]
 ) -> list[DeltaOperation]:
     removals = {op.bullet_id for op in delta.operations if op.type == "REMOVE"}
     removal_count = sum(1 for i in removals if i and playbook.get_bullet(i))
@@ -74,10 +74,10 @@ def _within_limits(
     for operation in delta.operations:
         if operation.type == "REMOVE" and removal_count > MAX_REMOVALS:
             reason = f"too many removals at once: {removal_count}, of {MAX_REMOVALS} allowed"
-            refused.append(Refusal(operation, reason))
+            refused.append(RefusedOperation(operation, reason))
         elif len(allowed) == MAX_OPERATIONS:
             reason = f"too many operations at once: {MAX_OPERATIONS} are allowed"
-            refused.append(Refusal(operation, reason))
+            refused.append(RefusedOperation(operation, reason))
         else:
             allowed.append(operation)
     return allowed

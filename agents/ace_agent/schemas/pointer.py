@@ -1,4 +1,4 @@
-"""The requests of `ace pointer`, for their JSON Schemas. `hooks.pointer_format` enforces them."""
+"""The requests of `ace pointer`, for their JSON Schemas. `base.pointer_format` enforces them."""
 
 from typing import Annotated
 

@@ -47,9 +47,9 @@ class Block(BaseModel):
     text: str = ""
     added: dict[str, int] = {}  # the revision of each bullet, by id
     withdrawn: list[str] = []
-    # For an adapter that sees the messages: how many the request had, and their digest.
+    # For an adapter that sees the messages: how many the request had, and digests of them.
     messages: int = 0
-    digest: str = ""
+    digests: list[str] = []
 
 
 class Conversation(ServedTo):

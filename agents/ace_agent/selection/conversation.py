@@ -1,18 +1,25 @@
 """The rule that a conversation only grows: what was served stays, and each turn may add to it."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from ace_agent.base.text import clip, estimate_tokens, one_line
 from ace_agent.prompts import Prompts
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.served import Block
-from ace_agent.selection.budget import bullet_tokens, fit
+from ace_agent.selection.budget import fit
 
-MOST_BUDGETS = 3  # what a whole conversation may gather, in budgets of one turn
+logger = logging.getLogger(__name__)
+
+# What a conversation may gather, in budgets of one turn: of any matches, and of the best alone.
+_USUAL_BUDGETS, _MOST_BUDGETS = 3, 6
 _SHARE_OF_ROOM = 6  # a later turn takes a sixth of what is left, so that many turns get some
+_BEST_MATCHES = 2  # the question's and, in turn, the recent conversation's
+_MOST_PASSING = 3  # messages that a framework adds to one request only
 _RECENT_MESSAGES, _RECENT_CHARS = 4, 600
 
 
@@ -34,15 +41,15 @@ class Placement:
     # This many first messages hold thinking that was done under other lessons than these.
     rewritten: int
     # Stores the placement, and blocks. It may run while the model does, and must end before the
-    # conversation's next request is placed.
-    keep: Callable[[], None]
+    # conversation's next request is placed. None if there is nothing new to store.
+    keep: Callable[[], None] | None
 
     @staticmethod
     def of(
         blocks: Sequence[Block],
         messages: Sequence[Message],
         bullets: list[Bullet],
-        keep: Callable[[], None],
+        keep: Callable[[], None] | None,
     ) -> "Placement":
         first, *later = blocks
         before = {block.messages - 1: block.text.rstrip() for block in later if block.text}
@@ -79,12 +86,15 @@ def next_block(
     new = [*rewritten, *(bullet for bullet in relevant if bullet.id not in served)]
     if blocks:
         used = sum(estimate_tokens(block.text) for block in blocks)
-        room = min(MOST_BUDGETS * budget - used, budget)
-        # What a person pinned or corrected, and the best match, need not wait for a later turn.
-        urgent = [*rewritten, *(bullet for bullet in new if bullet.pinned), *new[:1]]
-        share = (MOST_BUDGETS * budget - used) // _SHARE_OF_ROOM
-        wanted = max(share, sum(map(bullet_tokens, fit(urgent, room))))
-        new = fit(new, room if is_whole_playbook else min(room, wanted))
+        room = max(0, min(_MOST_BUDGETS * budget - used, budget))
+        best = [bullet for bullet in relevant if not bullet.pinned][:_BEST_MATCHES]
+        best = [bullet for bullet in best if bullet.id not in served]
+        share = room if is_whole_playbook else (_USUAL_BUDGETS * budget - used) // _SHARE_OF_ROOM
+        # A correction or a pin passes the bound, or else correcting a rule would only withdraw it.
+        owed = [*rewritten, *(bullet for bullet in new if bullet.pinned)]
+        if best and not fit(best, room):
+            logger.warning("A conversation is too full for new lessons, until it starts afresh.")
+        new = fit([*owed, *fit(best, room), *fit(new, share)], budget)
     texts = []
     if withdrawn:
         texts.append(prompts.task("withdrawal", ids=[one_line(i) for i in withdrawn]))
@@ -97,26 +107,31 @@ def next_block(
     )
 
 
-def digests(messages: Sequence[Message]) -> list[str]:
-    """For each number of messages from none to all, a digest of that many."""
-    running, found = hashlib.sha256(), [""]
-    for message in messages:
-        running.update(ascii((message.role, message.text)).encode())
-        found.append(running.hexdigest()[:16])
-    return found
+def placed(block: Block, messages: Sequence[Message]) -> Block:
+    """The block, tied to the end of these messages.
+
+    ADK puts a dynamic instruction and recalled memories before the question, as user's messages
+    that are gone from the next request. So the block also knows its place without those.
+    """
+    batch = sum(1 for _ in takewhile(lambda message: message.role == "user", reversed(messages)))
+    start, drops = len(messages) - batch, range(min(batch, _MOST_PASSING + 1) or 1)
+    digests = [_digests([*messages[:start], *messages[start + n :]])[-1] for n in drops]
+    return block.model_copy(update={"messages": len(messages), "digests": digests})
 
 
-def blocks_for(
-    blocks: Sequence[Block], messages: Sequence[Message], digests: Sequence[str]
-) -> tuple[list[Block], bool]:
+def blocks_for(blocks: Sequence[Block], messages: Sequence[Message]) -> tuple[list[Block], bool]:
     """The blocks whose messages the request still starts with, and whether it needs another.
 
     A compaction or a rewind takes blocks away with their messages.
     """
     is_new_turn = bool(messages) and messages[-1].role == "user"
     # The same question may be asked again with no history, and deserves today's lessons.
-    most = len(messages) - is_new_turn
-    kept = [b for b in blocks if b.messages <= most and digests[b.messages] == b.digest]
+    earlier = messages[: len(messages) - is_new_turn]
+    counts, kept = {digest: count for count, digest in enumerate(_digests(earlier))}, []
+    for block in blocks:
+        if not (found := [counts[digest] for digest in block.digests if digest in counts]):
+            break
+        kept.append(block.model_copy(update={"messages": found[0]}))
     return kept, not (kept and _unrecorded(kept, messages)[1])
 
 
@@ -127,7 +142,8 @@ def recent_text(texts: Sequence[str], task: str) -> str:
 
 
 def _unrecorded(blocks: Sequence[Block], messages: Sequence[Message]) -> tuple[int, bool]:
-    """Where the last thinking that no block accounts for ends, and if the latest turn has one."""
+    """How many first messages hold thinking from a turn with no block, such as one from before
+    a compaction; and whether the latest turn has a block."""
     starts, end = {block.messages for block in blocks}, 0
     has_block = 0 in starts
     for count, message in enumerate(messages, 1):
@@ -135,3 +151,12 @@ def _unrecorded(blocks: Sequence[Block], messages: Sequence[Message]) -> tuple[i
             end = count
         has_block = count in starts or (has_block and message.role != "user")
     return end, has_block
+
+
+def _digests(messages: Sequence[Message]) -> list[str]:
+    """For each number of messages from none to all, a digest of that many."""
+    running, found = hashlib.sha256(), [""]
+    for message in messages:
+        running.update(ascii((message.role, message.text)).encode())
+        found.append(running.hexdigest()[:16])
+    return found

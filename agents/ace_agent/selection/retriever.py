@@ -84,7 +84,7 @@ class Retriever:
         return not self._vectors.embed_meanwhile(question).done()
 
     def select_offline(self, question: str, tokens: int, context: str = "") -> list[Bullet]:
-        """While the store is out of reach, the bullets as this process last saw them beat none."""
+        """`select` from the index as it stands, for when the store is out of reach."""
         with suppress(sqlite3.Error):
             if self._index:
                 return self._choose(self._index, question, tokens, context)

@@ -29,9 +29,9 @@ from ace_agent.selection.conversation import (
     Message,
     Placement,
     blocks_for,
-    digests,
     in_force,
     next_block,
+    placed,
     recent_text,
 )
 from ace_agent.selection.quotes import without_blocks
@@ -67,7 +67,7 @@ class _Known:
         return replace(self, conversation=self.conversation.model_copy(update={"blocks": blocks}))
 
     def continuing(self, other: "_Known") -> "_Known":
-        """With the other's blocks, and its bullets as of its head."""
+        """This conversation's row, holding what the other conversation was served."""
         known = self.with_blocks(other.conversation.blocks)
         return replace(known, bullets=other.bullets, head=self.head and other.head)
 
@@ -142,18 +142,18 @@ class Selector:
         `view` tells apart the agents of a session, which each see messages of their own.
         `earlier` has texts of the conversation that the messages may lack.
         """
-        owner, marks = _owner(retriever, session_id, user_id, view), digests(messages)
+        owner = _owner(retriever, session_id, user_id, view)
         known = self._read(retriever, owner)
-        blocks, needs_block = blocks_for(known.conversation.blocks, messages, marks)
+        blocks, needs_block = blocks_for(known.conversation.blocks, messages)
         if needs_block:
             block = Block()  # in the middle of a turn, there is no place for more
             if not blocks or messages[-1].role == "user":
                 said = [without_blocks(m.text) for m in messages[-20:] if m.role != "tool"]
                 context = recent_text([*earlier, *said], task)
                 block, known = self._next_block(retriever, known, blocks, task, context)
-            blocks.append(block.model_copy(update={"messages": len(messages), "digest": marks[-1]}))
+            blocks.append(placed(block, messages))
         known = known.with_blocks(blocks)
-        keep = partial(self._overwrite, retriever, owner, known) if needs_block else lambda: None
+        keep = partial(self._overwrite, retriever, owner, known) if needs_block else None
         return Placement.of(blocks, messages, known.served, keep)
 
     def branch(

@@ -6,13 +6,14 @@ import math
 import sqlite3
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 
+from ace_agent.base.threads import Threads
 from ace_agent.errors import ModelError
 from ace_agent.models.embeddings import Embedder, Vector
 from ace_agent.selection.index import Index
@@ -25,7 +26,7 @@ _BATCH = 16
 _CACHED_BATCH = 500
 _LOADING_SECONDS = 3
 _UNRELATED = 0.15  # the cosine of unrelated texts, at least
-_QUERY_THREADS = ThreadPoolExecutor(64, "ace-embed")
+_QUERY_THREADS = Threads(64, "ace-embed")
 _BLOCK = 1024  # rows: growth copies nothing, and a product needs little scratch memory
 
 
@@ -52,7 +53,7 @@ class Vectors:
         self._index, self._embedder = index, embedder
         self._cache = VectorCache(cache_folder, embedder)
         self._matrix = Matrix()
-        self._turn = 0
+        self._turn = 0  # the last row read of the index's journal, which numbers its changes
         self._pending: dict[int, int] = {}  # position: turn, oldest first
         self._lock = threading.Lock()  # of the three above
         self._catching_up = threading.Lock()

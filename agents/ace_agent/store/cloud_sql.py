@@ -23,7 +23,7 @@ URL_FORM = "postgresql://USER@/DATABASE?cloud_sql=PROJECT:REGION:INSTANCE"
 
 
 @dataclass(frozen=True)
-class Route:
+class ServerRoute:
     """How a URL reaches its server. It holds no password."""
 
     instance: str | None
@@ -34,7 +34,7 @@ class Route:
     needs_vpc: bool
 
 
-def route_to(database_url: str) -> Route | None:
+def route_to(database_url: str) -> ServerRoute | None:
     """None unless the URL is PostgreSQL's."""
     try:
         url = sa.make_url(database_url)
@@ -44,7 +44,7 @@ def route_to(database_url: str) -> Route | None:
         return None
     query = url.normalized_query
     hosts = [url.host or "", *query.get("host", ()), *query.get("hostaddr", ())]
-    return Route(
+    return ServerRoute(
         instance=_instance(url),
         hosts=[host for listed in hosts for host in listed.split(",") if host],
         user=url.username or "",

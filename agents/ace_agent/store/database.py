@@ -3,7 +3,6 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from ace_agent.base.text import one_line
+from ace_agent.base.threads import Threads
 from ace_agent.errors import SettingsError, StoreError
 from ace_agent.settings import Settings
 from ace_agent.store.postgres import Postgres
@@ -31,7 +31,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self._backend = _backend(settings)
         self._is_ready = False
-        self._threads, self._impatient_until = ThreadPoolExecutor(_THREADS, "ace-store"), 0.0
+        self._threads, self._impatient_until = Threads(_THREADS, "ace-store"), 0.0
 
     def __str__(self) -> str:
         """Never with a password."""
@@ -49,12 +49,17 @@ class Database:
         with self._prepared(), self._backend.writing() as connection:
             yield connection
 
+    @property
+    def is_hanging(self) -> bool:
+        """Whether `in_time` has lately run out of time."""
+        return time.monotonic() < self._impatient_until
+
     def in_time(self, act: Callable[[], T]) -> T:
         """For a turn that must not hang with the store. After a `StoreError`, `act` may go on."""
-        is_patient = time.monotonic() > self._impatient_until
+        patience = _IMPATIENCE_SECONDS if self.is_hanging else _PATIENCE_SECONDS
         acting = self._threads.submit(act)
         try:
-            return acting.result(_PATIENCE_SECONDS if is_patient else _IMPATIENCE_SECONDS)
+            return acting.result(patience)
         except TimeoutError:
             acting.cancel()
             self._impatient_until = time.monotonic() + _IMPATIENT_FOR

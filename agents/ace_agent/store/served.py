@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from ace_agent.base.text import storable
 from ace_agent.schemas.bullet import now
-from ace_agent.schemas.served import Conversation, ServedTo, StoredSelection
+from ace_agent.schemas.served import Block, Conversation, ServedTo, StoredSelection
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, read_head
 from ace_agent.store.tables import conversations, selections
@@ -66,17 +66,20 @@ def erase_served(
 
 
 def erase_quotes(connection: sa.Connection, playbook: str, bullet_ids: Collection[str]) -> None:
-    """Delete the conversations that were served these bullets, since they hold their text."""
+    """Empty the conversations that were served these bullets, since they hold their text."""
     erased = set(bullet_ids)
-    query = sa.select(conversations.c.id, conversations.c.data).filter_by(playbook=playbook)
+    query = sa.select(conversations.c.data).filter_by(playbook=playbook)
     quoting = [
-        {"key": key}
-        for key, data in (connection.execute(query) if erased else [])
+        Conversation.model_validate(data)
+        for data in (connection.scalars(query) if erased else [])
         if any(erased.intersection(block.get("added", ())) for block in data.get("blocks", ()))
     ]
-    if quoting:
-        named = conversations.c.id == sa.bindparam("key")
-        connection.execute(conversations.delete().where(named), quoting)
+    for old in quoting:
+        served = {i: n for block in old.blocks for i, n in block.added.items() if i in erased}
+        # A caller of `select` has the text in its own messages, so the ids stay for a notice.
+        blocks = [Block(added=served)] if old.selection_id else []
+        new = old.model_copy(update={"blocks": blocks, "revision": old.revision + 1})
+        connection.execute(conversations.update().filter_by(id=old.id), _row(new))
 
 
 def _row(served: ServedTo) -> dict[str, object]:

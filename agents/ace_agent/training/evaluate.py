@@ -20,7 +20,7 @@ from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
 from ace_agent.training.fork import fill_fork, open_fork
 from ace_agent.training.own_agent import OwnAgent, describe_host, settings_and_host
-from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, Status
+from ace_agent.training.results import Arm, Attempt, Evaluation, Listener, StageStatus
 from ace_agent.training.setup import Data, Setup
 
 # The playbook arm's bullets and attempt for each case. The same prompt need not be paid for twice.
@@ -132,7 +132,7 @@ class _Trial:
             fuse.note(attempts[number].error)
             total, done = total + attempts[number].score, len(attempts)
             self.progress(
-                Status(self.name, done, len(self.cases), total / done, bullets, usage.tokens)
+                StageStatus(self.name, done, len(self.cases), total / done, bullets, usage.tokens)
             )
 
         await for_each(range(len(self.cases)), attempt, self.setup.concurrency)

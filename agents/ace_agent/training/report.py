@@ -1,5 +1,6 @@
-"""An evaluation as one HTML page that needs no script and no network."""
+"""An evaluation as text for 80 columns, or as one HTML page with no script and no network."""
 
+import textwrap
 from pathlib import Path
 
 import jinja2
@@ -7,9 +8,52 @@ import jinja2
 from ace_agent.base.text import clip, storable
 from ace_agent.training.comparison import arm_figures, comparisons, counted, gains, warnings
 from ace_agent.training.results import Evaluation
-from ace_agent.training.summary import VERDICTS, description, points, significance
 
+VERDICTS = {"better": "better", "worse": "worse", "unclear": "too thin to tell"}
 _MOST_CASES = 50  # in each group, so that fixes never crowd out what broke
+
+
+def summary(evaluation: Evaluation) -> str:
+    rows = [["arm", "accuracy", "95% interval", "right", "failed", "tokens", "seconds"]]
+    for name, arm in arm_figures(evaluation).items():
+        low, high = arm["interval"]
+        counts = [f"{arm[key]:,}" for key in ("right", "failed", "tokens")]
+        accuracy = [f"{arm['accuracy']:.1%}", f"{low:.1%} to {high:.1%}"]
+        rows.append([name, *accuracy, *counts, f"{arm['seconds']:,.1f}"])
+    blocks = [textwrap.fill(description(evaluation), 80), _table(rows)]
+    blocks += [
+        f"{c.arm} vs {c.against}: {points(c.difference)} points, {VERDICTS[c.verdict]}\n"
+        f"  95% interval {points(c.interval[0])} to {points(c.interval[1])}; "
+        f"{c.fixed:,} fixed, {c.broken:,} broken; {significance(c.p_value)}"
+        for c in comparisons(evaluation)
+    ]
+    return "\n\n".join(blocks)
+
+
+def description(evaluation: Evaluation) -> str:
+    return (
+        f"Playbook {evaluation.playbook}, version {evaluation.version}: "
+        f"{counted(evaluation.bullets, 'bullet')}, "
+        f"including {counted(evaluation.worked_examples, 'worked example')}. "
+        f"{counted(len(evaluation.cases), 'case')}, answered by {evaluation.model}; "
+        f"metric: {evaluation.metric}."
+    )
+
+
+def points(difference: float) -> str:
+    return f"{difference * 100:+z.1f}"
+
+
+def significance(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in rows
+    )
 
 
 def render_report(evaluation: Evaluation) -> str:

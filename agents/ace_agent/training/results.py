@@ -65,7 +65,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Status:
+class StageStatus:
     """How far a stage has come."""
 
     stage: str
@@ -76,7 +76,7 @@ class Status:
     tokens: int
 
 
-Listener = Callable[[Status | str], None]
+Listener = Callable[[StageStatus | str], None]
 
 
 class OutOfQuota(QuotaError):

@@ -48,7 +48,7 @@ def train(
     """Learn from the cases on a fork, then promote the result. See `ace train --help`.
 
     `data` and `val` are files, or iterables of (question, answer). A function given as `metric`
-    takes (answer, expected) and returns 0 to 1. `progress` gets remarks, and `Status` updates.
+    takes (answer, expected) and returns 0 to 1. `progress` gets remarks, and `StageStatus` updates.
     `agent` is a path, an App or an agent to train in the Generator's place.
     """
     if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):

@@ -20,7 +20,7 @@ from ace_agent.schemas.task import Case, CurvePoint
 from ace_agent.store.head import Head
 from ace_agent.training.answering import Answerer, Fuse, for_each, score_of
 from ace_agent.training.fork import Checkpoint, RunFolder, RunState
-from ace_agent.training.results import Listener, Status
+from ace_agent.training.results import Listener, StageStatus
 
 _CALLS_PER_SLOT = 20
 _POINTS_PER_EPOCH, _LEAST_PER_POINT = 10, 8
@@ -231,4 +231,4 @@ class Trainer:
 
     def _report(self, stage: str, done: int, total: int, scores: list[float]) -> None:
         accuracy, bullets = fmean(scores) if scores else None, self._bullets
-        self._show(Status(stage, done, total, accuracy, bullets, self._usage.tokens))
+        self._show(StageStatus(stage, done, total, accuracy, bullets, self._usage.tokens))

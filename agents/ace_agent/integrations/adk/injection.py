@@ -3,7 +3,7 @@
 from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
-from ace_agent.integrations.adk.steps import text_of
+from ace_agent.integrations.adk.run import text_of
 from ace_agent.models.requests import drop_stale_thinking
 from ace_agent.selection.conversation import Message, Placement
 from ace_agent.selection.quotes import without_blocks

@@ -19,8 +19,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from ace_agent.errors import AceError
-from ace_agent.integrations.adk.run import AgentRun
-from ace_agent.integrations.adk.steps import TraceStep, steps_of
+from ace_agent.integrations.adk.run import AgentRun, TraceStep, steps_of
 from ace_agent.schemas.text import ERROR
 
 logger = logging.getLogger(__name__)

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import dropwhile
 from typing import Any, Literal
 
 from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
@@ -12,6 +13,7 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
+from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 
 from ace_agent.base.redact import name_part
 from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
@@ -134,7 +136,11 @@ class AcePlugin(Observer):
         if not (self.per_agent or self.per_user) and core.retriever().expect(run.task):
             # The embedding needs Python's lock to get going, and then runs beside ADK's work.
             await asyncio.sleep(0.001)
-        root = getattr(context.agent, "root_agent", None)
+        root, plugins = getattr(context.agent, "root_agent", None), context.plugin_manager.plugins
+        later = dropwhile(lambda plugin: plugin is not self, plugins)
+        if any(isinstance(plugin, ContextFilterPlugin) for plugin in later):
+            reason = "ContextFilterPlugin drops them with old messages"
+            self._warn_unserved("long conversations", reason, "Put AcePlugin last in `plugins`.")
         run.is_custom = isinstance(root, BaseAgent) and not (
             isinstance(root, LlmAgent) or root.sub_agents
         )
@@ -142,8 +148,7 @@ class AcePlugin(Observer):
         run.can_rerun = bool(root) and may_rerun and not self.per_agent
         if run.can_rerun:
             # Tools never run without the app's own guards.
-            plugins = context.plugin_manager.plugins if self.replay else []
-            others = [plugin for plugin in plugins if not isinstance(plugin, Observer)]
+            others = [p for p in plugins if self.replay and not isinstance(p, Observer)]
             app = App(name="ace_replay", root_agent=root, plugins=others)
             runner = AgentRunner(app, core.prompts, may_rerun=True, app_name=context.app_name)
             self._live_agents.add(context.app_name, runner, core.settings.timeout_seconds * 5)
@@ -166,7 +171,8 @@ class AcePlugin(Observer):
         )
         served |= {bullet.id: bullet for bullet in placement.bullets}
         inject(request, placement)
-        run.writes.append(core.threads.submit(placement.keep))
+        if placement.keep:
+            run.writes.append(core.threads.submit(placement.keep))
 
     async def _end(self, run: AgentRun) -> None:
         core = await self._core()
@@ -184,8 +190,6 @@ class AcePlugin(Observer):
             return core.record_run(playbook, experience.model_copy(update={"feedback": feedback}))
 
         leased = [await core.in_thread(record, playbook) for playbook in served]
-        if core.settings.learn == "background":
-            core.background.wake()
         await asyncio.gather(*map(core.worker.learn, filter(None, leased)))
 
     async def _judged(self, run: AgentRun) -> Feedback | None:

@@ -1,18 +1,67 @@
-"""One run of the user's agent, from its start to the experience that it leaves."""
+"""One run of the user's agent: its steps, and the experience that it leaves."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
+from google.genai import types
 
-from ace_agent.integrations.adk.steps import TraceStep, steps_of, text_of
-from ace_agent.learning.trace import Trace, as_text
+from ace_agent.learning.trace import Trace, as_text, is_failure
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import ERROR
 
 _ATTACHMENT = "[attachment: "
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    time: float
+    agent: str
+    label: str
+    detail: object  # turned into text only when it is recorded, off the event loop
+
+    def __str__(self) -> str:
+        return f"{self.label} {as_text(self.detail)}"
+
+
+def text_of(content: types.Content | None) -> str:
+    """Without the model's thoughts."""
+    parts = (content.parts if content else None) or []
+    return "".join(part.text or "" for part in parts if not part.thought).strip()
+
+
+def steps_of(event: Event) -> Iterator[TraceStep]:
+    def step(label: str, detail: object, *, failed: object = False) -> TraceStep:
+        return TraceStep(
+            event.timestamp, event.author, f"{ERROR} {label}" if failed else label, detail
+        )
+
+    if said := text_of(event.content):
+        yield step(f"{event.author} says:", said)
+    for part in (event.content.parts if event.content else None) or []:
+        if _is_about_confirmation(part, event):
+            continue
+        if call := part.function_call:
+            yield step(f"{event.author} calls {call.name}:", call.args or {})
+        elif reply := part.function_response:
+            result = reply.response or {}
+            yield step(f"{reply.name} returns:", result, failed=is_failure(result))
+        elif part.executable_code:
+            yield step(f"{event.author} runs:", part.executable_code.code or "")
+        elif ran := part.code_execution_result:
+            yield step("The code prints:", ran.output or "", failed=ran.outcome != "OUTCOME_OK")
+    if event.error_code:
+        yield step(f"{event.author}, {event.error_code}:", event.error_message or "", failed=True)
+
+
+def _is_about_confirmation(part: types.Part, event: Event) -> bool:
+    """ADK words its request as an error. Only the tool's later result says what happened."""
+    named = part.function_call or part.function_response
+    asked = event.actions.requested_tool_confirmations if part.function_response else {}
+    return bool(named and (named.name == "adk_request_confirmation" or named.id in asked))
 
 
 @dataclass

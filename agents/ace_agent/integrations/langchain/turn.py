@@ -83,7 +83,8 @@ class AgentTurn(BaseModel):
             user_id=self.user_id,
             view=self.view,
         )
-        placement.keep()
+        if placement.keep:
+            placement.keep()
         self.served |= {bullet.id: bullet.revision for bullet in placement.bullets}
         return with_lessons(request, placement)
 
@@ -107,10 +108,7 @@ class AgentTurn(BaseModel):
         if error:  # a checkpointer can resume the turn, which is then recorded under its own id
             ids = {"id": f"{self.id}~{len(lines)}", "invocation_id": self.id}
             experience = experience.model_copy(update=ids)
-        work = core.record_run(playbook, experience)
-        if core.settings.learn == "background":
-            core.background.wake()
-        return work
+        return core.record_run(playbook, experience)
 
     def _bullets(self, core: Core) -> list[Bullet]:
         with suppress(StoreError):

@@ -19,7 +19,7 @@ class SelectRequest(Body):
     afresh: bool = Field(default=False, description="True after compacting the conversation.")
 
 
-class ServedBullet(BaseModel):
+class SelectedBullet(BaseModel):
     """Without its sources, which are other people's questions."""
 
     id: str
@@ -30,7 +30,7 @@ class ServedBullet(BaseModel):
 class SelectReply(BaseModel):
     id: str = Field(description="Names the turn in `record`, and is feedback's `invocation_id`.")
     text: str = Field(description="All that the session has been served, for a prompt.")
-    bullets: list[ServedBullet] = Field(description="The lessons in `text` that still hold.")
+    bullets: list[SelectedBullet] = Field(description="The lessons in `text` that still hold.")
     added: str = Field(description="The end of `text` that is new in this turn. It may be empty.")
     version: int = Field(description="The playbook's version, or 0 if that is not known.")
 

@@ -20,7 +20,7 @@ class _Record(dict[str, Any]):
     place: str
 
 
-class _Number(float):
+class _SpelledNumber(float):
     """A JSON number that keeps its spelling, so that 2.50 does not become 2.5."""
 
     def __init__(self, spelling: str):
@@ -48,7 +48,7 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, str):
         return value
-    if isinstance(value, _Number):
+    if isinstance(value, _SpelledNumber):
         return value.spelling
     if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
         items = list(map(as_text, value))
@@ -61,7 +61,7 @@ def _decoder() -> json.JSONDecoder:
     """Makes a decoder for one text. It reads each object as a `_Record`."""
     decoder: Any = json.JSONDecoder(
         object_pairs_hook=list,
-        parse_float=_Number,
+        parse_float=_SpelledNumber,
         # pandas writes a missing value as NaN.
         parse_constant=lambda name: None if name == "NaN" else name,
     )
