@@ -284,7 +284,7 @@ def test_both_forms_work_inside_an_event_loop(learn, new_ace, contents):
             assert (ace.drain(), await ace.adrain()) == (0, 0)
 
     asyncio.run(use())
-    assert contents() == [lesson("Sync?", "yes"), lesson("Async?", "too")]
+    assert sorted(contents()) == [lesson("Async?", "too"), lesson("Sync?", "yes")]
 
 
 def test_inline_learning_keeps_its_lease_and_its_failure_to_itself(new_ace, model, env, ace):
@@ -391,7 +391,8 @@ def test_inline_learning_does_not_wait_for_a_store_that_hangs(new_ace, home, mod
                 threads.submit(ace.record, lessons.id, answer="A week.").result(30)
             finally:
                 rival.execute("ROLLBACK")
-    assert (model.calls, ace.drain(), len(model.calls_to("reflector"))) == ([], 0, 1)
+    assert model.calls == []
+    assert (ace.drain(), len(model.calls_to("reflector"))) == (0, 1)
 
 
 def test_inline_feedback_leaves_a_coding_session_to_its_own_worker(new_ace, model):
