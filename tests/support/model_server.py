@@ -219,7 +219,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_page(None)
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        length = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionError("The client left between its headers and its body.")
+        body = json.loads(sent)
         if self.path.startswith("/api/") and not self.path.startswith("/api/v1/"):
             self._send_page(body)
             return
