@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import gguf
 import numpy as np
@@ -10,6 +11,8 @@ from huggingface_hub import snapshot_download
 from safetensors.numpy import save_file
 
 from tests.support.processes import BIN, run, wait_until
+
+FILLERS = [f"Shelf {number} holds part number {number * 37}." for number in range(60)]
 
 
 @pytest.mark.local_model
@@ -74,3 +77,23 @@ def test_a_file_that_is_no_model_gets_one_line(ace, env, tmp_path):
     (path := tmp_path / "model.gguf").write_text("<html>Not found</html>")
     env(ACE_MODEL=f"local/{path}")
     assert "not a GGUF file" in ace("ask", "Hello").error
+
+
+@pytest.mark.local_model
+def test_a_forked_child_selects_by_meaning_and_exits(env, load):
+    env(ACE_EMBEDDINGS="local", ACE_TOKEN_BUDGET=300)
+    load("Give customers their money back within a fortnight.", *FILLERS)
+    script = """
+import os, signal, time
+from ace_agent import Ace
+ace = Ace(learn="off")
+while "fortnight" not in ace.select("Refund deadline?").text:
+    time.sleep(0.1)
+if child := os.fork():
+    print(os.waitpid(child, 0)[1], os.environ["ORT_DISABLE_TELEMETRY"])
+else:
+    signal.alarm(30)
+    print("fortnight" in ace.select("When is a reimbursement due?").text)
+"""
+    done = run(sys.executable, "-c", script)
+    assert (done.stdout, done.returncode) == ("True\n0 1\n", 0), done.stderr

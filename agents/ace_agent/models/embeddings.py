@@ -1,6 +1,8 @@
 """Turns texts into vectors with the model that the settings name. Nothing here imports ADK."""
 
+import ctypes
 import logging
+import os
 import re
 import threading
 import time
@@ -183,6 +185,8 @@ def _openai(choice: ModelChoice) -> _Client:
 
 def _onnx(source: str) -> _Client:
     """Loads a sentence-embedding model in ONNX form, to run in this process."""
+    # Its uploader would report to Microsoft, and hang or crash a forked child at exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
 
@@ -194,6 +198,8 @@ def _onnx(source: str) -> _Client:
     # Idle threads would otherwise spin, and take the cores from the language model.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(weights, options)
+    # Never freed: at exit a forked child would wait for threads that only its parent has.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     inputs = [node.name for node in session.get_inputs()]
 
     def embed_one(text: str) -> Vector:
