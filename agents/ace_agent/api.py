@@ -1,7 +1,7 @@
 """`Ace`: a playbook for any agent, in three verbs."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, Self, TypeVar
 
@@ -59,13 +59,14 @@ class Ace:
         answer: str | None = None,
         messages: Iterable[Any] | None = None,
         error: str | BaseException | None = None,
+        tools: Sequence[Any] | None = None,
     ) -> RecordReceipt:
         """Say what the agent did in the turn with this selection's id. A repeat counts once.
 
-        `messages` are in OpenAI's chat form, and may be the whole conversation. An unknown id is
-        a `LookupError`.
+        `messages` are in OpenAI's chat form, and may be the whole conversation. `tools` are those
+        that the model was offered, in the same form. An unknown id is a `LookupError`.
         """
-        receipt = self._record(id, answer, messages, error)
+        receipt = self._record(id, answer, messages, error, tools)
         self._learn_from(receipt.id)
         return receipt
 
@@ -115,9 +116,10 @@ class Ace:
         answer: str | None = None,
         messages: Iterable[Any] | None = None,
         error: str | BaseException | None = None,
+        tools: Sequence[Any] | None = None,
     ) -> RecordReceipt:
         """`record`, for async code."""
-        receipt = await self._core.in_thread(self._record, id, answer, messages, error)
+        receipt = await self._core.in_thread(self._record, id, answer, messages, error, tools)
         await self._core.learn_from(receipt.id)
         return receipt
 
@@ -158,9 +160,11 @@ class Ace:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _record(self, id: str, answer: object, messages: object, error: object) -> RecordReceipt:
+    def _record(
+        self, id: str, answer: object, messages: object, error: object, tools: object
+    ) -> RecordReceipt:
         playbook = self._core.settings.playbook
-        return self._core.record(Recording.of(id, playbook, answer, messages, error))
+        return self._core.record(Recording.of(id, playbook, answer, messages, error, tools))
 
     def _feedback(
         self, id: str | None, session_id: str | None, user_id: str | None, *judgement: object

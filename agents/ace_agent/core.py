@@ -38,7 +38,6 @@ from ace_agent.playbook.rules import Scoring
 from ace_agent.prompts import Prompts
 from ace_agent.schemas.experience import Experience, Feedback, redact_experience
 from ace_agent.schemas.served import Selection, StoredSelection
-from ace_agent.schemas.text import ERROR
 from ace_agent.selection.budget import agent_budget
 from ace_agent.selection.conversation import Message, Placement
 from ace_agent.selection.retriever import Retriever
@@ -321,8 +320,7 @@ class Core:
         return Learner(self.settings, self.retriever(playbook), *shared)
 
     def _is_to_be_learned(self, experience: Experience) -> bool:
-        has_failed = experience.error or any(step.startswith(ERROR) for step in experience.steps)
-        is_telling = bool(experience.feedback or has_failed)
+        is_telling = bool(experience.feedback) or experience.has_failures
         return is_telling or random.random() < self.settings.learn_sample
 
     def _store(self, entry: Spooled) -> bool:
@@ -333,9 +331,9 @@ class Core:
             return Experiences(self.database, entry.playbook).enqueue(entry.experience)
         selection = self._selection(entry.selection_id, entry.playbook)
         stored = self.retriever(selection.playbook).stored
-        experience = entry.experience(
-            selection, stored.get(selection.served, include_inactive=True)
-        )
+        served = stored.get(selection.served, include_inactive=True)
+        previous = stored.experiences.get(selection.previous) if selection.previous else None
+        experience = entry.experience(selection, served, previous)
         experience = experience.model_copy(update={"needs_review": self.settings.review})
         return stored.experiences.enqueue(experience, to_learn=self._is_to_be_learned(experience))
 

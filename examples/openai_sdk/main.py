@@ -27,6 +27,7 @@ FIND_ORDER = {
         "required": ["order_id"],
     },
 }
+TOOLS = [{"type": "function", "function": FIND_ORDER}]
 
 client = OpenAI()
 ace = Ace("shop")  # ACE
@@ -44,12 +45,12 @@ def answer(question: str, messages: list, chat_id: str) -> str:
         completion = client.chat.completions.create(
             model=os.environ["MODEL"],
             messages=messages,
-            tools=[{"type": "function", "function": FIND_ORDER}],
+            tools=TOOLS,
         )
         reply = completion.choices[0].message
         messages.append(reply)
         if not reply.tool_calls:
-            ace.record(lessons.id, messages=messages)  # ACE
+            ace.record(lessons.id, messages=messages, tools=TOOLS)  # ACE
             return reply.content
         for call in reply.tool_calls:
             result = json.dumps(find_order(**json.loads(call.function.arguments)))

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ace_agent.base.text import clip
 from ace_agent.errors import InputError, StoreError
@@ -15,8 +16,11 @@ from ace_agent.models.capabilities import ModelProfile
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback, serving
 from ace_agent.schemas.replies import GeneratorOutput
-from ace_agent.schemas.text import says
+from ace_agent.schemas.text import EARLIER_CHARS, bounded_turns, says
 from ace_agent.selection.retriever import Retriever
+
+if TYPE_CHECKING:
+    from google.genai.types import Part
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Question:
     label: Feedback | None = None  # for the Reflector; never shown to the Generator
     bullets: list[Bullet] | None = None  # in place of the selection, for a replay
     id: str = ""  # for its experience
+    media: Sequence[Sequence["Part"]] = ()  # the images and PDFs of each turn; its own last
 
 
 async def answer(generator: RoleModel, retriever: Retriever, question: Question) -> Experience:
@@ -83,6 +88,7 @@ async def answer_brief(
         task=task,
         stable_bullets=stable,
         counts_as_learning=bool(question.bullets),
+        media=_media(question, profile, generator.endpoint.choice.name),
     )
 
 
@@ -93,6 +99,7 @@ def attempt_at(
         id=question.id,
         task=question.text,
         history=brief.values["history"][-1:],
+        earlier=bounded_turns(brief.values["history"][:-1], EARLIER_CHARS),
         steps=reply.reasoning,
         answer=reply.final_answer,
         **serving(brief.bullets),
@@ -100,6 +107,26 @@ def attempt_at(
         feedback=question.label,
         **fields,
     )
+
+
+def _media(question: Question, profile: ModelProfile, model: str) -> list["Part"]:
+    """The question's own files, or else the latest in the turns that the model is shown."""
+    *earlier, own = question.media or [[]]
+    if not own:
+        latest = next(filter(None, reversed(earlier[-profile.capacity.history_turns :])), [])
+        return [part for part in latest if getattr(profile, _capability_for(part))]
+    for needed in map(_capability_for, own):
+        if not getattr(profile, needed):
+            raise InputError(
+                f"{model} is not known to read {'PDFs' if needed == 'pdfs' else needed}. Paste the "
+                f"text, or set ACE_GENERATOR_CAPABILITIES={needed}=true if it does."
+            )
+    return list(own)
+
+
+def _capability_for(part: "Part") -> str:
+    is_pdf = part.inline_data and part.inline_data.mime_type == "application/pdf"
+    return "pdfs" if is_pdf else "images"
 
 
 def _select(

@@ -1,10 +1,10 @@
 """What a model is told in one call, and the JSON Schema that limits its reply."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -14,6 +14,9 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import bounded_steps
+
+if TYPE_CHECKING:  # `select` and `record` import this module, and must stay quick to load
+    from google.genai import types
 
 Schema = dict[str, Any]
 R = TypeVar("R", bound=BaseModel)
@@ -33,6 +36,7 @@ class Brief(Generic[R]):
     task: Task | None = None  # if the stage has read it already
     stable_bullets: int = 0  # how many of the first the next request will have too
     counts_as_learning: bool = True  # for the daily caps
+    media: Sequence["types.Part"] = ()  # images and PDFs, sent after the text
 
     @property
     def schema(self) -> Schema:

@@ -65,7 +65,7 @@ class Checker:
 
     def _can_replay(self, case: Experience) -> bool:
         is_at_hand = not case.agent or bool(self._agent and self._agent.can_rerun(case))
-        return is_at_hand and case.correct_answer is not None
+        return is_at_hand and case.correct_answer is not None and not case.lacks_files
 
     async def _check(self, proposal: Proposal, experience: Experience | None) -> Checked:
         labelled = experience if experience and self._can_replay(experience) else None

@@ -166,7 +166,11 @@ class Learner:
         source, room = self.retriever.source(experience), 2 * self.retriever.budget
         content = examples.worked_example(source, experience.correct_answer or "", room)
         is_from_tools = experience.agent and experience.steps  # and so true only at that time
-        if is_from_tools or not (content and self.settings.worked_examples):
+        if (
+            is_from_tools
+            or experience.lacks_files
+            or not (content and self.settings.worked_examples)
+        ):
             return empty
         operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
         seen = empty.seen

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError
-from ace_agent.learning.trace import Trace, as_text, is_failure
+from ace_agent.learning.trace import Trace, as_text, is_failure, step_limit, tool_line
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.served import StoredSelection
@@ -20,6 +20,7 @@ from ace_agent.selection.quotes import without_blocks
 MAX_MESSAGES = 10_000
 _AGENT = "assistant"
 _FORM = "Give messages in OpenAI's chat form, such as {'role': 'user', 'content': 'Hello'}."
+_TOOL_FORM = "Give tools in OpenAI's form, such as {'type': 'function', 'function': {'name': 'f'}}."
 _TASK_START_CHARS = 200
 
 
@@ -33,7 +34,7 @@ class RecordReceipt(BaseModel):
 
 
 class Line(NamedTuple):
-    kind: Literal["user", "assistant", "step"]
+    kind: Literal["user", "assistant", "step", "instruction", "tool"]
     text: str
 
 
@@ -48,7 +49,12 @@ class Recording(BaseModel):
 
     @staticmethod
     def of(
-        selection_id: object, playbook: str | None, answer: object, messages: object, error: object
+        selection_id: object,
+        playbook: str | None,
+        answer: object,
+        messages: object,
+        error: object,
+        tools: object = None,
     ) -> "Recording":
         """Raises `InputError` for arguments that cannot be used."""
         if not isinstance(selection_id, str) or not selection_id:
@@ -62,33 +68,42 @@ class Recording(BaseModel):
         return Recording.model_construct(
             selection_id=storable(selection_id),
             playbook=playbook,
-            lines=[] if messages is None else list(_lines(messages)),
+            lines=[*_tool_lines(tools), *(() if messages is None else _lines(messages))],
             answer=None if answer is None else str(answer),
             error=str(error) if error else None,
         )
 
     def redacted(self) -> "Recording":
         """Fit to wait on disk."""
-        limits = {"user": TEXT_CHARS, "assistant": TEXT_CHARS, "step": 2 * STEP_CHARS}
-        lines = [Line(kind, _redacted(text, limits[kind])) for kind, text in self.lines]
+        asked = max((n for n, line in enumerate(self.lines) if line.kind == "user"), default=0)
+        step_chars = step_limit(text for kind, text in self.lines[asked:] if kind == "step")
+        lines = [
+            Line(kind, _redacted(text, step_chars + STEP_CHARS if kind == "step" else TEXT_CHARS))
+            for kind, text in self.lines
+        ]
         answer = self.answer and _redacted(self.answer, TEXT_CHARS)
         error = self.error and _redacted(self.error, STEP_CHARS)
         return self.model_copy(update={"lines": lines, "answer": answer, "error": error})
 
-    def experience(self, selection: StoredSelection, served: list[Bullet]) -> Experience:
-        """Of the messages since the task. Those before it give the previous exchange."""
+    def experience(
+        self, selection: StoredSelection, served: list[Bullet], previous: Experience | None = None
+    ) -> Experience:
+        """Of the messages since the task. Those before it, or else `previous`, are its history."""
         start = self._start(selection.task)
-        earlier, turn, answer = self.lines[: max(start, 0)], self.lines[start + 1 :], self.answer
+        labels = {"user": f"{USER} ", "assistant": f"{_AGENT} says: ", "step": ""}
+        earlier, answer = self.lines[: max(start, 0)], self.answer
+        turn = [line for line in self.lines[start + 1 :] if line.kind in labels]
         if turn and turn[-1].kind == "assistant" and answer in (None, turn[-1].text):
             answer = turn.pop().text
-        asked, answered = (
-            next((line.text for line in reversed(earlier) if line.kind == kind), "")
-            for kind in ("user", "assistant")
-        )
-        labels = {"user": f"{USER} ", "assistant": f"{_AGENT} says: ", "step": ""}
         steps = [labels[kind] + text for kind, text in turn]
-        history = [(asked, answered)] if asked else selection.history
-        experience = Trace(selection.task, answer or "", steps, history, self.error).experience(
+        older = [*previous.earlier, *previous.history] if previous else []
+        history = _exchanges(earlier) or [*older, *selection.history]
+        instructions, tools = (
+            [line.text for line in self.lines if line.kind == kind]
+            for kind in ("instruction", "tool")
+        )
+        trace = Trace(selection.task, answer or "", steps, history, self.error, instructions, tools)
+        experience = trace.experience(
             served,
             id=selection.id,
             agent=_AGENT,
@@ -105,6 +120,33 @@ class Recording(BaseModel):
         start = task.strip()[:_TASK_START_CHARS]
         holding = (n for n in asked if start in _redacted(self.lines[n].text, 2 * HISTORY_CHARS))
         return next(holding, asked[0] if asked else -1)
+
+
+def _exchanges(lines: Iterable[Line]) -> list[tuple[str, str]]:
+    """Each of the user's messages, with the last thing said in answer to it."""
+    exchanges: list[tuple[str, str]] = []
+    for kind, text in lines:
+        if kind == "user" and text:
+            exchanges.append((text, ""))
+        elif kind == "assistant" and exchanges:
+            exchanges[-1] = exchanges[-1][0], text
+    return exchanges
+
+
+def _tool_lines(tools: object) -> Iterator[Line]:
+    if tools is None:
+        return
+    if not isinstance(tools, list | tuple):
+        raise InputError(f"The tools must be a list. {_TOOL_FORM}")
+    for number, given in enumerate(tools, 1):
+        try:
+            outer = _fields(given)
+            tool = _fields(outer.get("function") or outer.get("custom") or outer)
+            parameters = _fields(tool.get("parameters") or {}).get("properties") or ()
+            name = tool.get("name") or tool["type"]  # a provider's own tool has only a type
+            yield Line("tool", tool_line(name, tool.get("description"), parameters))
+        except (KeyError, TypeError):
+            raise InputError(f"Tool {number:,} cannot be read. {_TOOL_FORM}") from None
 
 
 def _lines(messages: object) -> Iterator[Line]:
@@ -144,6 +186,8 @@ def _lines_of(message: Mapping[str, Any], tools: dict[str, str]) -> Iterator[Lin
         yield Line("step", f"{mark}{name} returns: {as_text(result)}")
     elif role not in ("system", "developer"):
         raise ValueError(f"its role is {role!r}")
+    elif instruction := without_blocks(text):
+        yield Line("instruction", instruction)
 
 
 def _fields(value: object) -> Mapping[str, Any]:

@@ -9,13 +9,11 @@ from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
 from ace_agent.learning.propose import FailedLesson
 from ace_agent.learning.roles import RoleModel
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.learning.suspects import bullets_to_judge
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import Reflection
-from ace_agent.selection.budget import fit
+from ace_agent.schemas.text import bounded_lines, bounded_turns
 from ace_agent.selection.retriever import Retriever
-
-_UNCITED_SHOWN = 5
 
 
 async def reflect(
@@ -34,13 +32,16 @@ async def reflection_brief(
     failed: Sequence[FailedLesson] = (),
 ) -> Brief[Reflection]:
     profile = await reflector.profile()
-    served = await asyncio.to_thread(_served_bullets, retriever, experience)
-    bullets = fit(filter(experience.was_served, served), profile.capacity.related_tokens)
+    capacity = profile.capacity
+    bullets = await asyncio.to_thread(bullets_to_judge, retriever, experience, capacity)
     is_rated = experience.feedback is not None and experience.feedback.score is not None
-    limit = profile.capacity.quote_chars
+    limit = capacity.quote_chars
+    earlier = experience.earlier[-(capacity.history_turns - 1) :]
     values = {
         **quote(experience, profile),
-        "history": experience.history,
+        "history": [*bounded_turns(earlier, capacity.setup_chars), *experience.history],
+        "instruction": clip(experience.instruction, capacity.setup_chars),
+        "tools": "\n".join(bounded_lines(experience.tools, capacity.setup_chars)),
         "agent": experience.agent or "",
         "cited": experience.cited,
         "rating": "" if not is_rated else "good" if experience.was_right else "bad",
@@ -59,15 +60,3 @@ async def reflection_brief(
     prompt = "session" if experience.is_session else "reflector"
     brief = Brief(prompt, Reflection, bullets, values, correct=correct)
     return small_model.fit_reflection(brief, experience) if profile.short_replies else brief
-
-
-def _served_bullets(retriever: Retriever, experience: Experience) -> list[Bullet]:
-    """Those cited, then the most relevant of the others that were served."""
-    if experience.is_session:  # served in order of relevance, and none is ever cited
-        return retriever.stored.get(experience.served)
-    uncited = [i for i in experience.served if i not in experience.cited]
-    # Beyond the budget they were served by relevance already.
-    if len(uncited) > _UNCITED_SHOWN and retriever.total_tokens() <= retriever.budget:
-        matches = retriever.search(experience.task, 4 * _UNCITED_SHOWN)
-        uncited = [bullet.id for bullet in matches if bullet.id in uncited]
-    return retriever.stored.get([*experience.cited, *uncited[:_UNCITED_SHOWN]])

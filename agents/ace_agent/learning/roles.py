@@ -99,7 +99,7 @@ class RoleModel:
             await self.spend(estimate_tokens(system + text))
         shared = self._shared_start(brief, text)
         parts = [part for part in (shared, text.removeprefix(shared)) if part]
-        return LlmRequest(contents=[types.UserContent(parts)], config=config)
+        return LlmRequest(contents=[types.UserContent([*parts, *brief.media])], config=config)
 
     async def spend(self, tokens: int) -> None:
         """Count a call that learning is about to make, or raise `CapError`."""

@@ -1,15 +1,26 @@
 """The experience stage: from what the user's own agent did to the form that learning reads."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import clip, storable, unescaped_json
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, serving
-from ace_agent.schemas.text import HISTORY_CHARS, STEP_CHARS, TEXT_CHARS, bounded_steps
-from ace_agent.selection.quotes import QuotedBullets
+from ace_agent.schemas.text import (
+    EARLIER_CHARS,
+    EARLIER_TURNS,
+    HISTORY_CHARS,
+    SETUP_CHARS,
+    STEP_CHARS,
+    TEXT_CHARS,
+    bounded_lines,
+    bounded_steps,
+    bounded_turns,
+    fair_share,
+)
+from ace_agent.selection.quotes import QuotedBullets, without_blocks
 
 _SEARCHED_CHARS = 60_000  # for quotes: more than any playbook block and the part that is kept
 
@@ -21,8 +32,10 @@ class Trace:
     task: str
     answer: str
     steps: Sequence[str] = ()
-    history: list[tuple[str, str]] = field(default_factory=list)
+    history: Sequence[tuple[str, str]] = ()  # the conversation before the task
     error: str | None = None
+    instructions: Sequence[str] = ()  # one for each agent that took part
+    tools: Sequence[str] = ()  # see `tool_line`
 
     def experience(
         self,
@@ -39,20 +52,43 @@ class Trace:
             text = quoted.strip(storable(clip(text, _SEARCHED_CHARS)), is_answer=is_answer)
             return redact_and_clip(text, limit)
 
-        steps = [clean(step, STEP_CHARS) for step in self.steps]
+        step_chars = step_limit(self.steps)
+        steps = [clean(step, step_chars) for step in self.steps]
         task = clean(self.task, TEXT_CHARS, is_answer=True)
-        history = [(clean(q, HISTORY_CHARS), clean(a, HISTORY_CHARS)) for q, a in self.history]
+        history = [(clean(q, HISTORY_CHARS), clean(a, HISTORY_CHARS)) for q, a in self.history[-1:]]
+        earlier = [
+            (_background(q), _background(a)) for q, a in self.history[-EARLIER_TURNS - 1 : -1]
+        ]
         return Experience(
             task=task,
             history=history,
+            earlier=bounded_turns(earlier, EARLIER_CHARS),
+            instruction="\n".join(
+                bounded_lines([*map(_background, self.instructions)], SETUP_CHARS)
+            ),
+            tools=bounded_lines([*map(_background, self.tools)], SETUP_CHARS),
             steps=bounded_steps(steps, TEXT_CHARS),
             answer=clean(self.answer, TEXT_CHARS, is_answer=True),
             error=self.error and clean(self.error, STEP_CHARS),
             cited=[bullet.id for bullet in served if bullet.id in quoted.cited],
-            can_rerun=can_rerun and (task, history) == (self.task, self.history),
+            can_rerun=can_rerun and (task, history) == (self.task, self.history[-1:]),
             **serving(served),
             **fields,
         )
+
+
+def step_limit(steps: Iterable[str]) -> int:
+    """What each step needs at most, so that no time goes into redacting what will be cut."""
+    return max(STEP_CHARS, fair_share(steps, TEXT_CHARS))
+
+
+def tool_line(name: object, description: object, parameters: Iterable[str]) -> str:
+    return " ".join(f"{name}({', '.join(parameters)}): {description or ''}".split()).rstrip(":")
+
+
+def _background(text: str) -> str:
+    """Not searched for quotes, since the run did not write it."""
+    return redact_and_clip(without_blocks(storable(clip(text, _SEARCHED_CHARS))), SETUP_CHARS)
 
 
 def as_text(value: object) -> str:

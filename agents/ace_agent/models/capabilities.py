@@ -14,6 +14,8 @@ class Capacity:
 
     playbook_tokens: int  # unless the settings give a budget
     related_tokens: int  # of bullets, for the Reflector and the Curator
+    suspect_tokens: int  # of served bullets, for the Reflector, when the answer went wrong
+    setup_chars: int  # of each of an agent's instruction, its tools and the older conversation
     question_chars: int  # longer ones are refused
     quote_chars: int  # of a question or an answer, for the Reflector and the Curator
     history_turns: int
@@ -44,6 +46,8 @@ class ModelProfile(BaseModel):
     thinking: bool = True  # false tells the server to switch it off
     sampling: bool = True  # takes a temperature
     cache_marks: bool = False
+    images: bool = False
+    pdfs: bool = False
 
     api: Literal["chat", "responses"] = "chat"
     output_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -59,10 +63,22 @@ class ModelProfile(BaseModel):
         context = self.request_tokens or _ASSUMED_CONTEXT
         conversation = min(60_000, context * 2 // 3)
         if self.size == "small":  # more distracts it, and on two cores 40 tokens cost a second
-            return Capacity(220, 150, min(200_000, context * 3 // 2), 700, 2, 300, conversation)
+            return Capacity(
+                playbook_tokens=220,
+                related_tokens=150,
+                suspect_tokens=220,
+                setup_chars=300,
+                question_chars=min(200_000, context * 3 // 2),
+                quote_chars=700,
+                history_turns=2,
+                history_chars=300,
+                conversation_tokens=conversation,
+            )
         return Capacity(
             playbook_tokens=min(8_000, context * 3 // 10),
             related_tokens=min(1_500, context // 8),
+            suspect_tokens=min(3_000, context // 8),
+            setup_chars=min(4_000, context // 8),
             question_chars=200_000,
             quote_chars=min(12_000, context // 2),
             history_turns=6 if context >= 16_000 else 3,

@@ -31,10 +31,11 @@ _SMALL = {
     "most_output_tokens": 8_192,
 }
 _THINKS = {"output_tokens": 8_192, "most_output_tokens": 32_768}
+_SEES = {"images": True, "pdfs": True}
 # Each context is the least among the provider's current models.
-_GEMINI = _THINKS | {"context_tokens": 1_048_576}
-_CLAUDE = _THINKS | {"context_tokens": 200_000, "sampling": False, "cache_marks": True}
-_OPENAI = _THINKS | {"context_tokens": 128_000, "api": "responses"}
+_GEMINI = _THINKS | _SEES | {"context_tokens": 1_048_576}
+_CLAUDE = _THINKS | _SEES | {"context_tokens": 200_000, "sampling": False, "cache_marks": True}
+_OPENAI = _THINKS | _SEES | {"context_tokens": 128_000, "api": "responses"}
 
 
 class ServerFacts:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ace_agent.base.redact import pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
-from ace_agent.schemas.text import Text, says
+from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
 
 SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
 NOTE_PREFIX = "note/"  # starts the id of what an agent said of the playbook, which is no run
@@ -34,7 +34,10 @@ class Experience(BaseModel):
     task: Text
     answer: Text
     steps: list[Text] = []
-    history: list[tuple[Text, Text]] = []  # earlier questions and answers
+    history: list[tuple[Text, Text]] = []  # the question and answer before it, which a replay has
+    earlier: list[tuple[Text, Text]] = []  # the exchanges before that one, cut shorter
+    instruction: Text = ""  # of the user's agent
+    tools: list[Text] = []  # its tools' descriptions
     served: list[str] = []  # bullet ids
     cited: list[str] = []
     feedback: Feedback | None = None
@@ -69,6 +72,17 @@ class Experience(BaseModel):
         if self.was_right is None:
             return "failed" if self.error else "unjudged"
         return "right" if self.was_right else "wrong"
+
+    @property
+    def has_failures(self) -> bool:
+        """The run ended in an error, or one of its steps did."""
+        return bool(self.error) or any(step.startswith(ERROR) for step in self.steps)
+
+    @property
+    def lacks_files(self) -> bool:
+        """The answer rested on an image or a file that is not kept, so no replay is fair."""
+        asked = (question for question, _ in [*self.earlier, *self.history])
+        return any(ATTACHMENT in text for text in (self.task, *asked))
 
     def was_served(self, bullet: Bullet) -> bool:
         """As it now is: a verdict on one text says nothing of the text that replaced it."""
@@ -136,6 +150,9 @@ def redact_experience(experience: Experience) -> Experience:
         "steps": [redact(step) for step in experience.steps],
         "unresolved": [redact(step) for step in experience.unresolved],
         "history": [(redact(asked), redact(answered)) for asked, answered in experience.history],
+        "earlier": [(redact(asked), redact(answered)) for asked, answered in experience.earlier],
+        "instruction": redact(experience.instruction),
+        "tools": [redact(tool) for tool in experience.tools],
         "error": experience.error and redact(experience.error),
         "session_id": experience.session_id and pseudonym(experience.session_id),
         "user_id": experience.user_id and pseudonym(experience.user_id),

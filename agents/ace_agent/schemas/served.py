@@ -36,6 +36,7 @@ class StoredSelection(ServedTo):
 
     task: str  # redacted
     history: list[tuple[str, str]] = []
+    previous: str | None = None  # the id of the session's turn before this one
     served: dict[str, int] = {}  # the revision of each bullet, by id
 
 

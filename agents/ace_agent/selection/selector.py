@@ -115,6 +115,7 @@ class Selector:
                 **owner.model_dump() | {"id": selection_id},
                 task=kept_task,
                 history=[(asked, known.last_answer) for asked in earlier.tasks[-1:]],
+                previous=earlier.selection_id,
                 served=in_force(blocks),
             )
             if self._write(known, selection, keep_conversation=session_id is not None):

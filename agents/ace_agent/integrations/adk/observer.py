@@ -19,6 +19,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from ace_agent.errors import AceError
+from ace_agent.integrations.adk.injection import instruction_of, tools_of
 from ace_agent.integrations.adk.run import AgentRun, TraceStep, steps_of
 from ace_agent.schemas.text import ERROR
 
@@ -61,6 +62,9 @@ class Observer(BasePlugin):
             run, plugins = await self._run_of(context), context.plugin_manager.plugins
             others = (p._runs.get(run.invocation_id) for p in plugins if isinstance(p, Observer))
             run.peers = [other for other in others if other and other is not run]
+            if (agent := callback_context.agent_name) not in run.instructions:
+                run.instructions[agent] = instruction_of(llm_request, context.agent)
+            run.tools[agent] = tools_of(llm_request)
             await self._serve(run, callback_context, llm_request)
 
     async def before_tool_callback(
@@ -77,9 +81,9 @@ class Observer(BasePlugin):
         error: Exception,
     ) -> None:
         if run := self._runs.get(tool_context.invocation_id):
-            label = f"{ERROR} {tool.name} raises {type(error).__name__}:"
+            label = f"{ERROR} {tool.name} raises {type(error).__name__}"
             run.side_steps.append(
-                TraceStep(time.time(), tool_context.agent_name, label, str(error))
+                TraceStep(time.time(), tool_context.agent_name, label, str(error), is_result=True)
             )
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:

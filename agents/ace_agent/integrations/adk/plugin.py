@@ -1,9 +1,10 @@
 """`AcePlugin`."""
 
 import asyncio
+import inspect
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import dropwhile
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 
 from ace_agent.base.redact import name_part
 from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
+from ace_agent.errors import InputError
 from ace_agent.integrations.adk.injection import inject, messages_of
 from ace_agent.integrations.adk.observer import Observer
 from ace_agent.integrations.adk.replay import AgentRunner, LiveAgents, only_calls_models
@@ -28,6 +30,8 @@ from ace_agent.store.queue import Work
 
 logger = logging.getLogger(__name__)
 
+_Judgement = Mapping[str, Any] | None
+_JUDGEMENT_KEYS = {"correct_answer", "score", "comment"}
 _CALL_ACE = "Call `Ace.select` and `Ace.record`, or their HTTP routes, where its model is called."
 # By class name, since importing these needs their optional packages.
 _UNSERVABLE = {
@@ -51,7 +55,8 @@ class AcePlugin(Observer):
         review: Hold new lessons for approval. By default `ACE_REVIEW`.
         learn: `inline`, `background` or `off`. By default `ACE_LEARN`, or else `background`.
         judge: Gets a finished run's events, and may return feedback on it: a dict with any of
-            `correct_answer`, `score` and `comment`. It runs in a thread, before the run returns.
+            `correct_answer`, `score` and `comment`. It runs before the run returns: in a thread,
+            unless it is async.
 
     The settings are read at the first run. If they are wrong, the agent runs without ACE.
     """
@@ -65,7 +70,7 @@ class AcePlugin(Observer):
         replay: bool | None = None,
         review: bool | None = None,
         learn: Literal["inline", "background", "off"] | None = None,
-        judge: Callable[[Sequence[Event]], Mapping[str, Any] | None] | None = None,
+        judge: Callable[[Sequence[Event]], _Judgement | Awaitable[_Judgement]] | None = None,
     ) -> None:
         self.playbook = None if playbook is None else valid_playbook_name(playbook)
         self.per_agent, self.per_user, self.replay = per_agent, per_user, replay
@@ -167,7 +172,7 @@ class AcePlugin(Observer):
             session_id=run.session_id,
             user_id=run.user_id,
             view=f"{run.app}/{context.session.id}/{agent}",  # an AgentTool has a session of its own
-            earlier=[text for exchange in run.history for text in exchange],
+            earlier=[text for exchange in run.history[-1:] for text in exchange],
         )
         served |= {bullet.id: bullet for bullet in placement.bullets}
         inject(request, placement)
@@ -194,8 +199,17 @@ class AcePlugin(Observer):
 
     async def _judged(self, run: AgentRun) -> Feedback | None:
         with self._contained():
-            if self._judge and (verdict := await asyncio.to_thread(self._judge, run.events)):
-                return make_feedback(**verdict).model_copy(update={"source": "judge"})
+            verdict = await asyncio.to_thread(self._judge, run.events) if self._judge else None
+            if inspect.isawaitable(verdict):
+                verdict = await verdict
+            if verdict is None or verdict == {}:
+                return None
+            if not isinstance(verdict, Mapping) or verdict.keys() - _JUDGEMENT_KEYS:
+                raise InputError(
+                    "The judge must return None, or a dict with any of correct_answer, score "
+                    "and comment."
+                )
+            return make_feedback(**verdict).model_copy(update={"source": "judge"})
         return None
 
     def _warn_unserved(self, agent: str, reason: str, advice: str) -> None:

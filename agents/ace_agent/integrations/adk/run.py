@@ -1,9 +1,10 @@
 """One run of the user's agent: its steps, and the experience that it leaves."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from google.adk.events import Event
 from google.genai import types
@@ -11,9 +12,7 @@ from google.genai import types
 from ace_agent.learning.trace import Trace, as_text, is_failure
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.text import ERROR
-
-_ATTACHMENT = "[attachment: "
+from ace_agent.schemas.text import ATTACHMENT, EARLIER_TURNS, ERROR
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,12 @@ class TraceStep:
     agent: str
     label: str
     detail: object  # turned into text only when it is recorded, off the event loop
+    is_result: bool = False  # of a tool that the agent called
 
-    def __str__(self) -> str:
-        return f"{self.label} {as_text(self.detail)}"
+    def text(self, *, among_others: bool) -> str:
+        """Several agents may call the same tool at once, so a result then says whose it is."""
+        whose = f" (to {self.agent})" if self.is_result and among_others else ""
+        return f"{self.label}{whose}: {as_text(self.detail)}"
 
 
 def text_of(content: types.Content | None) -> str:
@@ -34,27 +36,40 @@ def text_of(content: types.Content | None) -> str:
 
 
 def steps_of(event: Event) -> Iterator[TraceStep]:
-    def step(label: str, detail: object, *, failed: object = False) -> TraceStep:
-        return TraceStep(
-            event.timestamp, event.author, f"{ERROR} {label}" if failed else label, detail
-        )
+    # A workflow gives its own name as the author of what its functions and tools do.
+    who = event.node_info.name if event.author in _parents(event) else event.author
+
+    def step(label: str, detail: object, *, failed: object = False, **fields: bool) -> TraceStep:
+        label = f"{ERROR} {label}" if failed else label
+        return TraceStep(event.timestamp, who, label, detail, **fields)
 
     if said := text_of(event.content):
-        yield step(f"{event.author} says:", said)
+        yield step(f"{who} says", said)
     for part in (event.content.parts if event.content else None) or []:
         if _is_about_confirmation(part, event):
             continue
         if call := part.function_call:
-            yield step(f"{event.author} calls {call.name}:", call.args or {})
+            yield step(f"{who} calls {call.name}", call.args or {})
         elif reply := part.function_response:
             result = reply.response or {}
-            yield step(f"{reply.name} returns:", result, failed=is_failure(result))
+            yield step(f"{reply.name} returns", result, failed=is_failure(result), is_result=True)
         elif part.executable_code:
-            yield step(f"{event.author} runs:", part.executable_code.code or "")
+            yield step(f"{who} runs", part.executable_code.code or "")
         elif ran := part.code_execution_result:
-            yield step("The code prints:", ran.output or "", failed=ran.outcome != "OUTCOME_OK")
+            has_failed = ran.outcome != "OUTCOME_OK"
+            yield step("The code prints", ran.output or "", failed=has_failed, is_result=True)
+    if event.output is not None and not said:
+        has_failed = isinstance(event.output, Mapping) and is_failure(event.output)
+        yield step(f"{who} gives", event.output, failed=has_failed)
+    if event.actions.route is not None:
+        yield step(f"{who} takes the route", event.actions.route)
     if event.error_code:
-        yield step(f"{event.author}, {event.error_code}:", event.error_message or "", failed=True)
+        yield step(f"{who}, {event.error_code}", event.error_message or "", failed=True)
+
+
+def _parents(event: Event) -> list[str]:
+    """The names of the nodes above the one that wrote the event."""
+    return [node.partition("@")[0] for node in event.node_info.path.split("/")[:-1]]
 
 
 def _is_about_confirmation(part: types.Part, event: Event) -> bool:
@@ -76,6 +91,8 @@ class AgentRun:
     history: list[tuple[str, str]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)  # since the question
     side_steps: list[TraceStep] = field(default_factory=list)  # that the session does not show
+    instructions: dict[str, str] = field(default_factory=dict)  # by agent
+    tools: dict[str, list[str]] = field(default_factory=dict)  # their descriptions, by agent
     error: str | None = None
     can_rerun: bool = False
     is_custom: bool = False  # its agent is of a class that may call a model by itself
@@ -99,13 +116,15 @@ class AgentRun:
         )
         self.events = [e for e in session_events[start + 1 :] if e.invocation_id in ids]
         self.task = _question(session_events[start]) if start >= 0 else ""
-        if earlier := [n for n in questions if n < start]:
-            answer = _answer(session_events[earlier[-1] + 1 : start])
-            self.history = [(_question(session_events[earlier[-1]]), answer)]
+        turns = pairwise([n for n in questions if n <= start][-EARLIER_TURNS - 2 :])
+        self.history = [
+            (_question(session_events[asked]), _answer(session_events[asked + 1 : end]))
+            for asked, end in turns
+        ]
 
     @property
     def has_files(self) -> bool:
-        return _ATTACHMENT in self.task
+        return ATTACHMENT in self.task
 
     @property
     def answer(self) -> str:
@@ -134,7 +153,12 @@ class AgentRun:
         steps = [s for s in sorted(steps, key=lambda s: s.time) if agent in (None, s.agent)]
         if steps and isinstance(steps[-1].detail, str) and steps[-1].detail == self.answer:
             steps.pop()
-        trace = Trace(self.task, self.answer, list(map(str, steps)), self.history, self.failure)
+        among_others = len({step.agent for step in steps}) > 1
+        texts = [step.text(among_others=among_others) for step in steps]
+        names = [name for name in self.instructions if agent in (None, name)]
+        told = [f"{name}: " * (len(names) > 1) + self.instructions[name] for name in names]
+        tools = list(dict.fromkeys(tool for name in names for tool in self.tools[name]))
+        trace = Trace(self.task, self.answer, texts, self.history, self.failure, told, tools)
         groups = [group for run in (self, *self.peers) for group in run.served.values()]
         own = {(bullet.id, bullet.content) for bullet in served}
         return trace.experience(
@@ -159,7 +183,7 @@ def _question(event: Event) -> str:
     parts = (event.content.parts if event.content else None) or []
     files = [part.inline_data or part.file_data for part in parts]
     texts = [part.text for part in parts if part.text]
-    return "\n".join([*texts, *(f"{_ATTACHMENT}{f.mime_type}]" for f in files if f)]).strip()
+    return "\n".join([*texts, *(f"{ATTACHMENT}{f.mime_type}]" for f in files if f)]).strip()
 
 
 def _answer(events: Sequence[Event]) -> str:

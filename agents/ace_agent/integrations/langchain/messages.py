@@ -12,6 +12,7 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
 )
+from langchain_core.tools import BaseTool
 
 from ace_agent.selection.conversation import Message, Placement
 
@@ -63,6 +64,16 @@ def in_chat_form(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
             fields = {"role": "user" if is_question(message) else "system"}
         converted.append(fields | {"name": message.name, "content": text_of(message)})
     return converted
+
+
+def tools_of(request: ModelRequest[Any]) -> list[dict[str, Any]]:
+    """For `Recording`: names, descriptions and the names of the parameters."""
+
+    def described(tool: BaseTool) -> dict[str, Any]:
+        parameters = {"properties": dict.fromkeys(tool.args)}
+        return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+    return [described(tool) for tool in request.tools if isinstance(tool, BaseTool)]
 
 
 def with_lessons(request: ModelRequest[Any], placement: Placement) -> ModelRequest[Any]:

@@ -19,6 +19,7 @@ from ace_agent.integrations.langchain.messages import (
     is_question,
     messages_of,
     text_of,
+    tools_of,
     with_lessons,
 )
 from ace_agent.learning.recording import Recording
@@ -26,6 +27,8 @@ from ace_agent.learning.trace import as_text
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.served import StoredSelection
 from ace_agent.store.queue import Work
+
+_EARLIER_MESSAGES = 200
 
 
 class AgentTurn(BaseModel):
@@ -45,6 +48,8 @@ class AgentTurn(BaseModel):
     task: str
     history: list[tuple[str, str]]
     served: dict[str, int] = {}  # the revision of each bullet, by id
+    instruction: str = ""
+    tools: list[dict[str, Any]] = []
 
     @staticmethod
     def begin(core: Core, messages: Sequence[BaseMessage], config: RunnableConfig) -> "AgentTurn":
@@ -86,6 +91,8 @@ class AgentTurn(BaseModel):
         if placement.keep:
             placement.keep()
         self.served |= {bullet.id: bullet.revision for bullet in placement.bullets}
+        self.instruction = text_of(request.system_message) if request.system_message else ""
+        self.tools = tools_of(request)
         return with_lessons(request, placement)
 
     def end(self, core: Core, state: Mapping[str, Any], error: Exception | None) -> Work | None:
@@ -99,11 +106,13 @@ class AgentTurn(BaseModel):
         # A summary may have replaced the question, and then all that is left came after it.
         start = next((n for n, m in enumerate(messages) if m.id == self.question_id), 0)
         lines, answer = in_chat_form(messages[start:]), "" if error else _answer(state)
+        before = in_chat_form(messages[max(0, start - _EARLIER_MESSAGES) : start])
+        before.insert(0, {"role": "system", "content": self.instruction})
         selection = StoredSelection(
             playbook=playbook,
             **self.model_dump(include={"id", "session_id", "user_id", "task", "history", "served"}),
         )
-        recording = Recording.of(self.id, playbook, answer, lines, error)
+        recording = Recording.of(self.id, playbook, answer, [*before, *lines], error, self.tools)
         experience = recording.experience(selection, self._bullets(core))
         if error:  # a checkpointer can resume the turn, which is then recorded under its own id
             ids = {"id": f"{self.id}~{len(lines)}", "invocation_id": self.id}

@@ -22,6 +22,7 @@ from ace_agent.models.text_tool_calls import read_tagged_calls, write_tagged_cal
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]
+PDF_URL = "data:application/pdf;"
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")  # DeepSeek's, and OpenRouter's
 # Those fields are kept between turns in a thought's signature, after this prefix.
@@ -77,6 +78,7 @@ class ChatCompletions:
             _mark_for_caching(body["messages"], request)
         if profile.tool_calls == "tagged":
             write_tagged_calls(body["messages"])
+        _send_pdfs_as_files(body["messages"])
         body["extra_body"] = extra
 
     async def _post(self, body: Json) -> Json:
@@ -173,6 +175,15 @@ def _put_reasoning(messages: list[Json], reasoning: list[Json], profile: ModelPr
     own = (message for message in messages if message["role"] == "assistant")
     for message, fields in zip(own, reasoning, strict=False):
         message |= ({"reasoning_content": ""} if is_needed else {}) | fields
+
+
+def _send_pdfs_as_files(messages: list[Json]) -> None:
+    """ADK sends every file as an image."""
+    for parts in (m["content"] for m in messages if isinstance(m.get("content"), list)):
+        for number, part in enumerate(parts):
+            if (url := part.get("image_url", {}).get("url", "")).startswith(PDF_URL):
+                file = {"filename": "attachment.pdf", "file_data": url}
+                parts[number] = {"type": "file", "file": file}
 
 
 def _mark_for_caching(messages: list[Json], request: LlmRequest) -> None:

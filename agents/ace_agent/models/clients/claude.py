@@ -59,7 +59,7 @@ def _mark_for_caching(body: dict[str, Any], is_growing: bool) -> None:
     if isinstance(body["system"], str):
         body["system"] = [{"type": "text", "text": body["system"], **_MARK}]
     blocks = body["messages"][-1]["content"]
-    if is_growing or len(blocks) > 1:
+    if is_growing or sum(block["type"] == "text" for block in blocks) > 1:
         blocks[-1 if is_growing else 0] |= _MARK
 
 

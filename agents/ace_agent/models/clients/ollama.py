@@ -31,6 +31,8 @@ def describe(http: httpx.Client, model: str) -> Json:
         facts["parameters"] = float(size[1]) * (1e9 if size[2] == "B" else 1e6)
     if "tools" not in shown.get("capabilities", ["tools"]):
         facts["tool_calls"] = "grammar"
+    if "vision" in shown.get("capabilities", []):
+        facts["images"] = True
     if asked := re.search(r"^num_ctx\s+(\d+)", shown.get("parameters", ""), re.MULTILINE):
         facts["context_tokens"] = int(asked[1])
     with suppress(httpx.HTTPStatusError):

@@ -13,7 +13,7 @@ from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.access import openai_arguments, openai_key
-from ace_agent.models.clients.chat_completions import ChatCompletions
+from ace_agent.models.clients.chat_completions import PDF_URL, ChatCompletions
 from ace_agent.models.local.server import server_for
 from ace_agent.models.requests import generate, is_conversation, through
 from ace_agent.settings import Settings
@@ -56,6 +56,7 @@ async def _send_to_responses_api(
 
     async def create(**body: Any) -> Response:
         nonlocal raw
+        _name_pdfs(body)
         # The default mark, at the newest message, suits a conversation.
         if profile.cache_marks and not is_conversation(request):
             _mark_for_caching(body)
@@ -80,10 +81,20 @@ async def _send_to_responses_api(
     return response
 
 
+def _name_pdfs(body: dict[str, Any]) -> None:
+    """ADK gives a nameless file a name with no ending, and the API tells a type by its ending."""
+    for content in (item.get("content") for item in body["input"]):
+        for part in content if isinstance(content, list) else []:
+            if part.get("file_data", "").startswith(PDF_URL) and "." not in part["filename"]:
+                part["filename"] += ".pdf"
+
+
 def _mark_for_caching(body: dict[str, Any]) -> None:
     for message in body["input"]:
         if message["role"] == "developer":
             message["content"] = [{"type": "input_text", "text": message["content"], **_CACHE_MARK}]
-        elif message["role"] == "user" and len(message["content"]) > 1:
-            message["content"][0] |= _CACHE_MARK
+        elif message["role"] == "user":
+            texts = [part for part in message["content"] if part["type"] == "input_text"]
+            if len(texts) > 1:
+                texts[0] |= _CACHE_MARK
     body["extra_body"] = {"prompt_cache_options": {"mode": "explicit"}}

@@ -44,6 +44,9 @@ class RecordRequest(Body):
         default=None, description="In OpenAI's chat form. It may be the whole conversation."
     )
     error: str | None = Field(default=None, description="What ended the turn, if it failed.")
+    tools: list[dict[str, Any]] | None = Field(
+        default=None, description="Those that the model was offered, in OpenAI's form."
+    )
 
 
 @router.post("/select")
@@ -68,7 +71,8 @@ def record_turn(
     ] = None,
 ) -> RecordReceipt:
     """Say what the agent did. A repeat counts once, and it works without the store."""
-    receipt = core.record(Recording.of(body.id, playbook, body.answer, body.messages, body.error))
+    turn = body.answer, body.messages, body.error, body.tools
+    receipt = core.record(Recording.of(body.id, playbook, *turn))
     # Never inline: that setting is the chat's, and the caller's user is waiting.
     core.background.wake()
     return receipt
