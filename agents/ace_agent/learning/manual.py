@@ -74,8 +74,8 @@ def pin(stored: StoredPlaybook, ids: Sequence[str], *, pinned: bool) -> Commit:
     return draft.commit
 
 
-def clear(stored: StoredPlaybook) -> Commit:
-    with stored.editing("clear", all_active=True) as draft:
+def clear(stored: StoredPlaybook, key: str | None = None) -> Commit:
+    with stored.editing("clear", all_active=True, key=key) as draft:
         for bullet in draft.playbook.bullets():
             draft.playbook.remove_bullet(bullet.id, status="archived", note=CLEARED)
     return draft.commit

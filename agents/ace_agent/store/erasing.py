@@ -22,7 +22,7 @@ _IDS_PER_QUERY = 500
 Fields = dict[str, Any]
 _WORDING = ("content", "section")
 # These only bring a text back or reword it: they are no second source for it.
-_RESTATING = ("rollback", "refine", "reflection")
+_RESTATING = ("rollback", "undo", "refine", "reflection")
 
 
 @dataclass

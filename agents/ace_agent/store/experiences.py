@@ -64,6 +64,19 @@ class Experiences:
             data = connection.scalar(query.order_by(experiences.c.created_at.desc()).limit(1))
         return Experience.model_validate(data) if data else None
 
+    def is_learning_from(self, session_id: str, user_id: str) -> bool:
+        """Whether feedback from this conversation is still to be learned, and has not failed."""
+        waiting = sa.exists().where(
+            self._ours,
+            experiences.c.session_id == pseudonym(session_id),
+            experiences.c.user_id == pseudonym(user_id),
+            experiences.c.data["follows"].as_string().is_not(None),
+            experiences.c.error.is_(None),
+            UNFINISHED,
+        )
+        with self._database.reading() as connection:
+            return bool(connection.scalar(sa.select(waiting)))
+
     def unseen(self, keys: Collection[str]) -> set[str]:
         """Those of a transcript's entries that no experience was made from."""
         ours = seen.c.playbook_id == playbook_id(self._playbook)

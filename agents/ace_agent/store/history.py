@@ -5,14 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ace_agent.base.redact import pseudonym
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change, ChangeKind
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.commit import replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id, read_head
-from ace_agent.store.tables import bullets, changes, commits
+from ace_agent.store.tables import bullets, changes, commits, experiences
 
+_MOST_EDITS = 1_000
 _COMMIT = (commits.c.version, commits.c.created_at, commits.c.reason, commits.c.experience_id)
 
 
@@ -69,6 +71,52 @@ class History:
 
     def of_experience(self, experience_id: str) -> list[LogEntry]:
         return self._entries(commits.c.experience_id == experience_id)
+
+    def made_together(self, version: int) -> list[int]:
+        """The version, and the other one that its experience made, oldest first."""
+        ours = commits.c.playbook_id == playbook_id(self._playbook)
+        query = sa.select(commits.c.experience_id, commits.c.stage).where(ours)
+        with self._database.reading() as connection:
+            latest = read_head(connection, self._playbook).version
+            if not 0 < version <= latest:
+                raise InputError(f"There is no version {version}: the latest is {latest}.")
+            row = connection.execute(query.filter_by(version=version)).one()
+            same = sa.select(commits.c.version).where(
+                ours, commits.c.experience_id == row.experience_id
+            )
+            return sorted(connection.scalars(same)) if row.stage else [version]
+
+    def has_key(self, key: str) -> bool:
+        named = sa.exists().where(
+            commits.c.playbook_id == playbook_id(self._playbook), commits.c.experience_id == key
+        )
+        with self._database.reading() as connection:
+            return bool(connection.scalar(sa.select(named)))
+
+    def latest_edit(self) -> int | None:
+        """The last version that did more than count votes."""
+        return next(iter(self._edits(sa.true(), 1)), None)
+
+    def edits_of_session(self, session_id: str, user_id: str, key: str) -> list[int]:
+        """The versions that its experiences made, and those with its key. Newest first."""
+        learned = sa.select(experiences.c.id).where(
+            experiences.c.session_id == pseudonym(session_id),
+            experiences.c.user_id == pseudonym(user_id),
+        )
+        named = learned.union_all(sa.select(sa.literal(key)))
+        return self._edits(commits.c.experience_id.in_(named), _MOST_EDITS)
+
+    def _edits(self, which: sa.ColumnElement[bool], limit: int) -> list[int]:
+        is_edit = sa.exists().where(
+            changes.c.playbook_id == commits.c.playbook_id,
+            changes.c.version == commits.c.version,
+            (changes.c.kind != "tag") | commits.c.reason.in_(["pin", "unpin"]),
+        )
+        query = sa.select(commits.c.version).where(
+            commits.c.playbook_id == playbook_id(self._playbook), which, is_edit
+        )
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.order_by(commits.c.version.desc()).limit(limit)))
 
     def between(self, start: int, end: int | None = None) -> list[Change]:
         """How each bullet differs between two versions; `end` defaults to the latest."""

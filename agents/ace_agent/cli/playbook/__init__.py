@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "clear": editing.clear,
     "history": viewing.history,
     "diff": viewing.diff,
+    "undo": editing.undo,
     "rollback": editing.rollback,
     "why": viewing.why,
     "import": editing.import_file,

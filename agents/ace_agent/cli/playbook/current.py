@@ -1,5 +1,6 @@
 """The playbook that a command works on, and how its bullets and changes are printed."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -48,7 +49,10 @@ class CurrentPlaybook:
         """Says how to undo a commit, and warns of bullets that exceed the token budget."""
         if not commit.changes:
             return
-        note(f"Now version {commit.version}. Undo: ace playbook rollback {commit.version - 1}")
+        # An edit that only counts a vote is not one for `undo`.
+        is_edit = self.stored.history.latest_edit() == commit.version
+        undo = f"ace playbook undo {commit.version} --playbook {shlex.quote(self.stored.name)}"
+        note(f"Now version {commit.version}." + (f" Undo: {undo}" if is_edit else ""))
         budget = token_budget(self.settings)
         for warning in over_budget(commit.changes, budget):
             note(warning)

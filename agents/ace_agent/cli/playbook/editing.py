@@ -13,6 +13,7 @@ from ace_agent.cli.playbook.current import CurrentPlaybook
 from ace_agent.cli.terminal import note, say, say_fields, say_json
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
+from ace_agent.learning import undo as undoing
 from ace_agent.playbook.formats import read_playbook
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.task import Task
@@ -94,7 +95,7 @@ def clear(
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Archive every bullet, pinned ones too. `rollback` undoes it."""
+    """Archive every bullet, pinned ones too. `undo` brings them back."""
     current = CurrentPlaybook(playbook)
     head = current.stored.head()
     if head.active and not yes and sys.stdin.isatty():
@@ -111,6 +112,24 @@ def rollback(
     """Go back to an earlier version. This is a new version, so it can be undone too."""
     current = CurrentPlaybook(playbook)
     current.report(manual.rollback(current.stored, version), as_json)
+
+
+def undo(
+    version: Annotated[
+        int | None, typer.Argument(help="A version from `history`; by default the last change.")
+    ] = None,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back one version's change, and keep all that came after it."""
+    current = CurrentPlaybook(playbook)
+    version = current.stored.history.latest_edit() if version is None else version
+    if version is None:
+        raise InputError(f"The playbook {current.stored.name} has no change to undo.")
+    undone = undoing.undo(current.stored, version)
+    if left := undone.left:
+        note(f"Left {count(len(left), 'bullet')} changed or taught again since, such as {left[0]}.")
+    current.report(undone.commit, as_json)
 
 
 def import_file(
