@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.chat import Chat
@@ -15,7 +17,12 @@ from tests.support.model_server import Http, add, answer, delta, lesson, reflect
         ("/playbook-search refund", "Refunds take five days."),
         ("/pbq 返金", "general-00002"),
         ('/pbsearch zebra" OR * NEAR(', "No bullet matches."),
+        ("/playbook search refund", "Refunds take five days."),
+        ("/playbook_show", "Refunds take five days."),
+        ("/pb clear", "Reply `yes`"),
         ("/help", "`/correct TEXT`"),
+        ("/help?", "`/correct TEXT`"),
+        ("／help", "`/correct TEXT`"),  # noqa: RUF001
     ],
 )
 def test_reading_commands_call_no_model(teach, chat, model, command, expected):
@@ -28,6 +35,11 @@ def test_reading_commands_call_no_model(teach, chat, model, command, expected):
     ("command", "problem"),
     [
         ("/corect yes", "Did you mean /correct?"),
+        ("/godo", "Did you mean /good?"),
+        ("/correctParis", "Did you mean /correct?"),
+        ("/wrong it is Paris", "Did you mean /bad?"),
+        ("/playbook claer", "Did you mean /playbook-clear?"),
+        ("/playbook refunds", "Did you mean /playbook-search refunds?"),
         ("/zzz", "Type /help"),
         ("/correct", "Usage: /correct TEXT"),
         ("/good", "no answer to give feedback on"),
@@ -39,10 +51,30 @@ def test_a_mistaken_command_says_what_to_type(chat, model, command, problem):
     assert model.calls == []
 
 
-@pytest.mark.parametrize("question", ["/etc/hosts is what?", "/tmp is full, why?"])
+@pytest.mark.parametrize(
+    "question",
+    ["/etc/hosts is what?", "/tmp is full, why?", "/help/faq is down", "/good.txt is gone"],
+)
 def test_a_question_may_start_with_a_path(chat, model, question):
     chat.say(question)
     assert model.calls[0].question == question
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("b-2", "b-2"),
+        ("[B-2]", "b-2"),
+        ("reimb", "b-1"),
+        ("REIMB trav", "b-1"),
+        ("kuber", "b-2"),
+        ("burse", None),
+        ("%", None),
+    ],
+)
+def test_a_search_takes_an_id_or_the_start_of_a_word(load, chat, typed, found):
+    load("Reimbursement of travel takes a week.", "Deploy with Kubernetes.")
+    assert re.findall(r"b-\d", chat.say(f"/pbq {typed}").text) == ([found] if found else [])
 
 
 def test_a_long_playbook_is_shown_in_pages(teach, chat):
@@ -56,7 +88,15 @@ def test_a_long_playbook_is_shown_in_pages(teach, chat):
     ("command", "told"),
     [
         ("/correct two\nlines", "<correct_answer>two\nlines</correct_answer>"),
+        ("/correct:Paris", "<correct_answer>Paris</correct_answer>"),
+        ("/Correct : Paris", "<correct_answer>Paris</correct_answer>"),
+        ("/correct -5", "<correct_answer>-5</correct_answer>"),
+        ("/correct .5", "<correct_answer>.5</correct_answer>"),
+        ("/correct :-)", "<correct_answer>:-)</correct_answer>"),
+        ("/correct /var/log", "<correct_answer>/var/log</correct_answer>"),
         ("/good", "was rated good"),
+        ("/good!", "was rated good"),
+        ("/bad, too vague", "<feedback>too vague</feedback>"),
         ("/bad too vague", "<feedback>too vague</feedback>"),
     ],
 )
@@ -139,7 +179,7 @@ def test_clear_asks_first(teach, chat, model, ace, contents):
         assert contents() == ["A lesson."]
     model.calls.clear()
     chat.say("/pbc")
-    assert "ace playbook rollback 1" in chat.say("yes").text
+    assert "`/undo` brings them back" in chat.say("yes").text
     assert (contents(), chat.state["app:playbook"]["bullets"], model.calls) == ([], {}, [])
     ace("playbook", "rollback", 1)
     assert contents() == ["A lesson."]

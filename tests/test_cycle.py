@@ -197,7 +197,7 @@ def test_learning_can_be_turned_off(teach, start, model, contents):
     [
         ("x" * 200_001, "limit is 200,000"),
         (" \n", "empty"),
-        ([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}], "Attachments"),
+        ([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}], "not known to read images"),
     ],
     ids=["oversized", "blank", "attachment"],
 )

@@ -7,7 +7,7 @@ every test. A test of a compatible server adds that server's to `ModelServer.rul
 import json
 import re
 
-from tests.support.wire import Http, claude_prefix, claude_thoughts
+from tests.support.wire import Http, OpenAI, claude_prefix, claude_thoughts
 
 KEY_VARIABLES = {
     "gemini": "GOOGLE_API_KEY",
@@ -314,7 +314,7 @@ class Ollama:
 
     def _read(self, body):
         self.loaded = [{"name": f"{body['model']}:latest", "context_length": self.context}]
-        text = "".join(message.get("content") or "" for message in body["messages"])
+        text = "".join(OpenAI.read(body)[:2])
         digits = sum(map(str.isdigit, text))
         return digits + (len(text) - digits) // 4
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from google.adk.sessions import Session
 
+from ace_agent.base.files import digest
 from ace_agent.core import Core
 from ace_agent.learning.feedback import require_learning
 from ace_agent.store.playbooks import StoredPlaybook
@@ -28,6 +29,11 @@ class CommandContext:
     @property
     def playbook(self) -> StoredPlaybook:
         return self.core.stored
+
+    @property
+    def commit_key(self) -> str:
+        """Marks what this conversation's commands change, for `/undo`."""
+        return f"chat/{digest(ascii((self.session.user_id, self.session.id)), 32)}"
 
     def require_learning(self) -> None:
         require_learning(self.core.settings)

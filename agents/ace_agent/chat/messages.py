@@ -8,6 +8,7 @@ from google.adk.sessions import Session
 from google.genai import types
 
 from ace_agent.base.text import storable
+from ace_agent.chat.attachments import media_in, read_files
 from ace_agent.errors import InputError
 from ace_agent.schemas.experience import Feedback
 
@@ -19,6 +20,7 @@ class Exchange:
     invocation_id: str
     question: str
     answer: str
+    media: list[types.Part]  # the images and PDFs that came with the question
     is_latest: bool = True  # no question has been asked since
 
 
@@ -26,7 +28,7 @@ def answered(session: Session) -> list[Exchange]:
     """The turns that got an answer, oldest first, without those that were rewound."""
     exchanges: list[Exchange] = []
     count_before: dict[str, int] = {}
-    question = ""
+    question, message = "", None
     for event in session.events:
         count_before.setdefault(event.invocation_id, len(exchanges))
         state = event.actions.state_delta
@@ -34,6 +36,8 @@ def answered(session: Session) -> list[Exchange]:
             del exchanges[count_before.get(rewound, len(exchanges)) :]
             if exchanges:
                 exchanges[-1].is_latest = True
+        elif event.author == "user":
+            message = event.content
         elif event.error_code == "NO_ANSWER" and exchanges:
             exchanges[-1].is_latest = False
         elif event.author == "StateInitializer" and state.get("user_query"):
@@ -43,18 +47,18 @@ def answered(session: Session) -> list[Exchange]:
                 exchanges[-1].is_latest = False
         elif event.author == "Generator" and isinstance(state.get("generator_output"), dict):
             answer = str(state["generator_output"].get("final_answer", ""))
-            exchanges.append(Exchange(event.invocation_id, question, answer))
+            exchanges.append(Exchange(event.invocation_id, question, answer, media_in(message)))
     return exchanges
 
 
 def message_text(content: types.Content | None) -> str:
     parts = (content.parts if content else None) or []
-    if any(part.inline_data or part.file_data for part in parts):
-        raise InputError("Attachments are not read. Paste the text into the message.")
-    text = "\n".join(part.text for part in parts if part.text).strip()
+    typed = "\n".join(part.text for part in parts if part.text).strip()
+    files = read_files(parts)
+    text = "\n\n".join(filter(None, [typed, *files]))
     if not text:
         raise InputError("The message is empty. Ask a question, or type /help.")
-    return _within_limit(text, "The message")
+    return _within_limit(text, "The message, with its files," if files else "The message")
 
 
 def label_in(state: dict[str, Any]) -> Feedback | None:

@@ -8,6 +8,7 @@ from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.playbook.render import bullet_item
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.selection.lookup import look_up
 
 _PAGE = 50
 _SECTIONS_SHOWN = 15
@@ -60,7 +61,7 @@ async def show(chat: CommandContext, which: str) -> str:
 
 
 async def search(chat: CommandContext, words: str) -> str:
-    found = await asyncio.to_thread(chat.core.retriever().search, words, _MATCHES_SHOWN)
+    found = await asyncio.to_thread(look_up, chat.core.retriever(), words, _MATCHES_SHOWN)
     return _list(found) if found else "No bullet matches."
 
 
@@ -79,10 +80,10 @@ async def clear(chat: CommandContext, reply: str) -> str:
         )
     if reply.lower().rstrip(".!") not in ("y", "yes", "confirm"):
         return "The playbook stays as it is."
-    commit = await asyncio.to_thread(manual.clear, chat.playbook)
+    commit = await asyncio.to_thread(manual.clear, chat.playbook, chat.commit_key)
     return (
-        f"Cleared {count(len(commit.changes), 'bullet')}. "
-        f"To undo it, run `ace playbook rollback {commit.version - 1}`."
+        f"Cleared {count(len(commit.changes), 'bullet')}. `/undo` brings them back. "
+        f"Later on, `/undo {commit.version}` does, and keeps what was learned meanwhile."
     )
 
 

@@ -7,6 +7,7 @@ from google.adk.events import Event
 from google.genai import types
 
 from ace_agent.base.text import plain
+from ace_agent.chat.answers import as_written
 from ace_agent.errors import AceError, StoreError
 from ace_agent.learning.answer import Question, answer_brief, attempt_at
 from ace_agent.learning.brief import Brief
@@ -44,7 +45,7 @@ class Generator(ModelStep):
                 hand_on(ctx, error)
         used = [bullet_item(bullet) for bullet in brief.bullets if bullet.id in reply.bullet_ids]
         return "\n".join(
-            [reply.final_answer, *(["", "**Bullets used**", "", *used] if used else [])]
+            [as_written(reply.final_answer), *(["", "**Bullets used**", "", *used] if used else [])]
         )
 
     def fail(self, ctx: InvocationContext, event: Event, error: AceError) -> None:

@@ -1,5 +1,6 @@
 """The first step of every turn."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -9,6 +10,7 @@ from google.adk.events import Event
 from google.genai import types
 
 from ace_agent.base.text import plain
+from ace_agent.chat.attachments import media_in
 from ace_agent.chat.commands import find_command
 from ace_agent.chat.context import CommandContext
 from ace_agent.chat.messages import answered, label_in, message_text
@@ -31,7 +33,7 @@ class StateInitializer(CodeStep):
         chat = CommandContext(self.core, ctx.session, ctx.invocation_id, self.page)
         problem = message = text = None
         try:
-            text = message_text(ctx.user_content)
+            text = await asyncio.to_thread(message_text, ctx.user_content)
             if command := find_command(text, chat.awaiting):
                 del state["ground_truth"]  # it is for the next question
                 async with aclosing(self.showing_waits(ctx, command(chat))) as news:
@@ -44,14 +46,15 @@ class StateInitializer(CodeStep):
                         else:
                             message = item
             else:
-                history = [(e.question, e.answer) for e in answered(ctx.session)]
-                label = label_in(ctx.session.state)
-                hand_on(ctx, Question(text, history, label, id=ctx.invocation_id))
+                exchanges, label = answered(ctx.session), label_in(ctx.session.state)
+                history = [(e.question, e.answer) for e in exchanges]
+                media = [*(e.media for e in exchanges), media_in(ctx.user_content)]
+                hand_on(ctx, Question(text, history, label, id=ctx.invocation_id, media=media))
                 state["user_query"] = text
         except AceError as error:
             problem, message = str(error), plain(str(error))
         event = self.say(ctx, message, state | await view_update(self.core.stored, ctx.session))
-        if problem and text and text.startswith("/"):
+        if problem and text and text.startswith(("/", "\N{FULLWIDTH SOLIDUS}")):
             # Not an ADK error, which the web UI would show a second time in a red box.
             event.custom_metadata = {"refused": problem}
         elif problem:
