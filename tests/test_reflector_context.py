@@ -10,6 +10,7 @@ from google.adk.workflow import Workflow
 
 from ace_agent import AceError
 from tests.support.host import agent, using
+from tests.support.model_server import answer
 
 QUESTIONS = ["What is the VAT rate in Spain?", "And in Italy?", "And in France?"]
 FIND_ORDER = {
@@ -191,3 +192,15 @@ def test_a_judge_that_returns_something_else_is_told_what_to_return(host, model,
     shop.drain()
     assert "must return None, or a dict" in caplog.text
     assert last_review(model).question == "May I?"
+
+
+@pytest.mark.parametrize("words", [140, 400])
+def test_no_part_of_a_secret_survives_the_cutting_of_an_earlier_turn(chat, model, words):
+    key = "sk-" + "Zq8Xw7Vu6Ts5" * 5
+    model.always["generator"] = answer("word " * 150)
+    for shift in range(0, 42, 6):
+        before = words * 3 // 4 - 10 + shift
+        chat.say(f"{'word ' * before}{key} {'word ' * (words + 10 - before)}")
+    chat.say(f"{key} " * 100)
+    chat.say("Thanks")
+    assert not any("Xw7" in call.prompt for call in model.calls_to("reflector"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import string
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -9,6 +10,7 @@ from ace_agent.base.text import clip, storable
 
 _Replacement = str | Callable[[re.Match[str]], str]
 _SECRET_CHARS, _PRIVATE_KEY_CHARS = 500, 4_000
+_IN_SECRETS = string.ascii_letters + string.digits + "+/=.@%_-"
 
 # In JSON inside JSON, a line starts after the two characters \n.
 _PREFIXED_KEY = r"""(?:(?<![\w-])|(?<=\\[nrt]))(?:
@@ -105,7 +107,12 @@ def redact(text: str, *, known: str = "") -> str:
 def redact_and_clip(text: str, limit: int) -> str:
     """Redacts and cuts a text of any length quickly, and never leaves half of a secret."""
     margin = _PRIVATE_KEY_CHARS if "PRIVATE KEY" in text else _SECRET_CHARS
-    return clip(redact(clip(text, limit + 2 * margin)), limit)
+    if len(text) > 2 * (half := limit // 2 + margin):
+        # Placeholders shorten the text, so the last cut may not reach a word that this one splits.
+        head, tail, edge = text[:half], text[-half:], _SECRET_CHARS // 2
+        head = head[:-edge] + head[-edge:].rstrip(_IN_SECRETS)
+        text = f"{head} […] {tail[:edge].lstrip(_IN_SECRETS)}{tail[edge:]}"
+    return clip(redact(text), limit)
 
 
 def pseudonym(identifier: str) -> str:

@@ -46,7 +46,6 @@ async def _run(
     from google.genai import types
 
     from ace_agent.agent import build_cycle
-    from ace_agent.chat.answers import as_written
     from ace_agent.core import Core
     from ace_agent.models.endings import WAITING
 
@@ -71,14 +70,9 @@ async def _run(
         if reason := event.error_message or metadata.get("refused"):
             problem = reason
         elif event.content and event.content.parts and (text := event.content.parts[0].text):
-            unescaped = text
-            if answer := (event.actions.state_delta.get("generator_output") or {}).get(
-                "final_answer"
-            ):
-                unescaped = text.replace(as_written(answer), answer, 1)
-            result["messages"].append(unescaped)
-            if show:  # only a terminal draws the Markdown
-                say_markdown(text if sys.stdout.isatty() else unescaped)
+            result["messages"].append(text)
+            if show:
+                say_markdown(text)
     if problem:
         raise AceError(problem)
     return result

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ace_agent.base.redact import redact, redact_and_clip
 from ace_agent.base.text import clip
 from ace_agent.errors import InputError, StoreError
 from ace_agent.learning import small_model
@@ -95,11 +96,14 @@ async def answer_brief(
 def attempt_at(
     question: Question, brief: Brief[GeneratorOutput], reply: GeneratorOutput, **fields: Any
 ) -> Experience:
+    shown = brief.values["history"]
+    turns = zip(question.history[len(question.history) - len(shown) :], shown, strict=True)
+    history = [(_redacted(q, cut_q), _redacted(a, cut_a)) for (q, a), (cut_q, cut_a) in turns]
     return Experience(
         id=question.id,
         task=question.text,
-        history=brief.values["history"][-1:],
-        earlier=bounded_turns(brief.values["history"][:-1], EARLIER_CHARS),
+        history=history[-1:],
+        earlier=bounded_turns(history[:-1], EARLIER_CHARS),
         steps=reply.reasoning,
         answer=reply.final_answer,
         **serving(brief.bullets),
@@ -107,6 +111,11 @@ def attempt_at(
         feedback=question.label,
         **fields,
     )
+
+
+def _redacted(whole: str, shown: str) -> str:
+    """From the whole text, since what a cut leaves of a secret would not be recognised."""
+    return redact(whole) if whole == shown else redact_and_clip(whole, len(shown))
 
 
 def _media(question: Question, profile: ModelProfile, model: str) -> list["Part"]:
