@@ -23,6 +23,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import SystemMessage, convert_to_openai_messages
+from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
@@ -250,6 +251,16 @@ def test_claude_accepts_a_growing_conversation_and_one_begun_without_ace(build, 
     assert model.refused == []
     last = json.dumps(model.calls[-1].body)
     assert (last.count(REFUNDS), last.count(PARCELS), last.count('"signature"')) == (1, 1, 3)
+
+
+def test_the_instruction_and_the_tools_are_recorded(build, load, runs):
+    load(REFUNDS)
+    bare = StructuredTool(name="ping", description="Pings.", args_schema={"type": "object"})
+    build(tools=[look_up, bare]).invoke(said("Hello"))
+    (run,) = runs()
+    assert (run["instruction"], run["served"]) == ("Help.", ["b-1"])
+    assert run["tools"][0].startswith("look_up(order")
+    assert run["tools"][1] == "ping(): Pings."
 
 
 def test_content_blocks_and_images_survive(build, load, model, runs):

@@ -70,7 +70,9 @@ def tools_of(request: ModelRequest[Any]) -> list[dict[str, Any]]:
     """For `Recording`: names, descriptions and the names of the parameters."""
 
     def described(tool: BaseTool) -> dict[str, Any]:
-        parameters = {"properties": dict.fromkeys(tool.args)}
+        schema = tool.args_schema
+        names = schema.get("properties") if isinstance(schema, dict) else tool.args
+        parameters = {"properties": dict.fromkeys(names or ())}
         return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
     return [described(tool) for tool in request.tools if isinstance(tool, BaseTool)]
