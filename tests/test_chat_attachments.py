@@ -96,3 +96,11 @@ def test_a_lesson_about_an_image_is_not_replayed_without_it(start, model, stored
     chat.say("/correct A heron")
     assert [bullet["evidence"] for bullet in stored().values()] == ["feedback"]
     assert len(model.calls_to("generator")) == 1
+
+
+def test_a_file_never_becomes_part_of_a_command(chat, contents):
+    chat.say("Which form?")
+    reply = chat.say([{"text": "/correct R-17"}, file(PNG, "image/png")])
+    assert "takes no attachment" in reply.error
+    assert contents() == []
+    assert chat.say("/correct R-17").error is None

@@ -53,7 +53,15 @@ def test_a_mistaken_command_says_what_to_type(chat, model, command, problem):
 
 @pytest.mark.parametrize(
     "question",
-    ["/etc/hosts is what?", "/tmp is full, why?", "/help/faq is down", "/good.txt is gone"],
+    [
+        "/etc/hosts is what?",
+        "/tmp is full, why?",
+        "/help/faq is down",
+        "/good.7z is gone",
+        "/bad/*.log can go?",
+        "/retry?id=3 fails",
+        "/search returns 500, why?",
+    ],
 )
 def test_a_question_may_start_with_a_path(chat, model, question):
     chat.say(question)

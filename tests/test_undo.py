@@ -161,3 +161,32 @@ def test_what_was_forgotten_does_not_come_back(chat, ace):
     for version in range(1, 5):
         ace("playbook", "undo", version)
     assert "R-17" not in ace("playbook", "show", "--all").out
+
+
+def test_a_change_that_was_put_back_is_the_last_one_again(chat, contents):
+    correct(chat, "Which form?", "R-17")
+    correct(chat, "Which desk?", "Four")
+    chat.say("/undo")
+    (hint,) = re.findall(r"/undo \d+", chat.say("/correct Four").text)
+    chat.say(hint)
+    assert contents() == [FORM, DESK]
+    chat.say("/undo")
+    assert contents() == [FORM]
+
+
+def test_a_change_that_cannot_be_undone_names_the_one_before(chat, ace, stored, contents):
+    correct(chat, "Which form?", "R-17")
+    correct(chat, "Which desk?", "Four")
+    ace("playbook", "edit", [*stored()][-1], "It is desk five.")
+    (hint,) = re.findall(r"/undo \d+", chat.say("/undo").text)
+    chat.say(hint)
+    assert contents() == ["It is desk five."]
+
+
+def test_a_lesson_that_waits_for_review_is_not_passed_over(database, ace, start, contents):
+    ace("playbook", "add", "Be brief.")
+    chat = Chat(start(ACE_REVIEW="true"))
+    correct(chat, "Which form?", "R-17")
+    hint = chat.say("/undo").error.partition("run: ace ")[2]
+    assert ace(*shlex.split(hint)).code == 0
+    assert contents() == ["Be brief."]

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from tests.support.browser import page_at, send
-from tests.support.model_server import add, delta
+from tests.support.model_server import Http, add, answer, delta
 from tests.support.processes import BIN, run, serving
 
 pytestmark = pytest.mark.browser
@@ -44,3 +44,10 @@ def test_correct_restart_and_see_the_lesson_used(model):
         send(page, "/pbs")
         page.locator("li", has_text=hostile).wait_for()
         assert page.locator("markdown img").count() == 0
+
+        model.next("generator", answer("List<String> and 2*3*4\n```\nopen"), Http(400, "No luck"))
+        send(page, "Which type?")
+        page.locator("markdown p", has_text="List<String> and 2*3*4").wait_for()
+        send(page, "And now?")
+        page.get_by_text("No luck").wait_for()
+        assert page.inner_text("body").count("No luck") == 1

@@ -68,7 +68,9 @@ class Chat:
 
     def watch(self, message):
         """As the web UI does."""
-        lines = self.client.post("/run_sse", json=self.request(message)).text.splitlines()
+        page = {"Referer": f"{self.client.base_url}/dev-ui/"}
+        response = self.client.post("/run_sse", json=self.request(message), headers=page)
+        lines = response.text.splitlines()
         return Reply([json.loads(line.removeprefix("data: ")) for line in lines if line])
 
     @property

@@ -22,6 +22,10 @@ def read_files(parts: list[types.Part]) -> list[str]:
     return list(map(_text_of, files))
 
 
+def has_files(content: types.Content | None) -> bool:
+    return any(part.inline_data for part in (content.parts if content else None) or [])
+
+
 def media_in(content: types.Content | None) -> list[types.Part]:
     """Without their names, which Gemini's API refuses."""
     files = (part.inline_data for part in (content.parts if content else None) or [])

@@ -64,8 +64,8 @@ _MEANS = {
     **dict.fromkeys(("clear", "reset"), "playbook-clear"),
 }
 _TYPED = re.compile(
-    r"""(?sx) [/\N{FULLWIDTH SOLIDUS}] [ ]? (?P<name> [A-Za-z][A-Za-z0-9_-]{0,40}+ )
-    (?! /\w | \.[a-z] )  # a path
+    r"""(?sx) [/\N{FULLWIDTH SOLIDUS}] (?P<name> [A-Za-z][A-Za-z0-9_-]{0,40}+ )
+    (?! / | [.?]\w )  # a path
     (?: [ ]?:(?=\s) | [:=\N{FULLWIDTH COLON},]  # before an argument
       | [!?.;。\N{FULLWIDTH EXCLAMATION MARK}]+(?!\S) | !+ )?
     \s* (?P<argument> .* )"""
@@ -93,7 +93,9 @@ def find_command(
     command = _BY_NAME.get(name)
     if command is None:
         meant = _closest(name)
-        if argument and not meant:
+        # "/search returns 500, why?" is about the user's own route.
+        is_route = name in _MEANS and "playbook" in _MEANS[name] and len(argument.split()) > 2
+        if argument and (is_route or not meant):
             return None
         hint = f"Did you mean /{meant}?" if meant else "Type /help for the list."
         asking = " To ask it as a question, put a word before it." if argument else ""

@@ -9,6 +9,7 @@ from ace_agent.chat.messages import answered
 from ace_agent.errors import InputError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.describe import describe_held, describe_outcome
+from ace_agent.learning.undo import version_that_undid
 from ace_agent.schemas.experience import Feedback
 from ace_agent.store.queue import Work
 
@@ -60,10 +61,12 @@ async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
     settings = chat.core.settings
     judged = await asyncio.to_thread(experiences.judged, original, feedback)
     if settings.learn == "background":
-        is_new = await asyncio.to_thread(experiences.enqueue, judged)
-        return "Noted. It is learned in the background." if is_new else _COUNTED
-    work = await asyncio.to_thread(experiences.record, judged, settings.lease_seconds)
-    if work is None:
-        held = await asyncio.to_thread(chat.playbook.queue.of_experience(judged.id).seconds_held)
-        return describe_held(held) if held else _COUNTED
-    return work
+        if await asyncio.to_thread(experiences.enqueue, judged):
+            return "Noted. It is learned in the background."
+    elif work := await asyncio.to_thread(experiences.record, judged, settings.lease_seconds):
+        return work
+    elif held := await asyncio.to_thread(chat.playbook.queue.of_experience(judged.id).seconds_held):
+        return describe_held(held)
+    if version := await asyncio.to_thread(version_that_undid, chat.playbook, judged.id):
+        return f"What that feedback taught was undone. `/undo {version}` puts it back."
+    return _COUNTED

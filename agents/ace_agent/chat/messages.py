@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from google.adk.events import Event
 from google.adk.sessions import Session
 from google.genai import types
 
-from ace_agent.base.text import storable
+from ace_agent.base.text import plain, storable
+from ace_agent.chat.answers import is_drawn
 from ace_agent.chat.attachments import media_in, read_files
 from ace_agent.errors import InputError
 from ace_agent.schemas.experience import Feedback
@@ -49,6 +51,12 @@ def answered(session: Session) -> list[Exchange]:
             answer = str(state["generator_output"].get("final_answer", ""))
             exchanges.append(Exchange(event.invocation_id, question, answer, media_in(message)))
     return exchanges
+
+
+def mark_unanswered(event: Event, problem: str) -> None:
+    """The web UI shows an error in a red box, so there the event has no text to say it again."""
+    event.error_code, event.error_message = "NO_ANSWER", problem
+    event.content = None if is_drawn.get() else types.ModelContent(plain(problem))
 
 
 def message_text(content: types.Content | None) -> str:

@@ -32,6 +32,11 @@ def _undo(chat: CommandContext, version: int | None) -> str:
                 "This conversation is still being learned from. Try again in a moment, or type "
                 "/retry first."
             )
+        if held := stored.held.latest_of_session(session.id, session.user_id):
+            raise InputError(
+                "This conversation has a lesson that waits for review, and is not in the playbook. "
+                f"To drop it, run: ace review reject {held} --playbook {stored.name}"
+            )
         version = next((v for v in own if not undoing.is_undone(stored, v)), None)
     if version is None:
         return _offer_latest(chat, has_undone=bool(own))
@@ -45,6 +50,10 @@ def _undo(chat: CommandContext, version: int | None) -> str:
         names = ", ".join(f"`{bullet_id}`" for bullet_id in undone.left[:_SHOWN])
         more = ", …" * (len(undone.left) > _SHOWN)
         parts.append(f"Changed or taught again since version {version}, and so left: {names}{more}")
+    if not undone.commit.changes and version in own:
+        first = stored.history.made_together(version)[0]
+        if older := next((v for v in own if v < first and not undoing.is_undone(stored, v)), None):
+            parts.append(f"`/undo {older}` takes back the change before that one.")
     if undone.commit.changes and chat.core.settings.destructive_commands:
         parts.append(f"`/undo {undone.commit.version}` puts it back.")
     return "\n\n".join(parts)

@@ -46,9 +46,11 @@ async def _run(
     from google.genai import types
 
     from ace_agent.agent import build_cycle
+    from ace_agent.chat.answers import is_drawn
     from ace_agent.core import Core
     from ace_agent.models.endings import WAITING
 
+    is_drawn.set(show and sys.stdout.isatty())
     runner = InMemoryRunner(build_cycle(Core(settings)), app_name="ace_agent")
     session = await runner.session_service.create_session(
         app_name="ace_agent", user_id="user", state={"ground_truth": ground_truth}

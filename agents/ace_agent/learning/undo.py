@@ -30,7 +30,21 @@ def changes_of(stored: StoredPlaybook, version: int) -> list[Change]:
 
 
 def is_undone(stored: StoredPlaybook, version: int) -> bool:
-    return stored.history.has_key(_key(stored, version))
+    """Whether it was taken back, and has not been put back since."""
+    if not stored.history.has_key(_key(stored, version)):
+        return False
+    made = {change.after.id: change.after for change in reversed(changes_of(stored, version))}
+    now = stored.get(made, include_inactive=True)
+    return len(now) < len(made) or any(_state(b) != _state(made[b.id]) for b in now)
+
+
+def version_that_undid(stored: StoredPlaybook, experience_id: str) -> int | None:
+    """The undo that took back what an experience taught, if it still stands."""
+    taught = stored.history.of_experience(experience_id)
+    if not (taught and is_undone(stored, taught[0].version)):
+        return None
+    undone = stored.history.of_experience(_key(stored, taught[0].version))
+    return max((entry.version for entry in undone), default=None)
 
 
 def undo(stored: StoredPlaybook, version: int) -> Undone:

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ace_agent.agent import build_cycle
 from ace_agent.base.files import make_private
+from ace_agent.chat.answers import is_drawn
 from ace_agent.core import Core
 from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
@@ -76,19 +77,24 @@ def create_app(
     app.state.ace = core
     for router in (api.router, views.router, forms.router):
         app.include_router(router)
-    app.add_middleware(Unwatched)
+    app.add_middleware(WhoIsReading)
     if token := Token.of(settings.api_token):
         guard(app, token, Token.of(settings.agent_token))
     return app
 
 
-class Unwatched:
+class WhoIsReading:
+    """Tells a turn whether its events are watched as they come, and drawn by the web UI."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        token = is_watched.set(scope.get("path") != "/run")
+        referrer = dict(scope.get("headers", ())).get(b"referer", b"")
+        watched = is_watched.set(scope.get("path") != "/run")
+        drawn = is_drawn.set(b"/dev-ui/" in referrer)
         try:
             await self._app(scope, receive, send)
         finally:
-            is_watched.reset(token)
+            is_watched.reset(watched)
+            is_drawn.reset(drawn)

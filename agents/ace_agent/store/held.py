@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import NotFoundError
 from ace_agent.schemas.bullet import Evidence, Source
@@ -10,7 +11,7 @@ from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Progress, advance
 from ace_agent.store.head import lock_head, playbook_id
-from ace_agent.store.tables import held
+from ace_agent.store.tables import experiences, held
 
 
 class HeldLesson(BaseModel):
@@ -49,6 +50,18 @@ class HeldLessons:
         with self._database.reading() as connection:
             found = connection.scalars(query.limit(limit).offset(skip))
             return [HeldLesson.model_validate(data) for data in found]
+
+    def latest_of_session(self, session_id: str, user_id: str) -> str | None:
+        """The id of the last lesson that came from this conversation."""
+        query = sa.select(held.c.id).where(
+            self._ours,
+            held.c.experience_id == experiences.c.id,
+            experiences.c.session_id == pseudonym(session_id),
+            experiences.c.user_id == pseudonym(user_id),
+        )
+        with self._database.reading() as connection:
+            found: str | None = connection.scalar(query.order_by(held.c.created_at.desc()).limit(1))
+        return found
 
     def get(self, lesson_id: str) -> HeldLesson:
         query = sa.select(held.c.data).where(self._ours, held.c.id == storable(lesson_id))

@@ -4,10 +4,9 @@ import asyncio
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
-from google.genai import types
 
-from ace_agent.base.text import plain
-from ace_agent.chat.answers import as_written
+from ace_agent.chat.answers import as_written, is_drawn
+from ace_agent.chat.messages import mark_unanswered
 from ace_agent.errors import AceError, StoreError
 from ace_agent.learning.answer import Question, answer_brief, attempt_at
 from ace_agent.learning.brief import Brief
@@ -44,10 +43,8 @@ class Generator(ModelStep):
             except StoreError as error:
                 hand_on(ctx, error)
         used = [bullet_item(bullet) for bullet in brief.bullets if bullet.id in reply.bullet_ids]
-        return "\n".join(
-            [as_written(reply.final_answer), *(["", "**Bullets used**", "", *used] if used else [])]
-        )
+        answer = as_written(reply.final_answer) if is_drawn.get() else reply.final_answer
+        return "\n".join([answer, *(["", "**Bullets used**", "", *used] if used else [])])
 
     def fail(self, ctx: InvocationContext, event: Event, error: AceError) -> None:
-        event.error_code, event.error_message = "NO_ANSWER", str(error)
-        event.content = types.ModelContent(plain(str(error)))
+        mark_unanswered(event, str(error))

@@ -10,12 +10,12 @@ from google.adk.events import Event
 from google.genai import types
 
 from ace_agent.base.text import plain
-from ace_agent.chat.attachments import media_in
+from ace_agent.chat.attachments import has_files, media_in
 from ace_agent.chat.commands import find_command
 from ace_agent.chat.context import CommandContext
-from ace_agent.chat.messages import answered, label_in, message_text
+from ace_agent.chat.messages import answered, label_in, mark_unanswered, message_text
 from ace_agent.chat.view import view_update
-from ace_agent.errors import AceError
+from ace_agent.errors import AceError, InputError
 from ace_agent.learning.answer import Question
 from ace_agent.learning.lease import Lease
 from ace_agent.store.queue import Work
@@ -36,6 +36,8 @@ class StateInitializer(CodeStep):
             text = await asyncio.to_thread(message_text, ctx.user_content)
             if command := find_command(text, chat.awaiting):
                 del state["ground_truth"]  # it is for the next question
+                if has_files(ctx.user_content):
+                    raise InputError("A command takes no attachment. Send it again without one.")
                 async with aclosing(self.showing_waits(ctx, command(chat))) as news:
                     async for item in news:
                         if isinstance(item, Event):
@@ -58,7 +60,7 @@ class StateInitializer(CodeStep):
             # Not an ADK error, which the web UI would show a second time in a red box.
             event.custom_metadata = {"refused": problem}
         elif problem:
-            event.error_code, event.error_message = "NO_ANSWER", problem
+            mark_unanswered(event, problem)
         elif chat.asks:
             event.custom_metadata = {"asks": chat.asks}
         yield event
