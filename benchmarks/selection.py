@@ -1,4 +1,4 @@
-"""How long `Ace.select` takes at 10,000 bullets. Run: python -m benchmarks.select"""
+"""How long `Ace.select` takes at 10,000 bullets. Run: python -m benchmarks.selection"""
 
 import compileall
 import statistics
