@@ -13,6 +13,7 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 # Every hook imports this module, so its patterns are left for `re` to compile on first use.
 # Indic vowel signs are not \w, yet they are part of a word.
 _RUNS = f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)"
+_ASCII_RUNS = "[A-Za-z0-9]+"
 _CAMEL_HUMP = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _ACCENT = "[\u0300-\u036f]"
 _ENDING = r"(?<=\w{3})(?:ing|ed|ly)$"
@@ -34,6 +35,8 @@ MERIT = "helpful - 3 * harmful"
 
 def terms(text: str) -> list[str]:
     """Returns word stems in order. Unspaced text gives each character pair, and each Han one."""
+    if text.isascii():  # the usual case, in half the time
+        return [term for word in re.findall(_ASCII_RUNS, text) for term in _word_terms(word[:200])]
     found: list[str] = []
     for unspaced, word in re.findall(_RUNS, unicodedata.normalize("NFKC", text)):
         if word:
@@ -46,9 +49,10 @@ def terms(text: str) -> list[str]:
 
 @lru_cache(maxsize=20_000)
 def _word_terms(word: str) -> tuple[str, ...]:
-    humps = re.findall(_CAMEL_HUMP, word) if word.isascii() and word.isalpha() else []
-    words = (part.casefold() for part in [word, *(humps if len(humps) > 1 else [])])
-    return tuple(_stem(part) for part in words if part not in _STOP_WORDS)
+    may_have_humps = not word.islower() and word.isascii() and word.isalpha()
+    humps = re.findall(_CAMEL_HUMP, word) if may_have_humps else []
+    parts = map(str.casefold, [word, *humps] if len(humps) > 1 else [word])
+    return tuple([_stem(part) for part in parts if part not in _STOP_WORDS])
 
 
 def _stem(word: str) -> str:
@@ -59,7 +63,8 @@ def _stem(word: str) -> str:
         return word
     if word.endswith("s") and not word.endswith(("ss", "us", "is")):
         word = word[:-1]
-    word = re.sub(_ENDING, "", word)
+    if word.endswith(("ing", "ed", "ly")):
+        word = re.sub(_ENDING, "", word)
     if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
         word = word[:-1]
     return word[:-1] + "i" if len(word) > 3 and word[-1] == "y" else word
