@@ -16,13 +16,14 @@ _RUNS = f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)"
 _ASCII_RUNS = "[A-Za-z0-9]+"
 _CAMEL_HUMP = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _ACCENT = "[\u0300-\u036f]"
-_ENDING = r"(?<=\w{3})(?:ing|ed|ly)$"
+_ENDINGS = ("ing", "ed", "ly")
 _STOP_WORDS = frozenset(
     """a about am an and any are as at be been but by can could did do does for from had has
     have how i if in into is it its me my of on or our please s should so t than that the
     their them then there these they this to us was we were what when which who will with
     would you your""".split()  # noqa: SIM905 (a list would take a line for each word)
 )
+_MAX_WORD_CHARS = 200
 _MAX_TERMS = 300
 # FTS5 scores every bullet that holds any term, so it is given only the rarest terms.
 _MAX_POSTINGS = 1_200
@@ -36,11 +37,12 @@ MERIT = "helpful - 3 * harmful"
 def terms(text: str) -> list[str]:
     """Returns word stems in order. Unspaced text gives each character pair, and each Han one."""
     if text.isascii():  # the usual case, in half the time
-        return [term for word in re.findall(_ASCII_RUNS, text) for term in _word_terms(word[:200])]
+        words = re.findall(_ASCII_RUNS, text)
+        return [term for word in words for term in _word_terms(word[:_MAX_WORD_CHARS])]
     found: list[str] = []
     for unspaced, word in re.findall(_RUNS, unicodedata.normalize("NFKC", text)):
         if word:
-            found += _word_terms(word[:200])
+            found += _word_terms(word[:_MAX_WORD_CHARS])
         else:
             found += [c for c in unspaced if len(unspaced) == 1 or "\u3400" <= c <= "\u9fff"]
             found += [unspaced[i : i + 2] for i in range(len(unspaced) - 1)]
@@ -63,8 +65,10 @@ def _stem(word: str) -> str:
         return word
     if word.endswith("s") and not word.endswith(("ss", "us", "is")):
         word = word[:-1]
-    if word.endswith(("ing", "ed", "ly")):
-        word = re.sub(_ENDING, "", word)
+    for ending in _ENDINGS:
+        if word.endswith(ending, 3):  # three letters must remain
+            word = word.removesuffix(ending)
+            break
     if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
         word = word[:-1]
     return word[:-1] + "i" if len(word) > 3 and word[-1] == "y" else word

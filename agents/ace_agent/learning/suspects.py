@@ -1,7 +1,6 @@
 """Which of the served bullets the Reflector is shown. Everything here blocks."""
 
 from collections import Counter
-from functools import lru_cache
 from itertools import chain, zip_longest
 
 from ace_agent.base.keywords import terms
@@ -54,14 +53,9 @@ def _echoed(experience: Experience, served: list[Bullet]) -> list[Bullet]:
     comment = experience.feedback.comment if experience.feedback else None
     texts = [experience.answer, *experience.steps, experience.error, comment]
     said = set(terms("\n".join(filter(None, texts)))) - set(terms(experience.task))
-    shared = {bullet.id: said.intersection(_bullet_terms(bullet.content)) for bullet in served}
+    shared = {bullet.id: said.intersection(terms(bullet.content)) for bullet in served}
     holders = Counter(chain.from_iterable(shared.values()))
     echoed = (bullet for bullet in served if shared[bullet.id])
     return sorted(
         echoed, key=lambda bullet: -sum(1 / holders[t] for t in sorted(shared[bullet.id]))
     )
-
-
-@lru_cache(maxsize=1_000)  # most bullets are served to one run after another
-def _bullet_terms(content: str) -> tuple[str, ...]:
-    return tuple(terms(content))
