@@ -1,6 +1,6 @@
 import pytest
 
-from ace_agent.base.redact import redact
+from ace_agent.redaction import redact
 
 # Joined at run time, so that secret scanners do not take this file for a leak.
 SECRETS = [

@@ -11,8 +11,8 @@ from google.adk.events import Event
 from google.adk.plugins import BasePlugin
 
 from ace_agent.base.files import make_private
-from ace_agent.base.redact import redact
 from ace_agent.base.text import printable, unescaped_json
+from ace_agent.redaction import redact
 from ace_developer.session_events import calls_in, problem_of, results_in, text_of
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import clip, plain
 from ace_agent.chat.context import CommandContext
 from ace_agent.chat.messages import answered
@@ -10,6 +9,7 @@ from ace_agent.errors import InputError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.describe import describe_held, describe_outcome
 from ace_agent.learning.undo import version_that_undid
+from ace_agent.redaction import pseudonym
 from ace_agent.schemas.experience import Feedback
 from ace_agent.store.queue import Work
 

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from ace_agent.base.redact import redact
 from ace_agent.deploy.target import EngineTarget
 from ace_agent.errors import InputError, SettingsError
 from ace_agent.models.choice import (
@@ -23,6 +22,7 @@ from ace_agent.models.choice import (
     uses_vertex,
 )
 from ace_agent.models.profile import overrides
+from ace_agent.redaction import redact
 from ace_agent.settings import ROLES, Settings
 from ace_agent.store.cloud_sql import URL_FORM, route_to
 

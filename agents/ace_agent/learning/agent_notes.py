@@ -8,13 +8,13 @@ import json
 import uuid
 
 from ace_agent.base.files import digest
-from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError
 from ace_agent.learning.commit import Outcome, commit_delta, commit_tags
 from ace_agent.learning.propose import Proposal, correct_delta
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.rules import text_key, valid_content, valid_section
+from ace_agent.redaction import redact_and_clip
 from ace_agent.schemas.experience import NOTE_PREFIX, Experience, serving
 from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
 from ace_agent.schemas.served import StoredSelection

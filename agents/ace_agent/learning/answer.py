@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ace_agent.base.redact import redact, redact_and_clip
 from ace_agent.base.text import clip
 from ace_agent.errors import InputError, StoreError
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, Schema, one_of
 from ace_agent.learning.roles import RoleModel
 from ace_agent.models.capabilities import ModelProfile
+from ace_agent.redaction import redact, redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback, serving
 from ace_agent.schemas.replies import GeneratorOutput

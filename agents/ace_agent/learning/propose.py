@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
@@ -14,6 +13,7 @@ from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation, apply_delta
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
+from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet, Evidence, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, Reflection

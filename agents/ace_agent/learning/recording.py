@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError
 from ace_agent.learning.trace import Trace, as_text, is_failure, step_limit, tool_line
+from ace_agent.redaction import redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.served import StoredSelection

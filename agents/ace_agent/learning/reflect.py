@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
 from ace_agent.learning.propose import FailedLesson
 from ace_agent.learning.roles import RoleModel
 from ace_agent.learning.suspects import bullets_to_judge
+from ace_agent.redaction import redact
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import bounded_lines, bounded_turns

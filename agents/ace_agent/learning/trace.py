@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import clip, storable, unescaped_json
+from ace_agent.redaction import redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, serving
 from ace_agent.schemas.text import (

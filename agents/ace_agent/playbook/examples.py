@@ -1,7 +1,7 @@
 """Worked examples: cases kept as they are, where no lesson could be drawn from them."""
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import clip
+from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet, Source
 
 SECTION = "worked examples"

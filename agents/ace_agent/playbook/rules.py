@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import clip, storable
 from ace_agent.errors import RuleError
+from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet, Source
 from ace_agent.settings import Settings
 

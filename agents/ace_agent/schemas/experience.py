@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from ace_agent.base.redact import pseudonym, redact
+from ace_agent.redaction import pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
 

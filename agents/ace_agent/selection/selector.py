@@ -17,10 +17,10 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from ace_agent.base.files import digest
-from ace_agent.base.redact import pseudonym, redact_and_clip
 from ace_agent.base.text import clip, storable
 from ace_agent.errors import StoreError
 from ace_agent.prompts import Prompts
+from ace_agent.redaction import pseudonym, redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.served import Block, Conversation, Selection, ServedTo, StoredSelection
 from ace_agent.schemas.text import HISTORY_CHARS, TEXT_CHARS

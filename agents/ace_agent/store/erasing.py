@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ace_agent.base.redact import name_part, pseudonym
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.rules import Scoring
+from ace_agent.redaction import name_part, pseudonym
 from ace_agent.schemas.bullet import COUNTERS, Bullet, now
 from ace_agent.store.commit import bullet_columns, is_active, log_row, replayed
 from ace_agent.store.database import Database

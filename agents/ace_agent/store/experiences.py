@@ -7,8 +7,8 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import storable
+from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import now
 from ace_agent.schemas.experience import NOTE_PREFIX, Experience, Feedback, redact_experience
 from ace_agent.schemas.replies import Reflection

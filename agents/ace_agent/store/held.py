@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from ace_agent.base.redact import pseudonym
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import NotFoundError
+from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import Evidence, Source
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database

@@ -5,9 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ace_agent.base.redact import pseudonym
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change, ChangeKind
+from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.commit import replayed
 from ace_agent.store.database import Database

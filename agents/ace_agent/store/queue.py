@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import storable
+from ace_agent.redaction import redact
 from ace_agent.schemas.experience import SESSION_PREFIX, Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database

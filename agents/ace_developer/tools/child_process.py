@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import storable
+from ace_agent.redaction import redact
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SECRET_NAME = re.compile(

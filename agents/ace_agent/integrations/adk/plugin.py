@@ -16,7 +16,6 @@ from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 
-from ace_agent.base.redact import name_part
 from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
 from ace_agent.errors import InputError
 from ace_agent.integrations.adk.injection import inject, messages_of
@@ -24,6 +23,7 @@ from ace_agent.integrations.adk.observer import Observer
 from ace_agent.integrations.adk.replay import AgentRunner, LiveAgents, only_calls_models
 from ace_agent.integrations.adk.run import AgentRun
 from ace_agent.learning.feedback import FeedbackReceipt, make_feedback
+from ace_agent.redaction import name_part
 from ace_agent.schemas.experience import Feedback
 from ace_agent.settings import valid_playbook_name
 from ace_agent.store.queue import Work

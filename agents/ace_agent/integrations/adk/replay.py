@@ -14,7 +14,6 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 
-from ace_agent.base.redact import redact
 from ace_agent.base.text import one_line
 from ace_agent.errors import ModelError, QuotaError
 from ace_agent.integrations.adk.injection import append_instruction
@@ -26,6 +25,7 @@ from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import failure_in
 from ace_agent.models.usage import Usage
 from ace_agent.prompts import Prompts
+from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 

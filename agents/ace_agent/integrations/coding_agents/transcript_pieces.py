@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ace_agent.base.redact import redact_and_clip
 from ace_agent.base.text import clip, storable
 from ace_agent.integrations.coding_agents.transcript_entries import TranscriptEntry
 from ace_agent.playbook.rules import overlap
+from ace_agent.redaction import redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Feedback
 from ace_agent.schemas.text import ERROR, USER

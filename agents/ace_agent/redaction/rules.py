@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from ace_agent.base.text import clip, storable
 
 _Replacement = str | Callable[[re.Match[str]], str]
+PLACEHOLDER = re.compile(r"\[(key|secret|email|card|phone)\]")
 _SECRET_CHARS, _PRIVATE_KEY_CHARS = 500, 4_000
 _IN_SECRETS = string.ascii_letters + string.digits + "+/=.@%_-"
 
