@@ -165,9 +165,10 @@ def test_a_wrong_answer_takes_its_rewrite_with_it(teach, chat, model, contents):
 def test_a_correction_that_agrees_retires_nothing(chat, model, contents, said, right, is_kept):
     model.next("generator", answer(said))
     model.next("curator", delta(add("A lesson.")), delta())
+    model.next("judge", {"correct": is_kept})
     chat.say("Which?")
     chat.say(f"/correct {right}")
-    assert contents() == ["A lesson."] * is_kept
+    assert contents() == ["A lesson." if is_kept else lesson("Which?", right)]
 
 
 def test_feedback_after_a_failed_answer_is_not_given_to_the_one_before(chat, model, contents):

@@ -150,8 +150,9 @@ def test_remember_is_self_judged_redacted_and_can_be_forgotten(database, tools, 
     client = tools(ACE_IN_PROCESS_WORKER="false")
     turn = client.lessons("Who signs?", session_id="s")["id"]
     client.say("report_outcome", id=turn, answer="Ann")
-    assert "Ask [email]." in client.say("remember", lesson="Ask ann@example.com.", id=turn)
-    assert "already" in client.say("remember", lesson="ask  bob@example.com.")
+    kept = client.say("remember", lesson="If ann@example.com asks, sign.", id=turn)
+    assert "If [email] asks, sign." in kept
+    assert "already" in client.say("remember", lesson="if  bob@example.com asks, sign.")
     (bullet,) = stored().values()
     assert (bullet["evidence"], bullet["helpful"]) == ("self-judged", 0)
     assert bullet["sources"][0]["question"] == "Who signs?"

@@ -24,13 +24,13 @@ def leaked(home, secrets=SECRETS):
 def test_a_chat_stores_no_secret(start, model, home, contents):
     model.always["generator"] = {"reasoning": [ALL], "final_answer": ALL}
     model.always["reflector"] = reflection(ALL, error=ALL)
-    model.always["curator"] = delta(add(f"Write to {ALL}", section=SECRETS[1]))
+    model.always["curator"] = delta(add(f"When {SECRETS[1]} asks, be brief", section=SECRETS[1]))
     chat = Chat(start(), user=SECRETS[1])
     chat.say(ALL)
     chat.say(f"And {ALL}?")
     chat.say(f"/bad {ALL}")
     chat.say(f"/correct Ask {SECRETS[1]}")
-    assert contents() == ["Write to [key], [email], [phone], [card]"]
+    assert contents() == ["When [email] asks, be brief"]
     assert leaked(home) == []
     assert not any(s in call.prompt for call in model.calls_to("reflector") for s in SECRETS)
 
@@ -48,27 +48,28 @@ def test_a_run_with_tools_stores_no_secret(host, home, model):
         }
 
     shop = host(agent(using("fetch", ALL, note=ALL), tools=[fetch]))
-    shop.feedback(shop.run(ALL, session=SECRETS[2]), comment=ALL, correct_answer=ALL)
+    shop.feedback(shop.run(ALL, session=SECRETS[2]), comment=ALL)
+    shop.feedback(shop.run(ALL), correct_answer=ALL)
     shop.drain()
     assert "[secret]" in model.calls_to("reflector")[0].quoted("steps")
     assert leaked(home, [*SECRETS, *hidden, "sk-proj-A1"]) == []
 
 
-def test_a_redacted_label_is_never_verified_or_kept_as_an_example(model, ace, stored):
+def test_a_redacted_label_is_neither_taught_nor_kept_as_an_example(model, ace, stored):
     model.next("reflector", reflection("Send them to [email]"))
     ace("ask", "Who helps?", "--ground-truth", SECRETS[1])
-    assert [bullet["evidence"] for bullet in stored().values()] == ["feedback"]
+    assert stored() == {}
 
 
 def test_an_address_that_a_person_wrote_survives_a_rewrite(model, ace, contents):
     ace("playbook", "add", "Escalate to desk@example.com.")
-    rewrite = "Escalate to desk@example.com at once, not to k@example.com."
+    rewrite = "Escalate to desk@example.com at once."
     invocation_id = ace("ask", "Escalate?", "--json").json["invocation_id"]
     model.next("reflector", reflection("Escalate sooner"))
     model.next("curator", delta(update("general-00001", rewrite)))
     ace_agent.feedback(invocation_id, score=0)
     ace("worker", "--drain")
-    assert contents() == ["Escalate to desk@example.com at once, not to [email]."]
+    assert contents() == ["Escalate to desk@example.com at once."]
 
 
 @pytest.mark.parametrize("role", ["reflector", "curator"])

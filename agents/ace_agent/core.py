@@ -223,6 +223,7 @@ class Core:
         session_id: str | None = None,
         user_id: str | None = None,
         playbook: str | None = None,
+        by_owner: bool = False,
     ) -> FeedbackReceipt:
         """Queue feedback on a run, or on a session's latest run in this or else any playbook."""
         require_learning(self.settings)
@@ -232,7 +233,9 @@ class Core:
         self.spool.flush()
         if session_id is not None:
             invocation_id = last_run_of(self.database, session_id, user_id, playbook)
-        return give_feedback(self.database, str(invocation_id), judgement)
+        return give_feedback(
+            self.database, self.stored.scoring, str(invocation_id), judgement, by_owner=by_owner
+        )
 
     def served(self, selection_id: str, playbook: str) -> StoredSelection:
         """The turn that `select` began. Raises `NotFoundError` or `StoreError`."""

@@ -115,6 +115,11 @@ def _scribe(call):
     return delta(add(insight)) if insight else delta()
 
 
+def _judge(call):
+    """Takes a text for right if it ends in the right answer."""
+    return {"correct": call.quoted("attempt").rstrip(".").endswith(call.quoted("correct_answer"))}
+
+
 def _assistant(call):
     """Calls the tool that `ace doctor` offers, once."""
     is_asked = "find_order" in call.prompt and "shipped" not in json.dumps(call.body)
@@ -143,7 +148,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls = []
         self.always = {"generator": _pupil, "reflector": _reviewer, "curator": _scribe}
-        self.always["other"] = _assistant
+        self.always |= {"judge": _judge, "other": _assistant}
         self.rules, self.refused = [], []  # beyond those of the provider whose API is called
         self.pages = {}  # by path: what the routes that call no model return
         self.edit = lambda reply, call: reply

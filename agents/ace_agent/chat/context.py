@@ -17,6 +17,7 @@ class CommandContext:
     invocation_id: str
     page: str | None = None  # the address of the playbook page
     asks: str | None = None  # the command that this turn asks the user to confirm
+    learns: str | None = None  # the feedback whose result a later turn is to tell
 
     @property
     def awaiting(self) -> str | None:
@@ -25,6 +26,13 @@ class CommandContext:
             if event.author != "user" and event.invocation_id != self.invocation_id:
                 return (event.custom_metadata or {}).get("asks")
         return None
+
+    @property
+    def was_learning(self) -> str | None:
+        """What the turn before this one had as `learns`."""
+        ours = (e for e in reversed(self.session.events) if e.author == "StateInitializer")
+        last = next((event for event in ours if event.invocation_id != self.invocation_id), None)
+        return (last.custom_metadata or {}).get("learns") if last else None
 
     @property
     def playbook(self) -> StoredPlaybook:

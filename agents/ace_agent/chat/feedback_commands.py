@@ -1,20 +1,26 @@
 """Chat commands that start learning."""
 
 import asyncio
+from typing import NamedTuple
 
 from ace_agent.base.text import clip, plain
 from ace_agent.chat.context import CommandContext
 from ace_agent.chat.messages import answered
-from ace_agent.errors import InputError
+from ace_agent.errors import InputError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.describe import describe_held, describe_outcome
+from ace_agent.learning.taught import PENDING, what_it_taught
 from ace_agent.learning.undo import version_that_undid
 from ace_agent.redaction import pseudonym
-from ace_agent.schemas.experience import Feedback
+from ace_agent.schemas.experience import CORRECTION_STANDS, Feedback
 from ace_agent.store.queue import Work
 
 _RETRIES_PER_TURN = 10
 _COUNTED = "That feedback has already been counted."
+
+
+class FeedbackNews(NamedTuple):
+    message: str
 
 
 async def correct(chat: CommandContext, answer: str) -> str | Work:
@@ -61,12 +67,31 @@ async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
     settings = chat.core.settings
     judged = await asyncio.to_thread(experiences.judged, original, feedback)
     if settings.learn == "background":
-        if await asyncio.to_thread(experiences.enqueue, judged):
-            return "Noted. It is learned in the background."
+        is_new = await asyncio.to_thread(experiences.enqueue, judged)
+        if is_new and not judged.untaught:
+            chat.learns = judged.id
+            return "Noted. It is learned in the background, and the next reply says what it taught."
     elif work := await asyncio.to_thread(experiences.record, judged, settings.lease_seconds):
         return work
     elif held := await asyncio.to_thread(chat.playbook.queue.of_experience(judged.id).seconds_held):
         return describe_held(held)
+    if judged.untaught == CORRECTION_STANDS:
+        return f"{CORRECTION_STANDS} `/undo` takes back its lesson."
     if version := await asyncio.to_thread(version_that_undid, chat.playbook, judged.id):
         return f"What that feedback taught was undone. `/undo {version}` puts it back."
-    return _COUNTED
+    return f"{_COUNTED} {plain(await asyncio.to_thread(what_it_taught, chat.playbook, judged.id))}"
+
+
+async def news_of_feedback(chat: CommandContext, said: str | None) -> FeedbackNews | None:
+    """What the feedback taught that an earlier turn left to the background, once that is known."""
+    if not (pending := chat.was_learning) or chat.learns:
+        return None
+    try:
+        taught = await asyncio.to_thread(what_it_taught, chat.playbook, pending)
+    except StoreError:
+        taught = PENDING
+    if taught == PENDING:
+        chat.learns = pending
+        return None
+    news = FeedbackNews(f"**Your last feedback.** {plain(taught)}")
+    return None if plain(taught) in (said or "") else news

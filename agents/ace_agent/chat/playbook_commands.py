@@ -6,7 +6,7 @@ from ace_agent.base.text import count, plain
 from ace_agent.chat.context import CommandContext
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
-from ace_agent.playbook.render import bullet_item
+from ace_agent.playbook.render import bullet_item, record
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.selection.lookup import look_up
 
@@ -28,7 +28,11 @@ async def summary(chat: CommandContext, _: str) -> str:
     if newest:
         sizes = [f"{plain(name)} ({size:,})" for name, size in sections.items()]
         more = ", …" if len(sizes) > _SECTIONS_SHOWN else ""
-        parts += [f"Sections: {', '.join(sizes[:_SECTIONS_SHOWN])}{more}", "Newest:", _list(newest)]
+        parts += [
+            f"Sections: {', '.join(sizes[:_SECTIONS_SHOWN])}{more}",
+            "Newest:",
+            await _list(chat, newest),
+        ]
     else:
         parts.append(_EMPTY)
     if waiting:
@@ -43,7 +47,7 @@ async def show(chat: CommandContext, which: str) -> str:
         found = await asyncio.to_thread(chat.playbook.get, [which.strip("[]`")])
         if not found:
             raise InputError(f"There is no active bullet {which[:60]}. Try /pbq to search.")
-        return _list(found)
+        return await _list(chat, found)
     page = max(1, int(which or 1))
     head, bullets = await asyncio.to_thread(chat.playbook.newest, _PAGE, skip=(page - 1) * _PAGE)
     pages = -(-head.active // _PAGE)
@@ -54,7 +58,7 @@ async def show(chat: CommandContext, which: str) -> str:
     sections: dict[str, list[Bullet]] = {}
     for bullet in bullets:
         sections.setdefault(bullet.section, []).append(bullet)
-    parts = [f"**{plain(name)}**\n\n{_list(group)}" for name, group in sections.items()]
+    parts = [f"**{plain(name)}**\n\n{await _list(chat, group)}" for name, group in sections.items()]
     if page < pages:
         parts.append(f"Page {page} of {pages:,}. Type `/pbs {page + 1}` for the next.")
     return "\n\n".join(parts)
@@ -62,7 +66,7 @@ async def show(chat: CommandContext, which: str) -> str:
 
 async def search(chat: CommandContext, words: str) -> str:
     found = await asyncio.to_thread(look_up, chat.core.retriever(), words, _MATCHES_SHOWN)
-    return _list(found) if found else "No bullet matches."
+    return await _list(chat, found) if found else "No bullet matches."
 
 
 async def clear(chat: CommandContext, reply: str) -> str:
@@ -87,5 +91,6 @@ async def clear(chat: CommandContext, reply: str) -> str:
     )
 
 
-def _list(bullets: list[Bullet]) -> str:
-    return "\n".join(bullet_item(bullet, with_record=True) for bullet in bullets)
+async def _list(chat: CommandContext, bullets: list[Bullet]) -> str:
+    contested = await asyncio.to_thread(chat.playbook.contested)
+    return "\n".join(f"{bullet_item(bullet)} *({record(bullet, contested)})*" for bullet in bullets)

@@ -7,6 +7,7 @@ from typing import Any
 from google.adk.sessions import Session
 
 from ace_agent.errors import StoreError
+from ace_agent.playbook.examples import without_question
 from ace_agent.store.playbooks import StoredPlaybook
 
 KEY = "app:playbook"
@@ -42,6 +43,7 @@ def _view(playbook: StoredPlaybook) -> dict[str, Any]:
     room, shown = MAX_BYTES - len(json.dumps(view)), []
     for bullet in newest:
         entry = bullet.model_dump(mode="json", include=_PUBLIC_FIELDS)
+        entry["content"] = without_question(bullet)
         room -= len(json.dumps({bullet.id: entry})) + len(json.dumps({bullet.section: [bullet.id]}))
         if room < 0:
             break

@@ -9,10 +9,11 @@ from ace_agent.cli.options import JsonOption, Limit, PlaybookOption
 from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.learning import review
+from ace_agent.learning.taught import why_held
 from ace_agent.playbook.changes import diff_text
 
 app = typer.Typer(
-    help="Approve or reject the lessons that review mode holds.", no_args_is_help=True
+    help="Approve or reject the lessons that wait for the owner.", no_args_is_help=True
 )
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="From `ace review list`.")]
 
@@ -22,7 +23,8 @@ def list_held(
     limit: Limit = 50, playbook: PlaybookOption = None, as_json: JsonOption = False
 ) -> None:
     """Show what each held lesson would change, oldest first."""
-    stored = CurrentPlaybook(playbook).stored
+    opened = CurrentPlaybook(playbook)
+    stored, settings = opened.stored, opened.settings
     found = [(lesson, review.preview(stored, lesson)) for lesson in stored.held.oldest(limit)]
     if as_json:
         say_json(
@@ -36,7 +38,16 @@ def list_held(
     for lesson, preview in found:
         question = one_line(lesson.source.question, 120) if lesson.source else "-"
         say(f"{lesson.id}  {lesson.evidence}, from: {question}")
-        say(f"Out of date: {preview.problem}." if preview.problem else diff_text(preview.changes))
+        for bullet, backers in review.other_side(stored, settings, lesson):
+            text = one_line(bullet.content)
+            say(f"{bullet.id} is contested. Backed by {backers}, it says: {text}")
+        if lesson.reason != "review":
+            say(why_held(lesson))
+        if preview.changes:
+            say(diff_text(preview.changes))
+        if preview.problem:
+            state = "It cannot be approved" if preview.changes else "Out of date"
+            say(f"{state}: {preview.problem}.")
         say("")
     note(f"{stored.held.count():,} held for review in {stored.name}.")
 

@@ -11,6 +11,7 @@ from ace_agent.base.files import digest
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError
 from ace_agent.learning.commit import Outcome, commit_delta, commit_tags
+from ace_agent.learning.people import People
 from ace_agent.learning.propose import Proposal, correct_delta
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.rules import text_key, valid_content, valid_section
@@ -43,6 +44,8 @@ def add_lesson(
     )
     delta = correct_delta(DeltaBatch(operations=[written]), shown=[])
     proposal, content = Proposal.of(delta, [], "self-judged"), delta.operations[0].content or ""
+    if proposal.refused:
+        return Outcome(refused=proposal.refused)
     held = (op for lesson in stored.held.oldest(_HELD_COMPARED) for op in lesson.operations)
     is_held = text_key(content) in {text_key(op.content or "") for op in held}
     if is_held or proposal.excerpt(stored).find_bullet(content):
@@ -90,7 +93,7 @@ def flag_bullet(
         return []
     tags = [BulletTag(id=bullet_id, tag="harmful")]
     reflection = Reflection(error_identification=reason, key_insight="", bullet_tags=tags)
-    changes = commit_tags(retriever, note, reflection)
+    changes = commit_tags(retriever, People(stored, settings), note, reflection)
     # An empty delta marks the note done, so that no worker takes it for a run.
     commit_delta(retriever, note, Proposal([], {}, "self-judged"), review=False)
     return changes

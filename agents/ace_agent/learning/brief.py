@@ -48,13 +48,17 @@ class Brief(Generic[R]):
 def quote(experience: Experience, profile: ModelProfile) -> dict[str, Any]:
     """The parts of an experience that prompts show, cut to what the model can take."""
     limit, feedback = profile.capacity.quote_chars, experience.feedback
+    value, said = experience.correct_answer or "", feedback and feedback.correct_answer
+    in_full = "" if not said or said == value else said if value else f"The right answer: {said}"
+    comment = "\n".join(filter(None, [in_full, feedback.comment if feedback else None]))
     return {
+        "subject": clip(experience.subject, limit),
         "question": clip(experience.task, limit),
         "steps": "\n".join(bounded_steps(experience.steps, limit)),
         "error": clip(experience.error or "", limit // 4),
         "answer": clip(experience.answer, limit),
-        "correct_answer": clip(feedback.correct_answer or "", limit) if feedback else "",
-        "comment": clip(feedback.comment or "", limit) if feedback else "",
+        "correct_answer": clip(value, limit),
+        "comment": clip(comment, limit),
     }
 
 

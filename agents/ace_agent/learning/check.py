@@ -9,7 +9,7 @@ from typing import Protocol
 from ace_agent.base.text import clip, estimate_tokens
 from ace_agent.errors import ModelError
 from ace_agent.learning.answer import Question, answer
-from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta
+from ace_agent.learning.propose import LESSON_FAILED, FailedLesson, Proposal, StaleDelta
 from ace_agent.learning.roles import RoleModel, span
 from ace_agent.learning.verdict import Judge
 from ace_agent.playbook.delta import RefusedOperation
@@ -92,9 +92,9 @@ class Checker:
         for operation in removals:
             old = before.require_bullet(operation.bullet_id or "")
             if checked.failed:
-                problem: str | None = "the lesson that came with it failed"
+                problem: str | None = LESSON_FAILED
             else:
-                problem = await self._try_on_earlier(written, [old], experience)
+                problem = await self._try_on_earlier(written, [old], proposal, experience)
             if problem:
                 checked.passed.refused.append(RefusedOperation(operation, problem))
             else:
@@ -116,8 +116,8 @@ class Checker:
         )
         problem, is_fix = None, False
         if case and is_lesson:
-            problem, is_fix = await self._try_on_source(bullet, replaced, case)
-        problem = problem or await self._try_on_earlier([bullet], replaced, case)
+            problem, is_fix = await self._try_on_source(bullet, replaced, checked.passed, case)
+        problem = problem or await self._try_on_earlier([bullet], replaced, checked.passed, case)
         if problem:
             checked.failed.append(FailedLesson(bullet.content, problem))
             checked.passed.refused += [
@@ -130,10 +130,10 @@ class Checker:
             checked.passed.verified.add(text_key(bullet.content))
 
     async def _try_on_source(
-        self, bullet: Bullet, replaced: list[Bullet], case: Experience
+        self, bullet: Bullet, replaced: list[Bullet], proposal: Proposal, case: Experience
     ) -> tuple[str | None, bool]:
         """What went wrong, if anything, and whether the bullet turned the answer right."""
-        gone = {old.id for old in replaced} | {bullet.id}
+        gone = {old.id for old in replaced} | {bullet.id, *proposal.outdated}
         # Beside the first attempt's bullets, or the gain could come from losing those.
         ids = [i for i in case.served if i not in gone]
         others = fit(await asyncio.to_thread(self._stored.get, ids), self._retriever.budget)
@@ -142,22 +142,25 @@ class Checker:
         replayed, after = await self._replay(
             case, [bullet, *others] if is_first else [*others, bullet]
         )
-        before = await self._judge.verdict(case)
+        if after is None:
+            return None, False
+        before = _unless_undecided(case.judgement.score if case.judgement else None)
         if case.agent and before < 1 <= after:
             # A rerun lacks older turns and other plugins' bullets, so it may be right by itself.
-            _, before = await self._replay(case, others)
+            before = _unless_undecided((await self._replay(case, others))[1])
         if after >= 1 or after > before:
             return None, before < 1 <= after
         return f"replayed with this lesson, the answer was wrong ({clip(replayed, 120)})", False
 
     async def _try_on_earlier(
-        self, new: list[Bullet], replaced: list[Bullet], case: Experience | None
+        self, new: list[Bullet], replaced: list[Bullet], proposal: Proposal, case: Experience | None
     ) -> str | None:
-        if not replaced:
+        # The cases behind an outdated bullet are outdated too, so they have no veto.
+        if not (replaced := [old for old in replaced if old.id not in proposal.outdated]):
             return None
         for earlier in await asyncio.to_thread(self._earlier_cases, replaced, case):
-            _, score = await self._replay(earlier, new)
-            if score < 1 and score < (await self._replay(earlier, replaced))[1]:
+            score = _unless_undecided((await self._replay(earlier, new))[1])
+            if score < 1 and score < _unless_undecided((await self._replay(earlier, replaced))[1]):
                 return "the change fails a case that the old text got right"
         return None
 
@@ -170,10 +173,12 @@ class Checker:
 
         mixed = filter(None, chain.from_iterable(zip_longest(*map(labelled, replaced))))
         # A new label for the same question overrules the old one.
-        cases = [e for e in mixed if not case or text_key(e.task) != text_key(case.task)]
+        cases = [
+            e for e in mixed if not case or text_key(e.whole_task) != text_key(case.whole_task)
+        ]
         return cases[: max(_EARLIER_CASES, len(replaced))]
 
-    async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float]:
+    async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float | None]:
         if case.agent and self._agent:
             tokens = estimate_tokens(case.task) + sum(map(bullet_tokens, served))
             await self._generator.spend(tokens)
@@ -181,4 +186,9 @@ class Checker:
         else:
             question = Question(case.task, case.history, bullets=served)
             replayed = (await answer(self._generator, self._retriever, question)).answer
-        return replayed, await self._judge.score(case.task, replayed, case.correct_answer or "")
+        return replayed, await self._judge.score_replay(case, replayed)
+
+
+def _unless_undecided(score: float | None) -> float:
+    """An answer that nothing can judge is neither a failure to mend nor one to refuse for."""
+    return 1 if score is None else score

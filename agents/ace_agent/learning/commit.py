@@ -1,26 +1,30 @@
 """The commit stage: an experience's tags, then its delta. Everything here blocks."""
 
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ace_agent.errors import AceError, QuotaError, RuleError
+from ace_agent.errors import AceError, NotFoundError, QuotaError
+from ace_agent.learning.contests import Standing, drop_repeated
+from ace_agent.learning.earlier_verdicts import EarlierVerdicts
+from ace_agent.learning.people import People
 from ace_agent.learning.propose import Proposal, StaleDelta
-from ace_agent.learning.review import hold
+from ace_agent.learning.review import close_contests, hold
+from ace_agent.learning.taught import why_untaught
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import RefusedOperation
-from ace_agent.playbook.playbook import TAGS, Playbook
-from ace_agent.playbook.rules import Scoring
-from ace_agent.schemas.bullet import STRENGTH, Bullet, Tag
+from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.rules import Scoring, text_key
+from ace_agent.schemas.bullet import STRENGTH, Tag
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, Reflection
 from ace_agent.selection.budget import over_budget
 from ace_agent.selection.retriever import Retriever
 from ace_agent.store.experiences import AlreadyLearned, Progress
 from ace_agent.store.held import HeldLesson
-from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
-_COUNTED_BY = {"helpful": ("helpful",), "harmful": ("harmful", "doubted")}
+_SECOND_VOTE = "The playbook says that already, and this answer has had its vote."
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Outcome:
     held: HeldLesson | None = None  # for review, in place of the changes
     delta: DeltaBatch | None = None  # the last that the Curator wrote
     error: AceError | None = None  # that stopped learning
+    untaught: str = ""  # why feedback changed nothing
 
     @property
     def failure(self) -> str | None:
@@ -45,13 +50,17 @@ class Outcome:
 
 
 def commit_tags(
-    retriever: Retriever, experience: Experience, reflection: Reflection
+    retriever: Retriever, people: People, experience: Experience, reflection: Reflection
 ) -> list[Change]:
     """Count the verdicts on bullets that were served, one each, and keep the reflection."""
     stored = retriever.stored
     tags = {tag.id: tag.tag for tag in reflection.bullet_tags if tag.id in experience.served}
-    earlier = _EarlierVerdicts(stored, experience)
+    earlier = EarlierVerdicts(stored, experience)
     sources = [retriever.source(experience)] if tags and experience.was_right else []
+    blamed = [
+        i for i, tag in tags.items() if getattr(stored.scoring, tag) < 0 and experience.feedback
+    ]
+    against = {bullet.id: people.would_retire(bullet, experience) for bullet in stored.get(blamed)}
     try:
         with stored.editing(
             "reflection",
@@ -62,7 +71,12 @@ def commit_tags(
             for bullet in draft.playbook.bullets():
                 if tag := tags.get(bullet.id) if experience.was_served(bullet) else None:
                     earlier.withdraw_tags(draft.playbook, bullet, tag)
-                    _tag(draft.playbook, bullet, tag, experience, stored.scoring)
+                    may_retire, own_votes = against.get(bullet.id, (True, 0))
+                    if (
+                        _tag(draft.playbook, bullet.id, tag, experience, stored.scoring)
+                        and may_retire
+                    ):
+                        _retire_if_low(draft.playbook, bullet.id, stored.scoring, own_votes)
                 if tag == "helpful" and draft.playbook.get_bullet(bullet.id):
                     draft.playbook.add_sources(bullet.id, sources)
             earlier.undo_lessons(draft.playbook)
@@ -72,91 +86,104 @@ def commit_tags(
 
 
 def commit_delta(
-    retriever: Retriever, experience: Experience, proposal: Proposal, *, review: bool
+    retriever: Retriever,
+    experience: Experience,
+    proposal: Proposal,
+    *,
+    review: bool,
+    standing: Standing | None = None,
 ) -> Outcome:
     """Apply the delta and mark the experience done, or raise `StaleDelta` and do neither."""
-    source = retriever.source(experience) if proposal.operations else None
-    done = Progress(experience.id, "done")
+    stored, standing = retriever.stored, standing or Standing()
+    if standing.contests and experience.was_right:
+        # The person disputes nothing, so it is only the model that goes against others.
+        proposal, standing = _without_changes_to(standing.contests, proposal), Standing()
+    proposal, is_repeat = _without_second_votes(stored, experience, proposal)
+    is_change = bool(proposal.operations or proposal.outdated)
+    source = retriever.source(experience) if is_change else None
+    must_wait = experience.needs_review or review or standing.contests or proposal.is_private
     try:
-        if proposal.operations and (experience.needs_review or review):
-            held, refused = hold(retriever.stored, proposal, experience.id, source)
+        if is_change and must_wait:
+            held, refused = hold(stored, proposal, experience.id, source, standing.contests)
             proposal = proposal.emptied(refused)
             if held:
+                drop_repeated(stored, standing)
                 return Outcome(refused=proposal.refused, held=held)
-        with retriever.stored.editing("curation", **proposal.scope, progress=done) as draft:
+        untaught = _SECOND_VOTE if is_repeat else why_untaught(experience, proposal)
+        if untaught and is_change and proposal.try_out(stored)[1]:
+            untaught = ""
+        done = Progress(experience.id, "done", untaught=untaught)
+        with stored.editing("curation", **proposal.scope, progress=done) as draft:
             result = proposal.apply(draft.playbook, source)
             if result.stale:
                 raise StaleDelta(result.stale)
     except AlreadyLearned:
         return Outcome()
     changes, refused = list(draft.commit.changes), [*proposal.refused, *result.refused]
-    return Outcome(changes, refused, warnings=over_budget(changes, retriever.budget))
+    if experience.feedback and not experience.is_from_data_set:
+        drop_repeated(stored, standing)
+        _count_allies(stored, standing, [target for target in result.targets if target])
+        close_contests(stored, changes)
+    return Outcome(changes, refused, over_budget(changes, retriever.budget), untaught=untaught)
+
+
+def _without_changes_to(ids: Collection[str], proposal: Proposal) -> Proposal:
+    against = [op for op in proposal.operations if op.bullet_id in ids]
+    refused = [RefusedOperation(op, f"other people back {op.bullet_id}") for op in against]
+    others = [op for op in proposal.operations if op.bullet_id not in ids]
+    return replace(proposal, operations=others, refused=[*proposal.refused, *refused])
+
+
+def _without_second_votes(
+    stored: StoredPlaybook, experience: Experience, proposal: Proposal
+) -> tuple[Proposal, bool]:
+    """An ADD of a text that is there is a vote. The flag says that such a one was left out."""
+    if not (experience.follows and proposal.operations):
+        return proposal, False
+    voted = EarlierVerdicts(stored, experience).voted_for()
+    own = stored.history.of_experience(experience.id)
+    voted.update(e.bullet_id for e in own if e.after.get("helpful", 0) > e.before.get("helpful", 0))
+    texts = {text_key(bullet.content) for bullet in stored.get(voted)}
+    new = [
+        o for o in proposal.operations if o.type != "ADD" or text_key(o.content or "") not in texts
+    ]
+    return replace(proposal, operations=new), len(new) < len(proposal.operations)
+
+
+def _count_allies(stored: StoredPlaybook, standing: Standing, ids: list[str]) -> None:
+    """Those who said it first back the new text too, so one person cannot overrule it alone."""
+    for ally in standing.allies if ids else []:
+        with (
+            suppress(NotFoundError),  # a reviewer was quicker
+            stored.editing("curation", ids=ids, key=ally.experience_id, approves=ally.id) as draft,
+        ):
+            for bullet in draft.playbook.bullets():
+                draft.playbook.update_bullet_tag(bullet.id, "helpful")
+                draft.playbook.add_sources(bullet.id, filter(None, [ally.source]))
 
 
 def _tag(
-    playbook: Playbook, bullet: Bullet, tag: Tag, experience: Experience, scoring: Scoring
-) -> None:
-    bullet = playbook.update_bullet_tag(bullet.id, tag)
+    playbook: Playbook, bullet_id: str, tag: Tag, experience: Experience, scoring: Scoring
+) -> bool:
+    """Whether the tag counts towards the bullet's retirement."""
+    bullet = playbook.update_bullet_tag(bullet_id, tag)
+    if tag == "helpful" and bullet.evidence == "self-judged" and experience.was_right:
+        # From now on the model's own opinion can neither rewrite nor retire it.
+        is_confirmed = experience.is_judged_by_a_person and not experience.is_from_data_set
+        playbook.amend_bullet(bullet, evidence="feedback" if is_confirmed else bullet.evidence)
     if getattr(scoring, tag) >= 0:
-        return
+        return False
     # A label that shows an answer wrong is as strong as one that showed an answer right.
     is_refuted = experience.correct_answer is not None and experience.was_right is False
     if not is_refuted and STRENGTH[experience.evidence] < STRENGTH[bullet.evidence]:
         playbook.amend_bullet(bullet, doubted=bullet.doubted + (tag == "harmful"))
-    elif scoring.should_retire(bullet):
+        return False
+    return True
+
+
+def _retire_if_low(playbook: Playbook, bullet_id: str, scoring: Scoring, own_votes: int) -> None:
+    bullet = playbook.require_bullet(bullet_id)
+    if scoring.should_retire(bullet, own_votes):
         note = f"retired at a score of {scoring.score(bullet):g}"
+        note += ", without the model's own votes" * (not scoring.should_retire(bullet))
         playbook.remove_bullet(bullet.id, status="retired", note=note)
-
-
-class _EarlierVerdicts:
-    """Takes back what a run's earlier verdicts did, where new feedback overrules them."""
-
-    def __init__(self, stored: StoredPlaybook, experience: Experience) -> None:
-        self._stored, self._run = stored, experience.follows
-        others = stored.experiences.feedback_on(self._run) if self._run else []
-        ids = [other.id for other in others]
-        earlier = others[: ids.index(experience.id)] if experience.id in ids else others
-        self._other_feedback = [i for i in ids if i != experience.id]
-        false = [other.id for other in earlier if experience.overrules(other)]
-        false += [self._run] if self._run and experience.was_right is False else []
-        self._false = set(false)
-        self.disproved = [e for e in self._entries(false[::-1]) if e.reason == "curation"]
-
-    def withdraw_tags(self, playbook: Playbook, bullet: Bullet, tag: Tag) -> None:
-        """Make room for `tag`. One run's feedback counts once, and overrules self-judgement."""
-        if self._run is None or tag == "neutral":
-            return
-        counters = {name: getattr(bullet, name) for name in (*TAGS, "doubted")}
-        agreeing = () if self._other_feedback else _COUNTED_BY[tag]
-        for entry in self._entries([self._run, *self._other_feedback]):
-            if entry.bullet_id == bullet.id and entry.reason == "reflection":
-                for name in (entry.after.keys() & counters.keys()).difference(agreeing):
-                    counters[name] -= entry.after[name] - entry.before[name]
-        playbook.amend_bullet(bullet, **{name: max(0, n) for name, n in counters.items()})
-
-    def undo_lessons(self, playbook: Playbook) -> None:
-        """What was drawn from a false verdict falls with it."""
-        for entry in self.disproved:
-            with suppress(RuleError):  # the bullet has moved on since
-                self._undo(playbook, entry)
-
-    def _undo(self, playbook: Playbook, entry: LogEntry) -> None:
-        bullet = playbook.require_bullet(entry.bullet_id)
-        if bullet.pinned or bullet.content != entry.after.get("content"):
-            return
-        if entry.experience_id == self._run:
-            has_other_backing = bullet.evidence != "self-judged"
-            note = "self-judged, from an answer that was wrong"
-        else:
-            is_shared = any(source.experience_id not in self._false for source in bullet.sources)
-            has_other_backing = is_shared and entry.kind == "add"
-            note = "from feedback that was overruled"
-        if has_other_backing:
-            return
-        if entry.kind == "add":
-            playbook.remove_bullet(bullet.id, status="retired", note=note)
-        else:
-            playbook.update_bullet(bullet.id, entry.before["content"])
-
-    def _entries(self, ids: list[str]) -> list[LogEntry]:
-        return [entry for i in ids for entry in self._stored.history.of_experience(i)]

@@ -4,6 +4,7 @@ import math
 
 from ace_agent.base.text import clip, count, fenced, plain
 from ace_agent.learning.commit import Outcome
+from ace_agent.learning.taught import why_held
 from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.playbook.examples import is_example
 from ace_agent.schemas.replies import Reflection
@@ -18,12 +19,16 @@ def describe_outcome(outcome: Outcome) -> str:
     if outcome.changes:
         parts += ["**Playbook updated**", fenced(diff_text(outcome.changes), "diff")]
         parts += dict.fromkeys(filter(None, map(_evidence, outcome.changes)))
-    elif outcome.held:
-        lessons = (f"{op.type} {op.content or op.bullet_id}" for op in outcome.held.operations)
-        parts += ["**Held for review**", fenced("\n".join(lessons), "text")]
-        parts.append(f"`ace review approve {outcome.held.id}` accepts it.")
+    elif held := outcome.held:
+        lessons = [f"{op.type} {op.content or op.bullet_id}" for op in held.operations]
+        parts.append("**Contested**" if held.reason == "contested" else "**Held for review**")
+        parts += [fenced("\n".join(lessons), "text")] if lessons else []
+        parts += [plain(why_held(held))] if held.reason != "review" else []
+        parts += [] if held.is_against_pinned else [f"`ace review approve {held.id}` accepts it."]
     elif outcome.refused:
-        parts.append("**Playbook unchanged**")
+        parts += ["**Playbook unchanged**", *filter(None, [plain(outcome.untaught)])]
+    elif outcome.untaught:
+        parts.append(f"Nothing to learn. {plain(outcome.untaught)}")
     else:
         parts.append("Nothing to learn: no lesson was added or changed.")
     # A flood of operations is refused for one reason, which is said once.

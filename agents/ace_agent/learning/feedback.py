@@ -4,10 +4,13 @@ from pydantic import BaseModel, Field
 
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError, NotFoundError
+from ace_agent.learning.taught import PENDING, what_it_taught
+from ace_agent.playbook.rules import Scoring
 from ace_agent.schemas.experience import Feedback
 from ace_agent.settings import Settings
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, last_runs, with_feedback
+from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.served import read_selection
 
 MAX_FEEDBACK_CHARS = 200_000
@@ -19,6 +22,12 @@ class FeedbackReceipt(BaseModel):
     invocation_id: str
     playbooks: list[str] = Field(description="Those that served the run.")
     duplicate: bool = Field(description="The same feedback had been counted already.")
+    taught: str | None = Field(
+        default=None,
+        exclude_if=lambda taught: taught is None,
+        description="What it taught, or why nothing. It is there once the feedback is learned, "
+        "so send it again to ask.",
+    )
 
 
 def make_feedback(
@@ -36,17 +45,27 @@ def make_feedback(
     return judgement
 
 
-def give_feedback(database: Database, invocation_id: str, judgement: Feedback) -> FeedbackReceipt:
+def give_feedback(
+    database: Database, scoring: Scoring, invocation_id: str, judgement: Feedback, *, by_owner: bool
+) -> FeedbackReceipt:
     """Queue the feedback in each playbook that served the run. It blocks."""
     invocation_id = storable(str(invocation_id))
-    judged = with_feedback(database, invocation_id, judgement)
+    judged = with_feedback(database, invocation_id, judgement, by_owner=by_owner)
     if not judged and read_selection(database, invocation_id):
         raise NotFoundError(f"{invocation_id} is not recorded yet. Record its answer first.")
     if not judged:
         raise NotFoundError(f"No run with the invocation id {one_line(invocation_id, 80)} is kept.")
     is_new = [Experiences(database, name).enqueue(run) for name, run in judged.items()]
+    told = [
+        what_it_taught(StoredPlaybook(database, name, scoring), run.id)
+        for name, run in judged.items()
+        if run.untaught or not any(is_new)
+    ]
     return FeedbackReceipt(
-        invocation_id=invocation_id, playbooks=sorted(judged), duplicate=not any(is_new)
+        invocation_id=invocation_id,
+        playbooks=sorted(judged),
+        duplicate=not any(is_new),
+        taught=" ".join(dict.fromkeys(told)) if told and PENDING not in told else None,
     )
 
 

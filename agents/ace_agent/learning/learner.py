@@ -2,15 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from opentelemetry.trace import StatusCode
 
 from ace_agent.errors import AceError, ModelError, QuotaError
-from ace_agent.learning.check import Checker, Rerunner
+from ace_agent.learning import fallbacks
+from ace_agent.learning.check import Checked, Checker, Rerunner
 from ace_agent.learning.commit import Outcome, commit_delta, commit_tags
+from ace_agent.learning.contests import standing_of
+from ace_agent.learning.contradictions import altered_by, outdated_by
 from ace_agent.learning.lease import Lease
+from ace_agent.learning.people import People
 from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta, propose
 from ace_agent.learning.reflect import reflect
 from ace_agent.learning.roles import RoleModel, span
@@ -18,16 +23,17 @@ from ace_agent.learning.verdict import Judge
 from ace_agent.metrics import Metric
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.pacing import one_piece_of_work
-from ace_agent.playbook import examples
 from ace_agent.playbook.changes import Change
+from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.prompts import Prompts
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.replies import DeltaOperation, Reflection
+from ace_agent.schemas.replies import Reflection
 from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import ROLES, Role, Settings
 
 _RECURATIONS = 5
 Gate = Callable[[], Awaitable[object]]
+_Locks = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
 
 
 @dataclass
@@ -58,9 +64,9 @@ class Learner:
         self.generator, self.reflector, self.curator = self.roles.values()
         self.judge = Judge(self.reflector, metric)
         self.checker = Checker(self.generator, retriever, self.judge, agent)
-        self._recurating: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = (
-            WeakKeyDictionary()
-        )
+        self.people = People(self.stored, settings)
+        self._recurating: _Locks = WeakKeyDictionary()
+        self._contesting: _Locks = WeakKeyDictionary()
 
     async def learn(self, lease: Lease, gate: Gate | None = None) -> Outcome:
         """Go on from where an earlier attempt stopped. After a failure, the work is queued again.
@@ -79,6 +85,7 @@ class Learner:
         with span("learn", self.stored.name) as learning, one_piece_of_work(), lease.held():
             learning.set_attribute("ace.invocation_id", experience.run_id)
             try:
+                experience = await self.decide(lease)
                 reflection = reflection or await reflect(self.reflector, self.retriever, experience)
                 if not gate:
                     await tag()
@@ -91,8 +98,20 @@ class Learner:
                     await tag()  # which stores the reflection, so that it is not paid for again
         return replace(outcome, changes=[*tags, *outcome.changes])
 
+    async def decide(self, lease: Lease) -> Experience:
+        """Settle and store the verdict, unless that is done. The lease then has it too."""
+        experience = lease.work.experience
+        if (presumed := experience.judgement) and presumed.how == "presumed":
+            verdict = await self.judge.verdict(experience, presumed)
+            await asyncio.to_thread(self.stored.experiences.keep_verdict, experience.id, verdict)
+            experience = experience.model_copy(update={"verdict": verdict})
+            lease.work = replace(lease.work, experience=experience)
+        return experience
+
     async def tag(self, experience: Experience, reflection: Reflection) -> list[Change]:
-        return await asyncio.to_thread(commit_tags, self.retriever, experience, reflection)
+        return await asyncio.to_thread(
+            commit_tags, self.retriever, self.people, experience, reflection
+        )
 
     async def settle(
         self,
@@ -113,11 +132,15 @@ class Learner:
         return replace(outcome, delta=draft.proposal.written)
 
     async def _check(self, draft: _Draft) -> Proposal | StaleDelta:
-        """What survives replay, after as many rounds as it takes."""
-        refused, experience = [], draft.experience
+        """What survives replay, after as many rounds as it takes, or else the case itself."""
+        refused: list[RefusedOperation] = []
+        experience, retriever = draft.experience, self.retriever
+        outdated = await outdated_by(
+            self.judge, retriever, experience, draft.reflection, draft.proposal
+        )
         for rounds_left in reversed(range(self.settings.check_rounds or 1)):
             try:
-                checked = await self.checker.check(draft.proposal, experience)
+                checked = await self._try(draft, replace(draft.proposal, outdated=outdated))
             except StaleDelta as stale:
                 return stale
             refused += checked.passed.refused
@@ -127,31 +150,53 @@ class Learner:
                 failure in draft.failed for failure in checked.failed
             )
             draft.failed += checked.failed
-            if checked.has_lesson or not draft.failed or experience.correct_answer is None:
+            if fallbacks.must_be_kept(experience):
+                if await asyncio.to_thread(fallbacks.teaches, retriever, passed):
+                    return passed
+            elif checked.has_lesson or not draft.failed or experience.correct_answer is None:
                 return passed
-            if is_stuck or not rounds_left:
+            if is_stuck or not (rounds_left and draft.failed):
                 break
-            draft.reflection = await reflect(
-                self.reflector, self.retriever, experience, draft.failed
-            )
+            draft.reflection = await reflect(self.reflector, retriever, experience, draft.failed)
             await self._propose_again(draft)
-        return await asyncio.to_thread(self._worked_example, experience, passed.emptied([]))
+        if not self.settings.worked_examples:
+            return passed.emptied([])
+        may_quote = self.people.may_quote(experience)
+        return await asyncio.to_thread(
+            fallbacks.worked_example, retriever, experience, passed.emptied([]), may_quote=may_quote
+        )
+
+    async def _try(self, draft: _Draft, proposal: Proposal) -> Checked:
+        case = draft.experience
+        if fallbacks.must_be_kept(case):
+            proposal = await asyncio.to_thread(
+                fallbacks.with_stand_in, self.retriever, case, draft.reflection, proposal
+            )
+        proposal, failed = fallbacks.standing_alone(case, proposal)
+        return Checked(proposal, failed) if failed else await self.checker.check(proposal, case)
 
     async def _commit(self, draft: _Draft, passed: Proposal | StaleDelta) -> Outcome | None:
         """None if it changes bullets that the Curator has not seen as they now are."""
+        case, retriever = draft.experience, self.retriever
         try:
             if isinstance(passed, StaleDelta):
                 raise passed
-            return await asyncio.to_thread(
-                commit_delta, self.retriever, draft.experience, passed, review=self.settings.review
-            )
+            passed = replace(passed, afresh=await altered_by(self.judge, retriever, case, passed))
+            # One at a time, or two people who say the same would each wait for a second.
+            is_rival = case.feedback and (passed.outdated or passed.afresh)
+            async with _lock(self._contesting) if is_rival else nullcontext():
+                standing = await standing_of(self.judge, self.people, self.stored, case, passed)
+                review = self.settings.review
+                return await asyncio.to_thread(
+                    commit_delta, retriever, case, passed, review=review, standing=standing
+                )
         except StaleDelta as stale:
             draft.must_see = list(dict.fromkeys([*draft.must_see, *stale.ids]))
             return None
 
     async def _curate_again(self, draft: _Draft) -> Outcome:
         # One at a time: rivals for a bullet that all read it again would all collide again.
-        async with self._recurating.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        async with _lock(self._recurating):
             for _ in range(_RECURATIONS):
                 await self._propose_again(draft)
                 if outcome := await self._commit(draft, await self._check(draft)):
@@ -162,21 +207,6 @@ class Learner:
         known = draft.experience, draft.reflection, draft.failed, draft.must_see
         draft.proposal = await propose(self.curator, self.retriever, *known)
 
-    def _worked_example(self, experience: Experience, empty: Proposal) -> Proposal:
-        source, room = self.retriever.source(experience), 2 * self.retriever.budget
-        content = examples.worked_example(source, experience.correct_answer or "", room)
-        is_from_tools = experience.agent and experience.steps  # and so true only at that time
-        if (
-            is_from_tools
-            or experience.lacks_files
-            or not (content and self.settings.worked_examples)
-        ):
-            return empty
-        operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
-        seen = empty.seen
-        for old, _ in self.retriever.neighbours(source.question, 10):
-            if examples.is_example(old) and source.question in old.texts[1:2] and not old.pinned:
-                # A new label for the same question overrules the old one.
-                operation = DeltaOperation(type="UPDATE", bullet_id=old.id, content=content)
-                seen = {old.id: old.revision}
-        return replace(empty, operations=[operation], seen=seen)
+
+def _lock(locks: _Locks) -> asyncio.Lock:
+    return locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())

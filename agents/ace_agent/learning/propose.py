@@ -1,6 +1,7 @@
 """The propose stage: the Curator's delta, and what is known about it on its way to the store."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +14,7 @@ from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation, apply_delta
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
-from ace_agent.redaction import redact
+from ace_agent.redaction import PLACEHOLDER, redact
 from ace_agent.schemas.bullet import Bullet, Evidence, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, Reflection
@@ -25,6 +26,9 @@ if TYPE_CHECKING:  # approving a held lesson needs neither ADK nor the index
     from ace_agent.selection.retriever import Retriever
 
 _NEIGHBOURS = 8
+LESSON_FAILED = "the lesson that came with it failed"
+_HOLED = "it would teach a redacted detail; an owner can allow one with ACE_REDACT_ALLOW"
+_SITUATION = re.compile(r"(?is)^(?:when|if)\b[^,]*,")
 
 
 class FailedLesson(NamedTuple):
@@ -48,18 +52,36 @@ class Proposal:
     verified: set[str] = field(default_factory=set)  # text keys
     refused: list[RefusedOperation] = field(default_factory=list)  # before it got here
     written: DeltaBatch | None = None  # the Curator's reply, before any check
+    outdated: dict[str, int] = field(
+        default_factory=dict
+    )  # the revision of each; see `apply_delta`
+    afresh: set[str] = field(default_factory=set)
+    is_private: bool = False  # it quotes a user's question, so only the owner may let it in
 
     @staticmethod
     def of(reply: DeltaBatch, shown: Sequence[Bullet], evidence: Evidence) -> "Proposal":
         seen = {bullet.id: bullet.revision for bullet in shown}
-        return Proposal(reply.operations, seen, evidence, written=reply)
+        texts = {bullet.id: bullet.content for bullet in shown}
+        holed = [
+            RefusedOperation(op, _HOLED)
+            for op in reply.operations
+            if holes_in(op.content or "") - holes_in(texts.get(op.bullet_id or "", ""))
+        ]
+        # A removal may be making way for the lesson that is refused.
+        holed += [
+            RefusedOperation(op, LESSON_FAILED)
+            for op in reply.operations
+            if holed and op.type == "REMOVE"
+        ]
+        operations = [op for op in reply.operations if all(op is not r.operation for r in holed)]
+        return Proposal(operations, seen, evidence, refused=holed, written=reply)
 
     @property
     def scope(self) -> dict[str, Any]:
         """The bullets that applying it needs."""
         named = [i for op in self.operations for i in (op.bullet_id, op.merged_into) if i]
         texts = [op.content for op in self.operations if op.content]
-        return {"ids": [*named, *(self.heirs or [])], "texts": texts}
+        return {"ids": [*named, *(self.heirs or []), *self.outdated], "texts": texts}
 
     def excerpt(self, stored: StoredPlaybook) -> Playbook:
         return stored.excerpt(**self.scope)
@@ -80,6 +102,9 @@ class Proposal:
         self, playbook: Playbook, source: Source | None = None, *, as_verified: bool = False
     ) -> DeltaResult:
         """With `as_verified`, every lesson is taken to have passed its check."""
+        outdated = filter(None, map(playbook.get_bullet, self.outdated))
+        if stale := [b.id for b in outdated if b.revision != self.outdated[b.id]]:
+            return DeltaResult(stale=stale)
         return apply_delta(
             playbook,
             DeltaBatch(operations=self.operations),
@@ -88,6 +113,8 @@ class Proposal:
             sources=[source] if source else [],
             heirs=self.heirs,
             verified=self.verified,
+            outdated=self.outdated,
+            afresh=self.afresh,
         )
 
 
@@ -127,9 +154,18 @@ async def proposal_brief(
     correct = partial(correct_delta, shown=bullets, experience=experience)
     brief = Brief("curator", DeltaBatch, bullets, values, correct=correct)
     has_finding = blamed or reflection.key_insight.strip()
-    if experience.only_tags or (experience.is_session and not has_finding):
+    if (
+        experience.only_tags
+        or experience.is_unteachable
+        or (experience.is_session and not has_finding)
+    ):
         return replace(brief, known_reply=DeltaBatch(operations=[]))
     return brief if profile.can_judge else small_model.fit_curation(brief, experience, reflection)
+
+
+def holes_in(lesson: str) -> set[str]:
+    """The placeholders that an agent would repeat. One that says when it applies does no harm."""
+    return set(PLACEHOLDER.findall(_SITUATION.sub("", lesson)))
 
 
 def correct_delta(

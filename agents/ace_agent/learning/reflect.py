@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
+from ace_agent.learning.contradictions import gives_answer, is_about
 from ace_agent.learning.propose import FailedLesson
 from ace_agent.learning.roles import RoleModel
 from ace_agent.learning.suspects import bullets_to_judge
 from ace_agent.redaction import redact
+from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.replies import Reflection
+from ace_agent.schemas.replies import BulletTag, Reflection
 from ace_agent.schemas.text import bounded_lines, bounded_turns
 from ace_agent.selection.retriever import Retriever
 
@@ -34,7 +37,6 @@ async def reflection_brief(
     profile = await reflector.profile()
     capacity = profile.capacity
     bullets = await asyncio.to_thread(bullets_to_judge, retriever, experience, capacity)
-    is_rated = experience.feedback is not None and experience.feedback.score is not None
     limit = capacity.quote_chars
     earlier = experience.earlier[-(capacity.history_turns - 1) :]
     values = {
@@ -44,7 +46,7 @@ async def reflection_brief(
         "tools": "\n".join(bounded_lines(experience.tools, capacity.setup_chars)),
         "agent": experience.agent or "",
         "cited": experience.cited,
-        "rating": "" if not is_rated else "good" if experience.was_right else "bad",
+        "rating": {True: "good", False: "bad", None: ""}[experience.was_right],
         "failed": [(clip(lesson, limit), problem) for lesson, problem in failed[-3:]],
     }
 
@@ -55,8 +57,26 @@ async def reflection_brief(
         tags = reply.bullet_tags
         if not profile.can_judge and experience.correct_answer:
             tags = small_model.tags_from_label(bullets, experience)
+        tags = [*tags, *_confirmed(bullets, experience, tags)]
         return reply.model_copy(update={**texts, "bullet_tags": tags})
 
     prompt = "session" if experience.is_session else "reflector"
     brief = Brief(prompt, Reflection, bullets, values, correct=correct)
+    if experience.is_unteachable:
+        return replace(brief, known_reply=Reflection(key_insight=""))
     return small_model.fit_reflection(brief, experience) if profile.short_replies else brief
+
+
+def _confirmed(
+    bullets: list[Bullet], experience: Experience, tags: list[BulletTag]
+) -> list[BulletTag]:
+    """A person who approves an answer backs the bullet that gave it, even if no model says so."""
+    if not (experience.follows and experience.is_judged_by_a_person and experience.was_right):
+        return []
+    tagged = {tag.id for tag in tags}
+    return [
+        BulletTag(id=bullet.id, tag="helpful")
+        for bullet in bullets
+        if bullet.id not in tagged and gives_answer(bullet, experience)
+        if bullet.id in experience.cited or is_about(bullet, experience)
+    ]

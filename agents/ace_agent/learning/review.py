@@ -1,13 +1,17 @@
-"""Review mode: a person sees each lesson before any agent does. Everything here blocks."""
+"""Lessons that wait for the owner before any agent sees them. Everything here blocks."""
 
 import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from ace_agent.errors import InputError
+from ace_agent.errors import InputError, NotFoundError
+from ace_agent.learning.people import OWNER, People
 from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation
-from ace_agent.schemas.bullet import Source, now
+from ace_agent.schemas.bullet import Bullet, Source, now
+from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit
 from ace_agent.store.held import HeldLesson
 from ace_agent.store.playbooks import StoredPlaybook
@@ -22,13 +26,17 @@ class Preview:
 
 
 def hold(
-    stored: StoredPlaybook, proposal: Proposal, experience_id: str, source: Source | None
+    stored: StoredPlaybook,
+    proposal: Proposal,
+    experience_id: str,
+    source: Source | None,
+    contests: dict[str, int],
 ) -> tuple[HeldLesson | None, list[RefusedOperation]]:
     """Queue those operations that the rules allow, if any. Raises `StaleDelta`."""
     result, _ = proposal.try_out(stored)
     if result.stale:
         raise StaleDelta(result.stale)
-    if not result.applied:
+    if not (result.applied or proposal.outdated):
         return None, result.refused
     lesson = HeldLesson(
         id=uuid.uuid4().hex[:10],
@@ -39,6 +47,11 @@ def hold(
         source=source,
         seen=proposal.seen,
         verified=sorted(proposal.verified),
+        outdated=proposal.outdated,
+        afresh=sorted(proposal.afresh),
+        reason="contested" if contests else "private" if proposal.is_private else "review",
+        contests=contests,
+        is_against_pinned=any(bullet.pinned for bullet in stored.get(contests)),
     )
     stored.held.hold(lesson)
     return lesson, result.refused
@@ -46,7 +59,22 @@ def hold(
 
 def preview(stored: StoredPlaybook, lesson: HeldLesson) -> Preview:
     result, changes = _proposal(lesson).try_out(stored, lesson.source)
-    return Preview(changes, _problem(result))
+    return Preview(changes, _problem(result, stored.get(lesson.outdated)))
+
+
+def other_side(
+    stored: StoredPlaybook, settings: Settings, lesson: HeldLesson
+) -> list[tuple[Bullet, str]]:
+    """Each bullet that the lesson goes against, and who backs that, in words."""
+    people = People(stored, settings)
+
+    def in_words(backers: set[str]) -> str:
+        others = len(backers - {OWNER})
+        parts = ["the owner"] * (OWNER in backers)
+        parts += [f"{others:,} {'person' if others == 1 else 'people'}"] * bool(others)
+        return " and ".join(parts) or "nobody"
+
+    return [(bullet, in_words(people.backers([bullet]))) for bullet in stored.get(lesson.contests)]
 
 
 def approve(stored: StoredPlaybook, lesson_id: str) -> Commit:
@@ -54,21 +82,43 @@ def approve(stored: StoredPlaybook, lesson_id: str) -> Commit:
     proposal = _proposal(lesson)
     scope = proposal.scope
     with stored.editing("approval", **scope, key=lesson.experience_id, approves=lesson.id) as draft:
-        if problem := _problem(proposal.apply(draft.playbook, lesson.source)):
+        result = proposal.apply(draft.playbook, lesson.source)
+        if problem := _problem(
+            result, filter(None, map(draft.playbook.get_bullet, lesson.outdated))
+        ):
             raise InputError(f"{lesson.id} cannot be approved: {problem}. Reject it.")
+    close_contests(stored, draft.commit.changes)
     return draft.commit
 
 
 def reject(stored: StoredPlaybook, lesson_id: str) -> None:
-    stored.held.drop(lesson_id)
+    stored.held.drop(stored.held.get(lesson_id), "Its lesson was turned down in review.")
+
+
+def close_contests(stored: StoredPlaybook, changes: Sequence[Change]) -> None:
+    """What went against a text has nothing to wait for once that text is gone."""
+    gone = {change.after.id for change in changes if change.kind in ("update", "remove")}
+    for lesson in stored.held.contests(gone) if gone else []:
+        if gone.issuperset(lesson.contests):
+            with suppress(NotFoundError):  # a reviewer was quicker
+                stored.held.drop(lesson, "The bullet that it went against has since been changed.")
 
 
 def _proposal(lesson: HeldLesson) -> Proposal:
     # Once it is approved, a person backs it.
-    return Proposal(lesson.operations, lesson.seen, "feedback", verified=set(lesson.verified))
+    return Proposal(
+        lesson.operations,
+        lesson.seen,
+        "feedback",
+        verified=set(lesson.verified),
+        outdated=lesson.outdated,
+        afresh=set(lesson.afresh),
+    )
 
 
-def _problem(result: DeltaResult) -> str | None:
+def _problem(result: DeltaResult, outdated: Iterable[Bullet]) -> str | None:
     if result.stale:
         return f"{result.stale[0]} has changed since"
+    if pinned := [bullet.id for bullet in outdated if bullet.pinned]:
+        return f"{pinned[0]} is pinned"
     return result.refused[0].reason if result.refused else None

@@ -46,17 +46,21 @@ def _fit_labelled_reflection(brief: Brief[Reflection], experience: Experience) -
         "key_insight": schema.lesson(brief.values["correct_answer"]),
         "bullet_tags": schema.list_of(schema.text(0), 0),
     }
-    return replace(brief, prompt="lesson", narrowed=narrowed)
+    question = " ".join(filter(None, [brief.values["subject"], brief.values["question"]]))
+    values = {**brief.values, "question": question}
+    return replace(brief, prompt="lesson", values=values, narrowed=narrowed)
 
 
 def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[BulletTag]:
     """Its own tags and citations go to whichever bullet comes first."""
     naming = [bullet for bullet in bullets if says(bullet.content, experience.answer)]
+    if experience.was_right is None:
+        return []
     if experience.was_right:
         agreeing = (b for b in bullets if says(b.content, experience.correct_answer or ""))
         return [BulletTag(id=bullet.id, tag="helpful") for bullet in agreeing][:1]
     # A true lesson served for the wrong question is the search's fault, and not the lesson's.
-    question = text_key(experience.task)
+    question = text_key(experience.whole_task)
     return [
         BulletTag(id=bullet.id, tag="harmful")
         for bullet in naming

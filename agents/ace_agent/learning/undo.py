@@ -12,7 +12,7 @@ from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
 
 _STATE = ("content", "section", "status", "pinned")
-_PLAIN_FIELDS = (*_STATE, "evidence", "barred", "note")
+_PLAIN_FIELDS = (*_STATE, "evidence", "barred", "note", "created_at")
 _TEACHING = ("curation", "approval", "add")
 
 

@@ -1,55 +1,141 @@
-"""The verdict stage: scoring an answer against the right one."""
+"""The verdict stage: the value that feedback means, and whether an answer gives it."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import Literal
 
+from ace_agent.base.text import clip
 from ace_agent.learning.brief import Brief, quote, text
 from ace_agent.learning.roles import RoleModel
 from ace_agent.metrics import Metric, load_metric
-from ace_agent.playbook.rules import overlap
-from ace_agent.schemas.experience import Experience, Feedback
+from ace_agent.redaction import PLACEHOLDER
+from ace_agent.schemas.experience import Experience, Feedback, Verdict
 from ace_agent.schemas.replies import Reply
-from ace_agent.schemas.text import says
+from ace_agent.schemas.task import Task
+from ace_agent.schemas.text import Text, says
+from ace_agent.schemas.values import is_prose, mentions, same_value
 
 MODEL_JUDGE = "judge"
-_PHRASE_CHARS = 40  # a longer answer can be right in other words
+_Scored = tuple[float | None, Literal["metric", "equal", "judge", "undecided"]]
 
 
-class _Verdict(Reply):
+class _Agreement(Reply):
     reasoning: str = ""
     correct: bool
 
 
+class _Reading(Reply):
+    value: Text = ""
+    correct: bool = False
+
+
 class Judge:
-    """Scores by the metric given, or else by the one saved with the playbook."""
+    """Scores by a metric, or else by equal values, or else by a model that is trusted to."""
 
     def __init__(self, model: RoleModel, metric: Metric | str | None = None) -> None:
         self._model, self._metric = model, metric
 
-    async def verdict(self, attempt: Experience) -> float:
-        """The score in a labelled attempt's feedback, or else the one that its label gives it."""
-        if attempt.feedback and attempt.feedback.score is not None:
-            return attempt.feedback.score
-        return await self.score(attempt.task, attempt.answer, attempt.correct_answer or "")
+    async def verdict(self, case: Experience, presumed: Verdict) -> Verdict:
+        """Settle what was presumed of a case that came with its right answer."""
+        task = await self._task()
+        metric, value, is_echo = self._metric_of(task), presumed.value or "", False
+        if case.is_correction and task.choices:
+            value = _choice_meant(value, task.choices, case.answer)
+        elif case.is_correction and not metric and not case.was_right:
+            value, is_echo = await self._read(case, value)
+        score: float | None
+        how: str
+        if case.feedback and case.feedback.score is not None:
+            score, how = case.feedback.score, "rating"
+        elif PLACEHOLDER.search(value):  # it could be compared only before it was redacted
+            score = presumed.score
+            how = "undecided" if score is None else "equal" if score else "correction"
+        elif metric or not case.is_correction or same_value(case.answer, value, case.task):
+            score, how = await self._compare(case, case.answer, value, metric)
+        else:
+            score, how = (1, "judge") if is_echo else (0, "correction")
+        return presumed.model_copy(update={"score": score, "value": value, "how": how})
 
     async def score(self, question: str, answer: str, expected: str) -> float:
-        metric = self._metric
-        if metric is None:
-            task = (await asyncio.to_thread(self._model.stored.head)).task
-            metric = task.metric or ("exact" if task.choices else None)
-        if callable(metric):
-            return await asyncio.to_thread(metric, answer, expected)
-        if metric is None:
-            # In a chat, answers are sentences, and so are some corrections.
-            if says(answer, expected) or len(expected) <= _PHRASE_CHARS:
-                return float(says(answer, expected))
-            if not (await self._model.profile()).can_judge:
-                return float(overlap(answer, expected) >= 0.6)
-        elif metric != MODEL_JUDGE:
-            return load_metric(metric)(answer, expected)
-        return float(await self._model_agrees(question, answer, expected))
+        case, metric = (
+            Experience(id="", task=question, answer=""),
+            self._metric_of(await self._task()),
+        )
+        return (await self._compare(case, answer, expected, metric))[0] or 0
 
-    async def _model_agrees(self, question: str, answer: str, expected: str) -> bool:
-        profile, label = await self._model.profile(), Feedback(correct_answer=expected)
-        values = quote(Experience(id="", task=question, answer=answer, feedback=label), profile)
+    async def score_replay(self, case: Experience, answer: str) -> float | None:
+        """None if the answer may be right, and nothing here is trusted to say."""
+        metric = self._metric_of(await self._task())
+        if case.is_correction and case.feedback and answer == case.feedback.correct_answer:
+            return 1
+        if not metric and case.judgement and same_value(answer, case.answer):
+            return case.judgement.score
+        return (await self._compare(case, answer, case.correct_answer or "", metric))[0]
+
+    async def is_trusted(self) -> bool:
+        return (await self._model.profile()).can_judge
+
+    async def agrees(self, case: Experience, text: str, expected: str) -> bool:
+        """Whether the text says what is expected, in any words. No metric has a say."""
+        return (await self._compare(case, text, expected, None))[0] == 1
+
+    async def can_be_true(self, lesson: str, case: Experience) -> bool:
+        """Whether a lesson survives the case's right answer. Only for a trusted model."""
+        values = quote(case.model_copy(update={"answer": lesson}), await self._model.profile())
+        return (await self._model.ask(Brief("conflict", _Agreement, [], values))).correct
+
+    async def _compare(
+        self, case: Experience, answer: str, expected: str, metric: Metric | str | None
+    ) -> _Scored:
+        if callable(metric):
+            return await asyncio.to_thread(metric, answer, expected), "metric"
+        if metric and metric != MODEL_JUDGE:
+            return load_metric(metric)(answer, expected), "metric"
+        if not metric and same_value(answer, expected, case.task):
+            return 1, "equal"
+        profile = await self._model.profile()
+        if not (metric or profile.can_judge):
+            return (None, "undecided") if mentions(answer, expected) else (0, "equal")
+        label = Feedback(source="label", correct_answer=expected, score=0)
+        shown = case.model_copy(update={"answer": answer, "feedback": label, "verdict": None})
+        values = quote(shown, profile) | {
+            "correct_answer": clip(expected, profile.capacity.quote_chars)
+        }
         narrowed = {"reasoning": text(120)} if profile.short_replies else {}
-        return (await self._model.ask(Brief(MODEL_JUDGE, _Verdict, [], values, narrowed))).correct
+        brief = Brief(MODEL_JUDGE, _Agreement, [], values, narrowed)
+        return float((await self._model.ask(brief)).correct), "judge"
+
+    async def _read(self, case: Experience, value: str) -> tuple[str, bool]:
+        """The value in a correction, and whether the answer had given it already."""
+        profile = await self._model.profile()
+        if not (is_prose(value) or (profile.can_judge and says(case.answer, value))):
+            return value, False
+        values = quote(case, profile) | {
+            "correct_answer": clip(value, profile.capacity.quote_chars)
+        }
+        narrowed = {"value": text(160)} if profile.short_replies else {}
+        reading = await self._model.ask(Brief("correction", _Reading, [], values, narrowed))
+        # Only the person's own words are ever taught as theirs.
+        picked = reading.value.strip()
+        if picked and is_prose(value) and says(value, picked):
+            is_the_mistake = says(case.answer, picked) and not (
+                profile.can_judge and reading.correct
+            )
+            value = value if is_the_mistake else picked
+        return value, profile.can_judge and reading.correct and says(case.answer, value)
+
+    async def _task(self) -> Task:
+        return Task() if self._metric else (await asyncio.to_thread(self._model.stored.head)).task
+
+    def _metric_of(self, task: Task) -> Metric | str | None:
+        return self._metric or task.metric or ("exact" if task.choices else None)
+
+
+def _choice_meant(value: str, choices: Sequence[str], answer: str) -> str:
+    """The one choice that a correction names, besides the one that it corrects."""
+    if exact := [choice for choice in choices if same_value(choice, value)]:
+        return exact[0]
+    spaced = value.replace("_", " ")
+    named = [c for c in choices if says(spaced, c.replace("_", " ")) and not same_value(c, answer)]
+    longest = [c for c in named if not any(c != other and says(other, c) for other in named)]
+    return longest[0] if len(longest) == 1 else value

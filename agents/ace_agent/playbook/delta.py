@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ace_agent.errors import RuleError
 from ace_agent.playbook.bullet_set import BulletSet
 from ace_agent.playbook.rules import overlap, text_key, valid_content
-from ace_agent.schemas.bullet import STRENGTH, Bullet, Evidence, Source
+from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet, Evidence, Source, now
 from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
 
 # One experience justifies a few changes. More than these is a model wiping or flooding.
@@ -14,6 +14,7 @@ MAX_REMOVALS = 3
 MAX_OPERATIONS = 20
 # A removal beside a new text this much like it is a merge, even if the Curator does not say so.
 _REPLACES = 0.34
+OUTDATED = "outdated by a correction"
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,20 @@ def apply_delta(
     sources: Sequence[Source] = (),
     heirs: Sequence[str] | None = None,
     verified: Collection[str] = (),
+    outdated: Collection[str] = (),
+    afresh: Collection[str] = (),
 ) -> DeltaResult:
     """With `heirs`, every removal must be a merge: into one of them, or into a new bullet.
 
     `verified` holds the keys of texts that have that evidence, whatever the rest have.
+    `outdated` bullets are false now: they pass nothing on, and retire unless they are rewritten.
+    Those, and the bullets in `afresh`, start with no votes when they are.
     """
     result = DeltaResult()
     allowed = _within_limits(playbook, delta, result.refused)
     if seen is not None and (stale := _stale_ids(playbook, allowed, seen)):
         return DeltaResult(stale=stale)
-    editor = _Editor(playbook, sources, heirs, allowed)
+    editor = _Editor(playbook, sources, heirs, allowed, outdated, afresh)
     # Removals come last, so that they can see what takes the bullet's place.
     for operation in sorted(allowed, key=lambda operation: operation.type == "REMOVE"):
         is_verified = text_key(operation.content or "") in verified
@@ -62,6 +67,7 @@ def apply_delta(
             result.refused.append(RefusedOperation(operation, str(error)))
         else:
             result.applied.append(operation)
+    editor.retire_outdated()
     return result
 
 
@@ -111,7 +117,10 @@ class _Editor:
         sources: Sequence[Source],
         heirs: Sequence[str] | None,
         operations: list[DeltaOperation],
+        outdated: Collection[str],
+        afresh: Collection[str],
     ) -> None:
+        self._outdated, self._afresh = set(outdated), {*outdated, *afresh}
         self._playbook, self._sources = playbook, sources
         self._must_merge = heirs is not None
         self._leaving = {op.bullet_id for op in operations if op.type == "REMOVE"}
@@ -124,6 +133,8 @@ class _Editor:
             raise RuleError(f"it is not a well-formed {', '.join(OPERATIONS[:-1])} or REMOVE")
         if operation.type == "REMOVE":
             bullet = self._target(operation, evidence)
+            if bullet.id in self._outdated:
+                return None
             heir = self._remove(bullet, operation.merged_into)
             removed = self._playbook.get_bullet(bullet.id, include_inactive=True) or bullet
             self._playbook.amend_bullet(removed, barred=evidence != "self-judged")
@@ -138,6 +149,11 @@ class _Editor:
             self._playbook.add_sources(bullet.id, self._sources)
         return bullet.id
 
+    def retire_outdated(self) -> None:
+        for bullet in filter(None, map(self._playbook.get_bullet, sorted(self._outdated))):
+            if not bullet.pinned:
+                self._playbook.remove_bullet(bullet.id, status="retired", note=OUTDATED)
+
     def _check_not_barred(self, content: str) -> None:
         barred = [twin for twin in self._playbook.twins(content) if twin.barred]
         if barred and not self._playbook.find_bullet(content):
@@ -147,16 +163,28 @@ class _Editor:
         if self._playbook.get_bullet(operation.bullet_id or "", include_inactive=True):
             raise RuleError(f"the id {operation.bullet_id} already exists")
         content = operation.content or ""
+        if (twin := self._playbook.find_bullet(content)) and twin.id in self._outdated:
+            raise RuleError(f"it repeats {twin.id}, which is outdated")
         return self._playbook.add_bullet(operation.section, content, evidence=evidence)
 
     def _update(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
         bullet, content = self._target(operation, evidence), valid_content(operation.content)
         twin = self._playbook.find_bullet(content)
+        if twin and bullet.id in self._outdated:
+            return self._add(DeltaOperation(type="ADD", content=content), evidence)
         if twin and twin.id != bullet.id:
             return self._playbook.merge_bullet(bullet.id, into=twin.id)
         updated = self._playbook.update_bullet(
             bullet.id, content, section=operation.section, evidence=evidence
         )
+        if bullet.id in self._afresh and not twin:
+            # The cases of an outdated text are false too. Other texts' were checked by replay.
+            sources = () if bullet.id in self._outdated else bullet.sources
+            self._outdated.discard(bullet.id)
+            no_votes = dict.fromkeys(COUNTERS, 0)
+            return self._playbook.amend_bullet(
+                updated, **no_votes, sources=sources, created_at=now()
+            )
         if evidence != "self-judged" and content != bullet.content:
             return self._playbook.amend_bullet(updated, doubted=updated.harmful)
         return updated
@@ -190,7 +218,7 @@ class _Editor:
         bullet = self._playbook.require_bullet(operation.bullet_id)
         if bullet.pinned:
             raise RuleError(f"{bullet.id} is pinned")
-        if STRENGTH[evidence] < STRENGTH[bullet.evidence]:
+        if STRENGTH[evidence] < STRENGTH[bullet.evidence] and bullet.id not in self._outdated:
             raise RuleError(
                 f"{bullet.id} has stronger evidence ({bullet.evidence}, not {evidence})"
             )

@@ -17,3 +17,9 @@ def worked_example(source: Source, answer: str, question_chars: int) -> str | No
 
 def is_example(bullet: Bullet) -> bool:
     return bullet.section == SECTION
+
+
+def without_question(bullet: Bullet) -> str:
+    """A bullet's text, for where every user can read it."""
+    start, link, answer = bullet.content.rpartition('", answer ')
+    return f'For "…{link}{answer}' if is_example(bullet) and start else bullet.content

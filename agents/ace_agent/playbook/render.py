@@ -1,5 +1,7 @@
 """Bullets as text. Every prompt shows a bullet as `bullet_line` writes it."""
 
+from collections.abc import Collection
+
 from ace_agent.base.text import plain
 from ace_agent.schemas.bullet import Bullet
 
@@ -10,15 +12,16 @@ def bullet_line(bullet: Bullet) -> str:
     return f"[{bullet.id}] " + "\n  ".join(bullet.content.splitlines())
 
 
-def record(bullet: Bullet) -> str:
+def record(bullet: Bullet, contested: Collection[str] = ()) -> str:
     parts = [bullet.evidence, f"{bullet.helpful} helpful", f"{bullet.harmful} harmful"]
     if bullet.pinned:
         parts.append("pinned")
+    if bullet.id in contested:
+        parts.append("contested")
     if bullet.status != "active":
         parts.append(f"{bullet.status}: {bullet.note}" if bullet.note else bullet.status)
     return ", ".join(parts)
 
 
-def bullet_item(bullet: Bullet, *, with_record: bool = False) -> str:
-    item = f"- `{bullet.id}` {plain(bullet.content)}"
-    return f"{item} *({record(bullet)})*" if with_record else item
+def bullet_item(bullet: Bullet) -> str:
+    return f"- `{bullet.id}` {plain(bullet.content)}"

@@ -105,8 +105,9 @@ class Scoring:
     def score(self, bullet: Bullet) -> float:
         return self.total(bullet.helpful, bullet.harmful, bullet.neutral)
 
-    def should_retire(self, bullet: Bullet) -> bool:
-        return not bullet.pinned and self._firm_score(bullet) <= self.retire_at
+    def should_retire(self, bullet: Bullet, uncounted_helpful: int = 0) -> bool:
+        score = self._firm_score(bullet) - self.helpful * min(uncounted_helpful, bullet.helpful)
+        return not bullet.pinned and score <= self.retire_at
 
     def standing(self, bullet: Bullet) -> float | None:
         """The lowest is archived first; evidence breaks ties. None if it cannot be archived."""

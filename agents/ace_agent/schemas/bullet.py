@@ -40,7 +40,9 @@ class Bullet(BaseModel):
     helpful: NonNegativeInt = 0
     harmful: NonNegativeInt = 0
     neutral: NonNegativeInt = 0
-    created_at: str = Field(default_factory=now)
+    created_at: str = Field(
+        default_factory=now, description="When it was added, or last took a new meaning."
+    )
     updated_at: str = Field(default_factory=now)
     evidence: Evidence = Field(default="self-judged", description="What backs the lesson.")
     doubted: NonNegativeInt = Field(

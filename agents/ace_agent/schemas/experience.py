@@ -6,12 +6,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from ace_agent.redaction import pseudonym, redact
+from ace_agent.redaction import PLACEHOLDER, pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
+from ace_agent.schemas.values import same_value, subject_of, value_meant
 
 SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
 NOTE_PREFIX = "note/"  # starts the id of what an agent said of the playbook, which is no run
+CORRECTION_STANDS = (
+    "This answer was corrected before, and a rating does not take a correction back. "
+    "To do that, correct it again."
+)
+_SAID = ("correct_answer", "comment")
 
 
 class Feedback(BaseModel):
@@ -23,6 +29,17 @@ class Feedback(BaseModel):
     correct_answer: Text | None = None
     score: float | None = None  # 0 is bad, 1 is good
     comment: Text | None = None
+
+
+class Verdict(BaseModel):
+    """What feedback says of an answer. The verdict stage settles a presumed one, once."""
+
+    model_config = ConfigDict(frozen=True)
+
+    score: float | None = None  # None if the feedback does not say, or nothing can tell
+    value: Text | None = None  # the right answer, out of what was said
+    by: Literal["user", "owner", "label", "session", "judge"]
+    how: Literal["presumed", "rating", "metric", "equal", "judge", "correction", "undecided"]
 
 
 class Experience(BaseModel):
@@ -41,6 +58,8 @@ class Experience(BaseModel):
     served: list[str] = []  # bullet ids
     cited: list[str] = []
     feedback: Feedback | None = None
+    verdict: Verdict | None = None  # read it as `judgement`
+    untaught: str = ""  # why its feedback taught nothing; it quotes nobody
     follows: str | None = None  # the experience that later feedback is about
     session_id: Text | None = None
     user_id: Text | None = None
@@ -61,6 +80,25 @@ class Experience(BaseModel):
     @property
     def is_session(self) -> bool:
         return self.id.startswith(SESSION_PREFIX)
+
+    @property
+    def is_from_data_set(self) -> bool:
+        return bool(self.feedback and self.feedback.source == "label" and not self.session_id)
+
+    @property
+    def is_correction(self) -> bool:
+        """A person gave the right answer in their own words, which a label does not."""
+        feedback = self.feedback
+        return bool(feedback and feedback.correct_answer and feedback.source in ("user", "session"))
+
+    @property
+    def subject(self) -> str:
+        """The earlier question without which this one means nothing, if there is one."""
+        return subject_of(self.task, [asked for asked, _ in [*self.earlier, *self.history]])
+
+    @property
+    def whole_task(self) -> str:
+        return f"{self.subject} {self.task}" if self.subject else self.task
 
     @property
     def run_id(self) -> str:
@@ -93,16 +131,27 @@ class Experience(BaseModel):
         return "feedback" if self.feedback else "self-judged"
 
     @property
+    def judgement(self) -> Verdict | None:
+        """The stored verdict. If the row has none, as a release's may not, it is presumed."""
+        return self.verdict or (_presumed(self, self.feedback) if self.feedback else None)
+
+    @property
     def correct_answer(self) -> str | None:
-        return self.feedback.correct_answer if self.feedback else None
+        """With a hole in it, it is no label: a lesson that repeats the hole would pass a replay."""
+        value = self.judgement.value if self.judgement else None
+        return None if value and PLACEHOLDER.search(value) else value
+
+    @property
+    def is_unteachable(self) -> bool:
+        """The value that a person gave was redacted."""
+        return self.is_correction and self.correct_answer is None
 
     @property
     def was_right(self) -> bool | None:
-        """What the feedback says of the answer, if it says."""
-        if self.feedback and self.feedback.score is not None:
-            # Against a label, partial credit is still wrong.
-            return self.feedback.score >= (0.5 if self.correct_answer is None else 1)
-        return None if self.correct_answer is None else says(self.answer, self.correct_answer)
+        if (verdict := self.judgement) is None or verdict.score is None:
+            return None
+        # Against a label, partial credit is still wrong.
+        return verdict.score >= (0.5 if verdict.value is None else 1)
 
     def summary(self) -> dict[str, str]:
         """Labelled parts, for a person to read."""
@@ -110,7 +159,7 @@ class Experience(BaseModel):
             "question": self.task,
             "answer": self.answer,
             "error": self.error,
-            "correct answer": self.correct_answer,
+            "correct answer": self.feedback and self.feedback.correct_answer,
             "comment": self.feedback and self.feedback.comment,
             "verdict": {True: "right", False: "wrong", None: None}[self.was_right],
         }
@@ -118,21 +167,75 @@ class Experience(BaseModel):
 
     def overrules(self, earlier: "Experience") -> bool:
         """Whether the two verdicts on one run cannot both be true."""
-        labels = {e.correct_answer and e.correct_answer.casefold() for e in (self, earlier)}
-        return {self.was_right, earlier.was_right} == {True, False} or len(labels - {None}) > 1
+        if self._values() and earlier._values():
+            return not self._gives_value_of(earlier)
+        return {self.was_right, earlier.was_right} == {True, False}
 
     def with_feedback(
-        self, feedback: Feedback, earlier: Sequence["Experience"] = ()
+        self, feedback: Feedback, earlier: Sequence["Experience"] = (), *, by_owner: bool = False
     ) -> "Experience":
-        """A follow-up whose id depends on the feedback, so that a repeat counts once.
+        """A follow-up of this run. For a repeat it is the one among `earlier`, which counts once.
 
         To go back to a verdict that `earlier` feedback has overruled is no repeat.
         """
-        judged = self.model_copy(update={"feedback": feedback, "follows": self.id})
+        verdict = _presumed(self, feedback)
+        verdict = verdict.model_copy(update={"by": "owner"}) if by_owner else verdict
+        fields = {"feedback": feedback, "verdict": verdict, "follows": self.id, "untaught": ""}
+        judged = self.model_copy(update=fields)
+        standing = [
+            other
+            for number, other in enumerate(earlier, 1)
+            if not any(later.overrules(other) for later in earlier[number:])
+        ]
+        if repeated := next(filter(judged._repeats, reversed(standing)), None):
+            return repeated
+        is_corrected = any(other.is_correction and other.was_right is False for other in standing)
+        if is_corrected and judged.was_right and not feedback.correct_answer:
+            # It more likely thanks for the lesson than takes the correction back.
+            unheard = Verdict(by=verdict.by, how="undecided")
+            judged = judged.model_copy(update={"verdict": unheard, "untaught": CORRECTION_STANDS})
         overruled = [other.id for other in earlier if judged.overrules(other)]
         identity = "".join([feedback.model_dump_json(), *overruled[-1:]])
+        # Once a value is allowed past redaction, to send it again is no repeat.
+        identity += "".join(PLACEHOLDER.findall(redact(feedback.correct_answer or "")))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
         return judged.model_copy(update={"id": f"{self.id}/{digest}"})
+
+    def _repeats(self, earlier: "Experience") -> bool:
+        ours, theirs = self.feedback, earlier.feedback
+        if not (ours and theirs) or ours.comment not in (None, theirs.comment):
+            return False
+        if ours.correct_answer:
+            return ours.score in (None, theirs.score) and self._gives_value_of(earlier)
+        return ours.score is None or bool(
+            earlier.judgement and ours.score == earlier.judgement.score
+        )
+
+    def _gives_value_of(self, other: "Experience") -> bool:
+        return any(same_value(a, b, self.task) for a in self._values() for b in other._values())
+
+    def _values(self) -> list[str]:
+        """The right answer as it was said, and as it was meant."""
+        if not (self.feedback and self.judgement):
+            return []
+        return [value for value in (self.feedback.correct_answer, self.judgement.value) if value]
+
+
+def _presumed(run: Experience, feedback: Feedback) -> Verdict:
+    """What can be told with no metric and no model."""
+    said, score, by = feedback.correct_answer, feedback.score, feedback.source
+    if said is None:
+        return Verdict(score=score, by=by, how="undecided" if score is None else "rating")
+    is_prose = by in ("user", "session")
+    if score is not None and not is_prose:
+        return Verdict(score=score, value=said, by=by, how="metric" if by == "label" else "rating")
+    is_echo = same_value(said, run.answer)
+    value = value_meant(said, run.answer) if is_prose and not is_echo else said
+    if score is None and same_value(run.answer, value, run.task):
+        score = 1
+    elif score is None and not same_value(run.answer, redact(value), run.task):
+        score = 0 if is_prose or not says(run.answer, value) else None
+    return Verdict(score=score, value=value, by=by, how="presumed")
 
 
 def serving(bullets: Sequence[Bullet]) -> dict[str, Any]:
@@ -160,13 +263,11 @@ def redact_experience(experience: Experience) -> Experience:
     # Tools must never be run on a placeholder.
     is_whole = (changes["task"], changes["history"]) == (experience.task, experience.history)
     changes["can_rerun"] = experience.can_rerun and is_whole
-    if feedback := experience.feedback:
-        comment, label = feedback.comment and redact(feedback.comment), feedback.correct_answer
-        judged: dict[str, object] = {"comment": comment}
-        if label and (redacted := redact(label)) != label:
-            # With a hole in it, it is no label: a lesson that repeats the hole would pass a replay.
-            comment = "\n".join(filter(None, [comment, f"The right answer: {redacted}"]))
-            score = float(bool(experience.was_right))
-            judged = {"comment": comment, "correct_answer": None, "score": score}
-        changes["feedback"] = feedback.model_copy(update=judged)
+    if (feedback := experience.feedback) and (verdict := experience.judgement):
+        said = {name: text and redact(text) for name, text in feedback if name in _SAID}
+        changes["feedback"] = feedback.model_copy(update=said)
+        # A value that was cut from what was said has lost the words that mark it as a secret.
+        value, whole = verdict.value and redact(verdict.value), said["correct_answer"]
+        is_cut_out = value and whole != feedback.correct_answer and value not in whole
+        changes["verdict"] = verdict.model_copy(update={"value": whole if is_cut_out else value})
     return experience.model_copy(update=changes)

@@ -130,7 +130,7 @@ class Retriever:
 
     def source(self, experience: Experience) -> Source:
         """What a bullet keeps of the question that it was learned from."""
-        return make_source(self._boilerplate.strip(experience.task), experience.id)
+        return make_source(self._boilerplate.strip(experience.whole_task), experience.id)
 
     def refresh(self, *, embed: bool = False) -> None:
         """Bring the index up to date now, so that the next question need not."""

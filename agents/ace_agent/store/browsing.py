@@ -1,6 +1,6 @@
 """Finding playbooks, bullets and runs, a page at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -109,6 +109,8 @@ class RecordedRun:
     outcome: Outcome
     experience: Experience  # its last part, which feedback is about
     feedback: list[Feedback]  # oldest first
+    feedback_ids: list[str] = field(default_factory=list)  # the experience that each one is
+    taught: list[str] = field(default_factory=list)  # by each of the last five
 
 
 def _deciding(column: str) -> sa.ScalarSelect[Any]:
@@ -147,6 +149,7 @@ def latest_runs(
             )
         if part.feedback:
             runs[part.run_id].feedback.append(part.feedback)
+            runs[part.run_id].feedback_ids.append(part.id)
     return [runs[invocation_id] for invocation_id in outcomes]
 
 

@@ -10,7 +10,13 @@ import sqlalchemy as sa
 from ace_agent.base.text import storable
 from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import now
-from ace_agent.schemas.experience import NOTE_PREFIX, Experience, Feedback, redact_experience
+from ace_agent.schemas.experience import (
+    NOTE_PREFIX,
+    Experience,
+    Feedback,
+    Verdict,
+    redact_experience,
+)
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
@@ -18,6 +24,7 @@ from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work, i
 from ace_agent.store.tables import experiences, held, playbooks, seen
 
 KEPT = experiences.c.stage != "expired"
+_REPLACED = "Later feedback on the same answer replaced it."
 
 
 class AlreadyLearned(Exception):
@@ -29,6 +36,7 @@ class Progress:
     experience_id: str
     stage: Literal["reflected", "done"]
     reflection: Reflection | None = None
+    untaught: str = ""  # see `Experience.untaught`
 
 
 class Experiences:
@@ -42,6 +50,9 @@ class Experiences:
 
     def record(self, experience: Experience, lease_seconds: float) -> Work | None:
         """Store an experience and lease it. None if it is learned, or being learned, already."""
+        if experience.untaught:
+            self.enqueue(experience)
+            return None
         experience = redact_experience(experience)
         if self._add(experience, leased_until=time.time() + lease_seconds, attempts=1):
             return Work(self._playbook, experience)
@@ -53,7 +64,7 @@ class Experiences:
         """Store an experience for a worker, or only for feedback. False if it is here already."""
         # Only the agent's own process can replay it, so that one gets the first chance.
         wait = HEAD_START_SECONDS if experience.can_rerun and experience.correct_answer else 0
-        stage = "recorded" if to_learn else "done"
+        stage = "recorded" if to_learn and not experience.untaught else "done"
         return self._add(redact_experience(experience), stage=stage, due_at=time.time() + wait)
 
     def last_of_session(self, session_id: str) -> Experience | None:
@@ -108,8 +119,17 @@ class Experiences:
         with self._database.reading() as connection:
             return _follow_ups(connection, self._ours, run)
 
-    def judged(self, run: Experience, feedback: Feedback) -> Experience:
-        return run.with_feedback(feedback, self.feedback_on(run.id))
+    def judged(self, run: Experience, feedback: Feedback, *, by_owner: bool = False) -> Experience:
+        return run.with_feedback(feedback, self.feedback_on(run.id), by_owner=by_owner)
+
+    def keep_verdict(self, experience_id: str, verdict: Verdict) -> None:
+        with self._database.writing() as connection:
+            _amend(connection, self._ours, [experience_id], verdict=verdict)
+
+    def is_finished(self, experience_id: str) -> bool:
+        waiting = sa.exists().where(self._ours, UNFINISHED, experiences.c.id == experience_id)
+        with self._database.reading() as connection:
+            return not connection.scalar(sa.select(waiting))
 
     def learned(self) -> list[Experience]:
         query = sa.select(experiences.c.data).where(self._ours, experiences.c.stage == "done")
@@ -141,7 +161,7 @@ class Experiences:
 
 
 def with_feedback(
-    database: Database, invocation_id: str, feedback: Feedback
+    database: Database, invocation_id: str, feedback: Feedback, *, by_owner: bool
 ) -> dict[str, Experience]:
     """The run's last part in each playbook that served it, with the feedback attached."""
     query = sa.select(playbooks.c.name, experiences.c.data).join_from(experiences, playbooks)
@@ -150,7 +170,10 @@ def with_feedback(
         rows = connection.execute(query.order_by(experiences.c.created_at)).all()
     found = ((row.name, Experience.model_validate(row.data)) for row in rows)
     runs = {name: run for name, run in found if not run.follows}
-    return {name: Experiences(database, name).judged(run, feedback) for name, run in runs.items()}
+    return {
+        name: Experiences(database, name).judged(run, feedback, by_owner=by_owner)
+        for name, run in runs.items()
+    }
 
 
 def last_runs(
@@ -194,6 +217,22 @@ def advance(connection: sa.Connection, head: Head, progress: Progress) -> None:
         update = update.values(reflection=progress.reflection.model_dump(mode="json"))
     if connection.execute(update).rowcount != 1:
         raise AlreadyLearned(progress.experience_id)
+    if progress.untaught:
+        note_untaught(connection, head, [progress.experience_id], progress.untaught)
+
+
+def note_untaught(connection: sa.Connection, head: Head, ids: Collection[str], why: str) -> None:
+    _amend(connection, experiences.c.playbook_id == head.id, ids, untaught=why)
+
+
+def _amend(
+    connection: sa.Connection, ours: sa.ColumnElement[bool], ids: Collection[str], **fields: object
+) -> None:
+    query = sa.select(experiences.c.data).where(ours, KEPT, experiences.c.id.in_(ids))
+    for data in connection.scalars(query.with_for_update()).all() if ids else []:
+        amended = Experience.model_validate(data).model_copy(update=fields)
+        update = experiences.update().where(ours, experiences.c.id == amended.id)
+        connection.execute(update, _contents(amended))
 
 
 def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> bool:
@@ -209,6 +248,7 @@ def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> boo
     unjudged = [] if data.get("feedback") else [data["id"]]
     stopped = experiences.update().where(ours, UNFINISHED, experiences.c.id.in_(false + unjudged))
     connection.execute(stopped.values(stage="done", error=None))
+    note_untaught(connection, head, false, _REPLACED)
     false += unjudged if judged.was_right is False else []
     drawn = held.delete().where(held.c.playbook_id == head.id, held.c.experience_id.in_(false))
     connection.execute(drawn)
@@ -236,9 +276,13 @@ def _row(head: Head, experience: Experience) -> dict[str, object]:
         "created_at": now(),
         "session_id": experience.session_id,
         "user_id": experience.user_id,
-        "data": experience.model_dump(mode="json", exclude_defaults=True),
-        "outcome": experience.outcome,
+        **_contents(experience),
         "stage": "recorded",
         "attempts": 0,
         "leased_until": 0,
     }
+
+
+def _contents(experience: Experience) -> dict[str, object]:
+    data = experience.model_dump(mode="json", exclude_defaults=True)
+    return {"data": data, "outcome": experience.outcome}

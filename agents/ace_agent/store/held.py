@@ -1,5 +1,8 @@
 """One playbook's lessons that wait for review."""
 
+from collections.abc import Collection
+from typing import Literal
+
 import sqlalchemy as sa
 from pydantic import BaseModel
 
@@ -9,9 +12,11 @@ from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import Evidence, Source
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database
-from ace_agent.store.experiences import Progress, advance
+from ace_agent.store.experiences import Progress, advance, note_untaught
 from ace_agent.store.head import lock_head, playbook_id
 from ace_agent.store.tables import experiences, held
+
+_MOST_CONTESTS = 2_000
 
 
 class HeldLesson(BaseModel):
@@ -25,6 +30,12 @@ class HeldLesson(BaseModel):
     source: Source | None = None
     seen: dict[str, int] = {}  # the revisions that the Curator read
     verified: list[str] = []  # text keys
+    outdated: dict[str, int] = {}  # see `Proposal`
+    afresh: list[str] = []
+    # Review mode holds it; it goes against other people; or it quotes a user's question.
+    reason: Literal["review", "contested", "private"] = "review"
+    contests: dict[str, int] = {}  # the revision of each bullet that it goes against
+    is_against_pinned: bool = False
 
 
 class HeldLessons:
@@ -51,6 +62,24 @@ class HeldLessons:
             found = connection.scalars(query.limit(limit).offset(skip))
             return [HeldLesson.model_validate(data) for data in found]
 
+    def contests(self, bullet_ids: Collection[str] | None = None) -> list[HeldLesson]:
+        """Those that go against any of the bullets, or against any at all. Newest first."""
+        is_contest = held.c.data["reason"].as_string() == "contested"
+        query = sa.select(held.c.data).where(self._ours, is_contest)
+        query = query.order_by(held.c.created_at.desc()).limit(_MOST_CONTESTS)
+        with self._database.reading() as connection:
+            return [
+                HeldLesson.model_validate(data)
+                for data in connection.scalars(query)
+                if bullet_ids is None or data["contests"].keys() & bullet_ids
+            ]
+
+    def of_experience(self, experience_id: str) -> HeldLesson | None:
+        query = sa.select(held.c.data).where(self._ours, held.c.experience_id == experience_id)
+        with self._database.reading() as connection:
+            data = connection.scalar(query)
+        return HeldLesson.model_validate(data) if data else None
+
     def latest_of_session(self, session_id: str, user_id: str) -> str | None:
         """The id of the last lesson that came from this conversation."""
         query = sa.select(held.c.id).where(
@@ -71,9 +100,11 @@ class HeldLessons:
             raise self._unknown(lesson_id)
         return HeldLesson.model_validate(data)
 
-    def drop(self, lesson_id: str) -> None:
+    def drop(self, lesson: HeldLesson, why: str) -> None:
         with self._database.writing() as connection:
-            self.take(connection, lesson_id)
+            head = lock_head(connection, self._playbook)
+            self.take(connection, lesson.id)
+            note_untaught(connection, head, [lesson.experience_id], why)
 
     def take(self, connection: sa.Connection, lesson_id: str) -> None:
         """Of two reviewers, only one gets it."""

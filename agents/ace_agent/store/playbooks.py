@@ -116,6 +116,11 @@ class StoredPlaybook:
         known = (found[i] for i in ids if i in found)
         return [bullet for bullet in known if include_inactive or bullet.status == "active"]
 
+    def contested(self) -> set[str]:
+        """The ids of the bullets that a held lesson goes against, as they now are."""
+        against = {pair for lesson in self.held.contests() for pair in lesson.contests.items()}
+        return {b.id for b in self.get(dict(against)) if (b.id, b.revision) in against}
+
     def newest(self, limit: int, *, skip: int = 0) -> tuple[Head, list[Bullet]]:
         """Active bullets, newest first."""
         with self.database.reading() as connection:

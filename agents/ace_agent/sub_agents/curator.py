@@ -7,6 +7,7 @@ from contextlib import aclosing
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
 
+from ace_agent.chat.feedback_commands import FeedbackNews
 from ace_agent.chat.view import view_update
 from ace_agent.errors import AceError
 from ace_agent.learning.brief import Brief
@@ -46,10 +47,12 @@ class DeltaApplier(CodeStep):
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         if self.core.settings.learn == "background":
             self.core.background.wake()
+        if news := result_of(ctx, FeedbackNews):  # last, since programs read the answer first
+            yield self.say(ctx, news.message)
         if lease := result_of(ctx, Lease):
             with holding_lease(ctx):
-                async with aclosing(self.showing_waits(ctx, self._settle(ctx, lease))) as news:
-                    async for item in news:
+                async with aclosing(self.showing_waits(ctx, self._settle(ctx, lease))) as waits:
+                    async for item in waits:
                         yield item if isinstance(item, Event) else await self._show(ctx, item)
         elif error := result_of(ctx, AceError):  # the answer could not be stored
             logger.warning("Learning failed. %s", error)

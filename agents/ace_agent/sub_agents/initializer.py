@@ -13,6 +13,7 @@ from ace_agent.base.text import plain
 from ace_agent.chat.attachments import has_files, media_in
 from ace_agent.chat.commands import find_command
 from ace_agent.chat.context import CommandContext
+from ace_agent.chat.feedback_commands import news_of_feedback
 from ace_agent.chat.messages import answered, label_in, mark_unanswered, message_text
 from ace_agent.chat.view import view_update
 from ace_agent.errors import AceError, InputError
@@ -55,6 +56,8 @@ class StateInitializer(CodeStep):
                 state["user_query"] = text
         except AceError as error:
             problem, message = str(error), plain(str(error))
+        if not problem and (report := await news_of_feedback(chat, message)):
+            hand_on(ctx, report)
         event = self.say(ctx, message, state | await view_update(self.core.stored, ctx.session))
         if problem and text and text.startswith(("/", "\N{FULLWIDTH SOLIDUS}")):
             # Not an ADK error, which the web UI would show a second time in a red box.
@@ -63,6 +66,8 @@ class StateInitializer(CodeStep):
             mark_unanswered(event, problem)
         elif chat.asks:
             event.custom_metadata = {"asks": chat.asks}
+        if learns := chat.learns or (problem and chat.was_learning):
+            event.custom_metadata = {**(event.custom_metadata or {}), "learns": learns}
         yield event
 
 

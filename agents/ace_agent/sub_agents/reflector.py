@@ -24,7 +24,8 @@ class Reflector(ModelStep):
     async def brief(self, ctx: InvocationContext, model: RoleModel) -> Brief[Reflection] | None:
         if not (lease := result_of(ctx, Lease)):
             return None
-        return await reflection_brief(model, self.core.retriever(), lease.work.experience)
+        experience = await self.core.learner().decide(lease)
+        return await reflection_brief(model, self.core.retriever(), experience)
 
     async def accept(
         self, ctx: InvocationContext, brief: Brief[Reflection], reply: Reflection

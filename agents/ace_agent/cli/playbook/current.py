@@ -73,9 +73,11 @@ def changes_json(changes: Iterable[Change]) -> list[dict[str, Any]]:
     ]
 
 
-def say_bullets(bullets: Sequence[Bullet], as_json: bool) -> None:
+def say_bullets(stored: StoredPlaybook, bullets: Sequence[Bullet], as_json: bool) -> None:
     if as_json:
         say_json([bullet.model_dump(mode="json") for bullet in bullets])
         return
+    contested = stored.contested()
     for bullet in bullets:
-        say(f"{render.bullet_line(bullet)}\n    {bullet.section}: {render.record(bullet)}")
+        record = render.record(bullet, contested)
+        say(f"{render.bullet_line(bullet)}\n    {bullet.section}: {record}")

@@ -67,7 +67,7 @@ def show(
     else:
         bullets = current.stored.load().bullets(include_inactive=everything)
     bullets = [bullet for bullet in bullets if section in (None, bullet.section)][:limit]
-    say_bullets(bullets, as_json)
+    say_bullets(current.stored, bullets, as_json)
     if not bullets:
         note("There is no bullet to show.")
 
@@ -79,8 +79,9 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Find bullets by their words and meaning, best first."""
-    found = CurrentPlaybook(playbook).retriever.search(" ".join(words), limit)
-    say_bullets(found, as_json)
+    current = CurrentPlaybook(playbook)
+    found = current.retriever.search(" ".join(words), limit)
+    say_bullets(current.stored, found, as_json)
     if not found:
         note("No bullet matches.")
 
@@ -140,7 +141,7 @@ def why(
         ]
         say_json({"bullet": bullet.model_dump(mode="json"), "score": score, "history": events})
         return
-    say_bullets([bullet], as_json=False)
+    say_bullets(current.stored, [bullet], as_json=False)
     say(f"\nScore {score:g}; it retires at {current.settings.retire_score:g}.")
     if bullet.sources:
         say("\nSources")

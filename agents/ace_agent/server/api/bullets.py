@@ -36,6 +36,7 @@ class BulletEvent(BaseModel):
 
 class Why(BaseModel):
     bullet: Bullet
+    contested: bool = Field(description="A correction that goes against it waits for review.")
     score: float
     retires_at: float
     fits_budget: bool = Field(description="If not, it is too long ever to be served.")
@@ -84,6 +85,7 @@ def explain_bullet(opened: Opened, query: Annotated[WhyQuery, Query()]) -> Why:
     first = changes_of_bullet(*ours, slice(0, 1), oldest_first=True)
     return Why(
         bullet=bullet,
+        contested=bullet.id in opened.stored.contested(),
         score=opened.stored.scoring.score(bullet),
         retires_at=opened.settings.retire_score,
         fits_budget=bullet_tokens(bullet) <= token_budget(opened.settings),

@@ -9,7 +9,7 @@ from ace_agent.learning.feedback import (
     make_feedback,
     require_learning,
 )
-from ace_agent.server.routing import Body, CallersId, Opened, Route
+from ace_agent.server.routing import Body, CallersId, Opened, OpenPlaybook, Route
 
 router = APIRouter(route_class=Route)
 
@@ -39,6 +39,11 @@ def send_feedback(opened: Opened, body: RunFeedback) -> FeedbackReceipt:
 
     A session is looked for in `playbook`. A run's id is found in any playbook.
     """
+    return give(opened, body, by_owner=False)
+
+
+def give(opened: OpenPlaybook, body: RunFeedback, *, by_owner: bool) -> FeedbackReceipt:
+    """Unless it is the owner's, it counts as that of the user whose run it was."""
     core = opened.core
     try:
         require_learning(core.settings)
@@ -51,6 +56,7 @@ def send_feedback(opened: Opened, body: RunFeedback) -> FeedbackReceipt:
         session_id=body.session_id,
         user_id=body.user_id,
         playbook=opened.name,
+        by_owner=by_owner,
     )
     core.background.wake()
     return receipt

@@ -1,11 +1,12 @@
-"""The lessons that review mode holds."""
+"""The lessons that wait for the owner."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ace_agent.learning import review
+from ace_agent.learning.taught import why_held
 from ace_agent.schemas.bullet import Evidence
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.server.api.changes import BulletChange, Committed
@@ -13,6 +14,12 @@ from ace_agent.server.routing import ById, Opened, Page, Route, Window
 from ace_agent.store.held import HeldLesson
 
 router = APIRouter(route_class=Route)
+
+
+class ContestedBullet(BaseModel):
+    id: str
+    content: str
+    backed_by: str
 
 
 class Held(BaseModel):
@@ -23,6 +30,9 @@ class Held(BaseModel):
     operations: list[DeltaOperation]
     changes: list[BulletChange] = Field(description="What approval would do now.")
     problem: str | None = Field(description="Why it cannot be approved.")
+    reason: Literal["review", "contested", "private"]
+    waits_because: str
+    contests: list[ContestedBullet] = Field(description="The other side: what it goes against.")
 
 
 class Rejected(BaseModel):
@@ -61,4 +71,10 @@ def _held(opened: Opened, lesson: HeldLesson) -> Held:
         operations=lesson.operations,
         changes=[] if preview.problem else list(map(BulletChange.of, preview.changes)),
         problem=preview.problem,
+        reason=lesson.reason,
+        waits_because=why_held(lesson),
+        contests=[
+            ContestedBullet(id=bullet.id, content=bullet.content, backed_by=backers)
+            for bullet, backers in review.other_side(opened.stored, opened.settings, lesson)
+        ],
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from ace_agent.base.text import one_line
 from ace_agent.errors import NotFoundError
+from ace_agent.learning.taught import what_it_taught
 from ace_agent.server.routing import Body, Opened, Page, Route, Window
 from ace_agent.store.browsing import Outcome, RecordedRun, latest_runs
 from ace_agent.store.queue import Pending
@@ -28,8 +29,12 @@ class Retried(BaseModel):
 
 @router.get("/answers")
 def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Page[RecordedRun]:
-    """Recent runs with their steps and feedback, newest first."""
-    return query.page(latest_runs(opened.database, opened.name, query.outcome, query.rows))
+    """Recent runs with their steps, their feedback and what it taught, newest first."""
+    page = query.page(latest_runs(opened.database, opened.name, query.outcome, query.rows))
+    for run in page.items:
+        if not run.experience.is_from_data_set:  # whose changes were committed together
+            run.taught.extend(what_it_taught(opened.stored, i) for i in run.feedback_ids[-5:])
+    return page
 
 
 @router.get("/queue")

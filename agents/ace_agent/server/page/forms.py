@@ -1,6 +1,9 @@
 """The page's forms. Each is the body of a JSON route, and is handed to that route's function."""
 
+import asyncio
+import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -19,6 +22,7 @@ from ace_agent.server.routing import ById, Opened, OpenPlaybook
 
 router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
 
+_DOUBLE_CLICK_SECONDS = 5
 _ACTIONS: dict[str, tuple[type[BaseModel], Callable[[OpenPlaybook, Any], BaseModel]]] = {
     "add": (bullets.NewBullet, bullets.add_bullet),
     "edit": (bullets.Edit, bullets.edit_bullet),
@@ -29,10 +33,7 @@ _ACTIONS: dict[str, tuple[type[BaseModel], Callable[[OpenPlaybook, Any], BaseMod
     "approve": (ById, review.approve_lesson),
     "reject": (ById, review.reject_lesson),
     "retry": (runs.Retry, runs.retry_work),
-    "feedback": (
-        feedback.RunFeedback,
-        feedback.send_feedback,
-    ),
+    "feedback": (feedback.RunFeedback, partial(feedback.give, by_owner=True)),
 }
 # The address names one of these, so that no link can put its own words on the page.
 NOTICES = {
@@ -45,8 +46,9 @@ NOTICES = {
     "approve": "Approved.",
     "reject": "Rejected.",
     "retry": "Back in the queue.",
-    "feedback": "Feedback noted. It is learned in the background.",
+    "feedback": "Feedback noted. Once it is learned, the answer's card says what it taught.",
     "duplicate": "That feedback has already been counted.",
+    "stands": "That answer was corrected before, and a rating does not take a correction back.",
     "vote": "A bullet says that already, so it got a vote.",
     "unchanged": "Nothing changed.",
 }
@@ -62,13 +64,28 @@ async def submit(request: Request, opened: Opened, action: str) -> Response:
         fields = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
     request.state.form = dict(fields)
     back, _, anchor = local_address(fields.pop("back", "")).partition("#")
+    drawn = fields.pop("drawn", None) or uuid.uuid4().hex  # names the page that held the form
     try:
         body = model.model_validate(fields, strict=False)
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
-    notice = urlencode(_notice(action, await run_in_threadpool(act, opened, body)))
+    acting = _once(request, (drawn, action, body.model_dump_json()), partial(act, opened, body))
+    notice = urlencode(_notice(action, await asyncio.shield(acting)))
     address = f"{back}{'&' if '?' in back else '?'}{notice}#{anchor}".removesuffix("#")
     return RedirectResponse(address, 303)
+
+
+def _once(
+    request: Request, form: tuple[str, ...], act: Callable[[], BaseModel]
+) -> asyncio.Future[BaseModel]:
+    """A double click sends a form twice, and the browser shows the second reply alone."""
+    if not hasattr(request.app.state, "sent_forms"):
+        request.app.state.sent_forms = {}
+    sent: dict[tuple[str, ...], asyncio.Future[BaseModel]] = request.app.state.sent_forms
+    if form not in sent:
+        sent[form] = asyncio.ensure_future(run_in_threadpool(act))
+        asyncio.get_running_loop().call_later(_DOUBLE_CLICK_SECONDS, sent.pop, form)
+    return sent[form]
 
 
 def _notice(action: str, result: BaseModel) -> dict[str, object]:
@@ -80,4 +97,6 @@ def _notice(action: str, result: BaseModel) -> dict[str, object]:
             return {"done": "vote" if is_vote else action, "made": version}
         case FeedbackReceipt(duplicate=True):
             return {"done": "duplicate"}
+        case FeedbackReceipt(taught=str()):
+            return {"done": "stands"}
     return {"done": action}

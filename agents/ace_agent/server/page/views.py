@@ -1,5 +1,6 @@
 """The pages. Each shows what a JSON route returns."""
 
+import uuid
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -95,6 +96,8 @@ def _show(view: str, request: Request, opened: Opened, **values: object) -> Resp
         here=here,
         notice=NOTICES.get(done),
         made=made if made.isdecimal() else None,
+        drawn=uuid.uuid4().hex,
+        contested=opened.stored.contested(),
         status=overview.read_status(opened),
         is_signed_in=COOKIE in request.cookies and bool(Token.of(opened.settings.api_token)),
         **values,

@@ -1,0 +1,96 @@
+"""What code alone can tell of answers and questions. Its cues are English; models read the rest."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from ace_agent.base.keywords import terms
+from ace_agent.schemas.text import says
+
+_PROSE_CHARS = 600  # anything longer is a whole answer, and is taken as it is
+_OBJECTION = re.compile(
+    r"""(?ix) ^ (?: (?: no+ | nope | nah | wrong | incorrect | sorry | oops | hmm+ | well | close
+        | almost | not\ (?:quite|really|exactly|any\ ?more)
+        | that['\u2019]?s\ (?:wrong|not\ right) )
+        (?: \s*[,.!:;\u2014\u2013]+\s+ | \s+-+\s+ | ,(?=[a-z]) | \s+(?=it['\u2019]?s\b) )
+      | (?:actually|in\ fact) [,:]?\s+ )+"""
+)
+_LEAD_IN = re.compile(
+    r"""(?ix) ^ (?: (?:it|that)['\u2019]s | (?:it\ )?should\ be
+        | (?:it|that|the\ (?:right\ |correct\ )?answer)\ (?:is|was) )
+        :?\s+ (?:(?:actually|now)\s+)? (?!not\b)"""
+)
+_AFTERTHOUGHT = re.compile(r"(?i),?\s+(?:now|actually|instead|these days|nowadays)[.!]*$")
+_DENIED = re.compile(r"(?i),?\s+(?:not|rather than|instead of)\s+(.+)$")
+_LINKS = {"is", "are", "was", "were", "be", "s", "at", "in", "on"}
+_FRAME = {*_LINKS, "it", "that", "they", "we", "the", "a", "an", "of", "our", "your", "answer"}
+_NEGATION = re.compile(r"(?i)\b(?:no|not|never|cannot|without|avoid)\b|n['\u2019]t\b")
+_GOES_ON = re.compile(r"(?i)^\W*(?:ok(?:ay)?\W+)?(?:and|but|or|(?:what|how) about|same for)\b")
+_POINTS_BACK = re.compile(r"(?i)\b(?:it|its|that|they|them|their|those|he|she|his|her)\b")
+_FOLLOW_UP_TERMS = 4
+
+
+def value_meant(said: str, attempt: str) -> str:
+    """A correction without its "No, it's …", and without its "…, not" what was answered."""
+    if len(said) > _PROSE_CHARS or "\n" in said:
+        return said
+    value = _LEAD_IN.sub("", _OBJECTION.sub("", said))
+    if (denied := _DENIED.search(value)) and says(attempt, denied[1]):
+        value = value[: denied.start()]
+    return (_AFTERTHOUGHT.sub("", value) if value != said else value) or said
+
+
+def is_prose(value: str) -> bool:
+    """Whether it may hold more than the answer, so that a model should pick the answer out."""
+    return len(value) <= _PROSE_CHARS and "\n" not in value and len(value.split()) > 3
+
+
+def same_value(first: str, second: str, question: str = "") -> bool:
+    """Case, spacing and emphasis aside. One may restate the question first: "The fee is 5"."""
+    short, long = sorted((_plain(first), _plain(second)), key=len)
+    if short == long or not short or not long.endswith(f" {short}"):
+        return short == long
+    frame, asked = re.split(r"[ '\u2019]", long.removesuffix(f" {short}")), set(terms(question))
+    return frame[-1] in _LINKS and all(
+        word in _FRAME or (word.isalnum() and asked.issuperset(terms(word) or [word]))
+        for word in frame
+    )
+
+
+def mentions(text: str, value: str) -> bool:
+    """Whether the text has most of the value's words. That shows nothing to be right."""
+    wanted = set(terms(value))
+    missing = wanted - set(terms(text))
+    is_close = 3 * len(missing) < len(wanted) and all(term.isalpha() for term in missing)
+    return says(text, value) or is_close
+
+
+def keeps_meaning(old: str, new: str) -> bool:
+    """Whether a rewrite plainly only adds to a text."""
+    is_as_negative = len(_NEGATION.findall(old)) == len(_NEGATION.findall(new))
+    return is_as_negative and holds_in_order(new, old)
+
+
+def holds_in_order(text: str, part: str) -> bool:
+    """In order, since "EUR to USD" and "USD to EUR" have the same words."""
+    rest = iter(terms(text))
+    return all(term in rest for term in terms(part))
+
+
+def subject_of(question: str, earlier: Sequence[str]) -> str:
+    """The earlier question that one such as "And in France?" leans on, if it does."""
+    if not _leans(question):
+        return ""
+    return next((asked for asked in reversed(earlier) if not _leans(asked)), "")
+
+
+def _leans(question: str) -> bool:
+    size = len(terms(question[:_PROSE_CHARS]))
+    if _GOES_ON.match(question):
+        return size <= _FOLLOW_UP_TERMS
+    return size <= 2 and bool(_POINTS_BACK.search(question))
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r"\*\*|`", "", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(text.split()).rstrip(".!。").strip("\"'“”\u2018\u2019 ")
