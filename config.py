@@ -53,6 +53,9 @@ LEARN_CALLS_PER_DAY = None
 # True holds each new lesson until a person approves it. Use it where users are not trusted.
 REVIEW = None
 
+# Values that redaction leaves alone, such as "help@example.org, +44 20 7946 0958, @example.com".
+REDACT_ALLOW = None
+
 # A folder of your own prompts. A file there replaces the one of the same name in
 # agents/ace_agent/prompts.
 PROMPTS_DIR = None

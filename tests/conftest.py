@@ -18,6 +18,7 @@ from hypothesis import settings
 
 from ace_agent import Ace, AcePlugin
 from ace_agent.cli.main import main
+from ace_agent.redaction import AllowList, use_allow_list
 from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
 from tests.support.chat import Chat
@@ -60,6 +61,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.undo()
     os.environ.clear()
     os.environ.update(before)
+    use_allow_list(AllowList())
     # Commands that ran in this process have silenced the loggers whose news they print.
     for name in ("ace_agent.learning", "ace_agent.models.embeddings"):
         logging.getLogger(name).setLevel(logging.NOTSET)

@@ -26,6 +26,7 @@ from pydantic import (
 from ace_agent.base.paths import project_playbook
 from ace_agent.base.text import one_line
 from ace_agent.errors import SettingsError
+from ace_agent.redaction import AllowList, use_allow_list
 
 logger = logging.getLogger(__name__)
 
@@ -120,6 +121,7 @@ class Settings(BaseModel):
     learn_tokens_per_day: int | None = Field(default=None, ge=0, le=10**15)
     learn_sample: float = Field(default=1, ge=0, le=1)
     review: bool = False
+    redact_allow: str = ""
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     api_token: SecretStr | None = None
     agent_token: SecretStr | None = None
@@ -143,6 +145,15 @@ class Settings(BaseModel):
     def _expand(cls, value: Any) -> Any:
         return _path(value) if isinstance(value, str | Path) else value
 
+    @field_validator("redact_allow", mode="before")
+    @classmethod
+    def _check_allow_list(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):  # as config.py may give it
+            value = ",".join(map(str, value))
+        if isinstance(value, str):
+            AllowList.parse(value)
+        return value
+
     @property
     def model_call_log(self) -> Path:
         return self.home / "logs" / "model-calls.jsonl"
@@ -157,6 +168,8 @@ def load_settings(**flags: Any) -> Settings:
 
     No setting comes from the working directory: ACE may be run inside anyone's repository. The
     playbook `.` is that of the project there.
+
+    The allow-list of redaction holds for the whole process from here on.
     """
     checkout = _checkout()
     from_dotenv = _load_dotenv(checkout) if checkout else {}
@@ -179,7 +192,9 @@ def load_settings(**flags: Any) -> Settings:
     found |= {name: (value, "a flag") for name, value in flags.items() if value is not None}
     if found.get("playbook", [None])[0] == ".":
         found["playbook"] = (project_playbook(Path.cwd()), found["playbook"][1])
-    return _validate(found)
+    settings = _validate(found)
+    use_allow_list(AllowList.parse(settings.redact_allow))
+    return settings
 
 
 def folders_playbook(settings: Settings, folder: Path) -> str:
