@@ -46,6 +46,8 @@ def _key(value: str) -> str:
     value = fold(value).replace(PADDING, "").strip().lower()
     if not re.fullmatch(_NUMBER, value):
         return value
+    if re.fullmatch(r"1\D*[2-9]\d\d\D+\d{3}\D*\d{4}", value):  # as in 1-800-555-0132
+        value = f"+{value}"
     if "+" in value or value.startswith("00"):
         value = re.sub("^00", "+", value.replace("(0)", ""))
     return re.sub(r"[^\d+]", "", value)

@@ -15,7 +15,8 @@ _KEYWORD = re.compile(
       | (?P<short> pass|pwd?|psk ) | (?P<token> secret|token ) | (?P<key> key )
       | (?P<pin> pin(?:[ _-]?code)?|cv[vc]2? )
     ) (?: [_-]?\d{1,2}(?=["']?\ ?[:=]) | [_-](?:prod(?:uction)?|dev|test|staging|live|old|new|admin
-          |root|value|base|confirm(?:ation)?|plain) )? (?![a-z\d])"""
+          |root|value|base|confirm(?:ation)?|plain|readonly|r[ow]|primary|replica|backup|local
+          |for_[a-z]+) )? (?![a-z\d])"""
 )
 _PREFIX = re.compile(r"(?<![A-Za-z\d_.-])(?:[A-Za-z\d_.-]++|[A-Za-z]++ )\Z")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -45,7 +46,9 @@ _LINK = re.compile(
                      (?<=[\s,]) ["']?value["']?\ ?[:=] )
     | (?P<argument> ["'],(?=\ ?["'][^"'\n]{{1,200}}["']\)) | :\ ?\w*str(?:ing)?\ ?=(?=\ ?["']) )
     | (?P<cell> {_CLOSING} :? {_CLOSING}
-                (?: \| | </(?:t[dh]|dt)>\s{{0,80}}<(?:td|dd)\b[^<>]{{0,200}}> ) )
+                (?: \|(?![+-]?\ *\r?\n) | </(?:t[dh]|dt)>\s{{0,80}}<(?:td|dd)\b[^<>]{{0,200}}> )
+         | :? (?:</(?:b|strong)>)? </(?:span|div|p)>\s{{0,80}}<(?:span|div|p)\b[^<>]{{0,200}}> )
+    | (?P<heading> (?:\*\*)? (?=\ *\r?\n) | \t(?=\S{{1,200}}\r?(?:\n|\Z)) )
     | {_OWNER} {_CLOSING} (?:
         (?P<sign> :=|=>|[:\uff1a](?!:)|[=\uff1d](?!=) )
       | (?P<verb> (?<![a-z]) (?:(?:is|was)(?:\ (?:now|still|set\ to))?|ist|lautet|est?)\b:?
@@ -56,6 +59,7 @@ _OPENING = re.compile(
     rf"(?:{_SPACE}|{_TAG}|<br\ ?/?>|(?<=[:\uff1a])(?:\*{{1,3}}|__?|`)(?=\s|<|&nbsp;)){{0,80}}+"
 )
 _INPUT = re.compile(r"""(?i)(<input\b[^<>]{0,200}?\bvalue=)(?=[^<>]{0,300}\btype=["']?password)""")
+_SETTER = re.compile(r"""(?i)\b(?:define|set\w*|put\w*|add\w*|fill)\( ?["']#?\Z""")
 _REACH = 80
 
 
@@ -64,8 +68,8 @@ def named_secrets(text: str) -> Iterator[Finding]:
     for keyword in _keywords(text):
         link = _LINK.match(text, keyword.end()) if keyword.start() >= done else None
         if link and (name := _name(text, keyword)) and (span := _value(text, name, link)):
-            done = span[1]
-            yield Finding("secret", *span, span[0] - keyword.start())
+            start, done = values.to_its_end(text, span)
+            yield Finding("secret", start, done, start - keyword.start())
 
 
 def secrets_in_inputs(text: str) -> Iterator[Finding]:
@@ -128,8 +132,10 @@ def _value(text: str, name: Name, link: re.Match[str]) -> Span | None:
     if link["cell"]:
         return _in_next_cell(text, start, name, is_markdown=link[0].endswith("|"))
     if link["argument"]:
-        is_lookup = re.search(r"""(?i)(?:get\w*|pop|\bin |[\[,] ?)\(?["']\Z""", name.before)
-        return None if is_lookup else values.enclosed(text, start, name)
+        is_set = link[0][0] == ":" or _SETTER.search(name.before)
+        return values.enclosed(text, start, name) if is_set else None
+    if link["heading"] is not None:
+        return values.under_heading(text, link.end(), name)
     if link["verb"]:
         return values.spoken(text, start, name)
     if link["space"]:
@@ -141,7 +147,8 @@ def _value(text: str, name: Name, link: re.Match[str]) -> Span | None:
 
 def _in_next_cell(text: str, start: int, name: Name, *, is_markdown: bool) -> Span | None:
     cell = re.compile(r"[^|\n]{0,300}" if is_markdown else r"[^<]{0,300}").match(text, start)
-    if not cell or (is_markdown and "|" not in name.before):
+    # The name fills its cell, and is not the end of a description.
+    if not cell or (is_markdown and not re.search(r"(?:^|\|[\w *`]{0,40})\Z", name.before)):
         return None
     line_end = text.find("\n", start, start + 500)
     if is_markdown and line_end > 0 and RULE.match(text, line_end + 1, line_end + 500):

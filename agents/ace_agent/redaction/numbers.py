@@ -13,6 +13,7 @@ _DATE_TIME_OR_ADDRESS = re.compile(
     r"""(?ax) (?=\d) (?<![\d+]) (?<!\d[.-]) (?:
         (?:19|20)\d\d ([./-]) [01]?\d \1 [0-3]?\d
       | [0-3]?\d ([./-]) [0-3]?\d \2 (?:19|20)\d\d
+      | (?<!\d/) [0-3]?\d / [0-3]?\d / \d\d (?!/)
       | (?<!\d\ ) [0-3]\d \ [01]\d \ (?:19|20)\d\d
       | [0-2]\d\.[0-5]\d \ ?-\ ? [0-2]\d\.[0-5]\d
       | (?<!\d\ \d\d\ ) [0-2]?\d (?: :[0-5]\d ){1,2} (?:\.\d+)? (?:\ ?[+-]\d\d:?\d\d)?
@@ -22,7 +23,7 @@ _DATE_TIME_OR_ADDRESS = re.compile(
 # Digits with only separators between them. One run may hold several numbers.
 _RUN = re.compile(
     r"""(?ax) (?=[(+\d]) (?: \d{4}(?:\t\d{4}){3}(?!\d)
-      | (?:\(?\+\ ?)? \(? \d (?: (?:[ ()./-]\0*){0,4}+ \d ){6,}+ )"""
+      | (?:\(?\+\ ?)? \(? \d (?: (?:(?!\.\ )[ ()./-]\0*){0,4}+ \d ){6,}+ )"""
 )
 _GROUP = re.compile(r"(?a)(?:\(?\+ ?)?\(?\d+(?:\)?[.-]?\(?\0*\d+)*+\)?")
 _CARD_SHAPE = re.compile(
@@ -35,9 +36,11 @@ _ISSUED = re.compile(
 _CURRENCY = r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|JPY|INR|BRL|SEK|RUB|PLN)\b)"
 _JOINED_BEFORE = re.compile(rf"(?:[A-Za-z\d][_.\u2010\u2011-]?|{_CURRENCY} ?)\Z")
 _JOINED_AFTER = re.compile(
-    rf"(?!(?i:x|ext)\.? ?\d)[A-Za-z_]|[\u2010\u2011-][A-Z]|,\d{{3}}(?![\d -])|\s?(?:%(?!\w)|{_CURRENCY}(?! ?\d))"
+    r"(?!(?i:x|ext)\.? ?\d)[A-Za-z_]|[\u2010\u2011-][A-Z]|,\d{3}(?![\d -])|%(?!\w)"
+    rf"|[^\S\n\t]?{_CURRENCY}(?! ?\d)| (?:ms|bytes|px|kg|km)\b"
 )
 _LABEL_BEFORE = re.compile(r"(?i)(?:phone|tel|fax|mobile|card|cc|\bn[or])[_.-]?\Z")
+_NOT_A_DIGIT = re.compile(r"\D+")
 _MAX_GROUPS, _MIN_DIGITS, _MAX_DIGITS = 8, 7, 19
 
 
@@ -49,12 +52,12 @@ def cards_and_phones(text: str) -> Iterator[Finding]:
     folded = _DATE_TIME_OR_ADDRESS.sub(lambda match: "~" * len(match[0]), folded)
     for run in _RUN.finditer(folded):
         groups = list(_GROUP.finditer(folded, *run.span()))
-        is_joined = _is_joined_before(text, folded, run.start())
         # The original text tells a hyphen inside a code from a dash between clauses.
         if _JOINED_AFTER.match(text, run.end()):
             groups.pop()
         if groups:
-            yield from _in_run(folded, groups, labels, is_joined)
+            first = int(_is_joined_before(text, folded, run.start()))
+            yield from _in_run(groups, first, labels.of(run.start(), groups[-1].end()))
 
 
 def _is_joined_before(text: str, folded: str, start: int) -> bool:
@@ -64,82 +67,82 @@ def _is_joined_before(text: str, folded: str, start: int) -> bool:
     return bool(is_joined) and text[start] not in "+(" and not _LABEL_BEFORE.search(text, *window)
 
 
-def _in_run(
-    text: str, groups: list[re.Match[str]], labels: Labels, is_joined: bool
-) -> Iterator[Finding]:
-    first, free, label = int(is_joined), 0, None
+def _in_run(groups: list[re.Match[str]], first: int, label: Label | None) -> Iterator[Finding]:
+    breaks = [True, *(_is_break(*pair) for pair in pairwise(groups)), True]
+    # A count or a postcode may stand before a number.
+    if len(groups) > 2 and len(groups[0][0]) not in (3, 4, len(groups[1][0])):
+        breaks[1] |= len(groups[1][0]) > 2 and not first and groups[0][0].isdigit()
     while first < len(groups):
-        is_start = first == free or _is_break(groups, first)
-        # A count or a row number may stand before a number.
-        if is_start or (first == 1 and len(groups[0][0]) != len(groups[1][0])):
-            if first == 0:
-                label = labels.of(groups[0].start(), groups[-1].end())
-            if found := _starting_at(text, groups, first, label, is_start):
-                kind, free = found
-                start, end = groups[first].start(), groups[free - 1].end()
-                yield Finding(kind, *_balanced(text, start, end))
-                first = free
-                continue
-        if label == "reference" and _is_break(groups, first + 1) and first + 1 < len(groups):
-            is_alike = len(groups[first][0]) == len(groups[first + 1][0])
-            label = label if is_alike or len(groups[first + 1][0]) < 12 else None
-        first += 1
+        if first and breaks[first] and label == "reference" and _is_unlike(groups, first):
+            label = None
+        if breaks[first] and (found := _starting_at(groups, breaks, first, label)):
+            kind, after = found
+            yield Finding(kind, *_span(groups[first], groups[after - 1]))
+            first, breaks[after] = after, True
+        else:
+            first += 1
+
+
+def _is_unlike(groups: list[re.Match[str]], index: int) -> bool:
+    """Whether a punctuated number follows a plain one, as in "order 88213 415-555-0132"."""
+    is_long = len(groups[index - 1][0]) > 4
+    return is_long and groups[index - 1][0].isdigit() and not groups[index][0].isdigit()
 
 
 def _starting_at(
-    text: str, groups: list[re.Match[str]], first: int, label: Label | None, is_start: bool
+    groups: list[re.Match[str]], breaks: list[bool], first: int, label: Label | None
 ) -> tuple[str, int] | None:
     """The kind of the longest number that starts here, and the index of the group after it."""
-    has_plus = "+" in groups[first][0]
+    opening, labelled = groups[first], None
+    has_plus = "+" in opening[0]
     if label == "reference" and not has_plus:
         return None
-    labelled = None
     for after in range(min(len(groups), first + _MAX_GROUPS), first, -1):
-        number = _tidied(text[groups[first].start() : groups[after - 1].end()])
-        digits = number if number.isdigit() else re.sub(r"\D", "", number)
-        if len(digits) < _MIN_DIGITS:
-            break
-        if len(digits) > _MAX_DIGITS:
-            continue
-        is_end, left = _is_break(groups, after), len(groups) - after
+        left, last = len(groups) - after, groups[after - 1]
+        is_end = breaks[after] or (
+            (left == 1 and len(groups[after][0]) < min(3, len(last[0])))  # as in "24 hours"
+            or (after - first > 1 and groups[after][0] == opening[0])  # the same area again
+        )
         # An expiry date and a security code may follow a card, and so may more cards.
-        if (is_end or left <= 4 or left in (8, 12)) and _is_card(number, digits):
+        may_end_card = after - first in (3, 4, 5) and (left <= 4 or left in (8, 12))
+        if not (is_end or has_plus or (may_end_card and len(opening[0]) == 4)):
+            continue
+        number = _tidied(opening.string[opening.start() : last.end()])
+        digits = _NOT_A_DIGIT.sub("", number)
+        if not _MIN_DIGITS <= len(digits) <= _MAX_DIGITS:
+            continue
+        if _is_card(number, digits):
             return "card", after
-        has_tail = left == 1 and len(groups[after][0]) < min(3, len(groups[after - 1][0]))
-        is_repeated = left and groups[after][0] == groups[first][0] and after - first > 1
-        could_be_phone = has_plus or (is_start and (is_end or has_tail or is_repeated))
-        if could_be_phone and _is_phone(number, digits, label):
-            # Both readings of "020 7946 0958 24" may be valid, and the longer hides more.
+        if (is_end or has_plus) and _is_phone(number, digits, label):
             return "phone", after
-        if is_start and is_end and not labelled:
-            if label == "card" and len(digits) >= 13 and not _is_series(number):
+        if label and breaks[after] and not labelled and not _is_series(number):
+            if label == "card" and len(digits) >= 13:
                 labelled = "card", after
-            elif is_labelled_phone(number, digits, label) and not _is_series(number):
+            elif is_labelled_phone(number, digits, label):
                 labelled = "phone", after
     return labelled
 
 
-def _is_break(groups: list[re.Match[str]], index: int) -> bool:
-    """Whether a number may end before this group, as it may not in a row of plain digits."""
-    if index >= len(groups):
+def _is_break(left: re.Match[str], right: re.Match[str]) -> bool:
+    """Whether one number may end and another begin here, as none does in a row of plain digits."""
+    gap = left.string[left.end() : right.start()]
+    if gap.count(" ") > 1 or len(left[0]) >= 8 or len(right[0]) >= 10:
         return True
-    left, right = groups[index - 1], groups[index]
-    is_apart = left.string[left.end() : right.start()].replace(PADDING, "") in ("  ", "   ", " / ")
-    return is_apart or max(len(left[0]), len(right[0])) >= 10
+    return right[0][0] == "(" or (left[0][-1] == ")" and "(" not in left[0])
 
 
 def _tidied(number: str) -> str:
-    if number.isdigit():
-        return number
     number = " ".join(number.replace(PADDING, "").split())
-    number = re.sub(r" ?([./-]) ?", r"\1", number)
+    if "-" in number or "/" in number:
+        number = re.sub(r" ?([/-]) ?", r"\1", number)
     return number.strip("()") if number.count("(") != number.count(")") else number
 
 
-def _balanced(text: str, start: int, end: int) -> tuple[int, int]:
+def _span(first: re.Match[str], last: re.Match[str]) -> tuple[int, int]:
     """Leaves out a bracket that belongs to the sentence."""
-    unclosed = text.count("(", start, end) - text.count(")", start, end)
-    return start + (unclosed > 0 and text[start] == "("), end - (text[end - 1] == ")")
+    number = first.string[first.start() : last.end()]
+    is_unclosed = number[0] == "(" and number.count("(") > number.count(")")
+    return first.start() + is_unclosed, last.end()
 
 
 def _is_card(number: str, digits: str) -> bool:

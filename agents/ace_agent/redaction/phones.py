@@ -1,4 +1,4 @@
-"""Whether a number is a phone number. `phonenumbers` is loaded when the first one is asked about."""
+"""Whether a number is a phone number. `phonenumbers` is loaded for the first candidate."""
 
 import re
 
@@ -26,6 +26,7 @@ _NORTH_AMERICAN = re.compile(
 _INTERNATIONAL = re.compile(r"\(?(?:\+ ?|00[ -]?(?=[1-9]\d{0,2}\)?[ .-])|011[ -])(?=\(?[1-9])")
 _POSTCODE_OR_HOURS = re.compile(r"\d{5}-\d{3,4}|0\d{4} \d{5}|\d\d[03]0-\d\d[03]0")
 _DECIMAL = re.compile(r"\+?\d{1,3}(?: \d{3})*\.\d+|\d+\.\d{1,3}")
+_THOUSANDS = re.compile(r"[1-9]\d?[ .]\d{3}[ .]000|[1-9](?:[ .]\d{3}){2}")
 _EPOCH = re.compile(r"1[5-9]\d{8}(?:\d{3})?")
 
 
@@ -40,9 +41,11 @@ def has_phone_shape(number: str) -> bool:
 
 def is_labelled_phone(number: str, digits: str, label: Label | None) -> bool:
     """Whether the label makes a phone number of it, whatever its country."""
-    if label not in ("phone", "contact") or len(digits) > 15 or _DECIMAL.fullmatch(number):
+    if len(digits) > 15 or _DECIMAL.fullmatch(number) or _THOUSANDS.fullmatch(number):
         return False
-    return label == "phone" or (len(digits) >= 8 + number.isdigit() and not _EPOCH.fullmatch(number))
+    if label == "contact":
+        return 8 + number.isdigit() <= len(digits) <= 12 and not _EPOCH.fullmatch(number)
+    return label == "phone"
 
 
 def is_phone(number: str, digits: str) -> bool:
@@ -72,7 +75,11 @@ def national_forms(number: str) -> set[str]:
     except phonenumbers.NumberParseException:
         return set()
     written = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
-    return {number[1:], re.sub(r"\D", "", written), phonenumbers.national_significant_number(parsed)}
+    return {
+        number[1:],
+        re.sub(r"\D", "", written),
+        phonenumbers.national_significant_number(parsed),
+    }
 
 
 def _is_international(number: str, prefix_chars: int) -> bool:

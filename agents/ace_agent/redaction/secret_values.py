@@ -14,6 +14,7 @@ class Name(NamedTuple):
     strength: Strength
 
 
+_JUDGED_CHARS = 200
 _ENCLOSED = re.compile(
     r"""(?x) (?:\*\*(?=`)|[bru](?=["']))? (?:
         (\\+["']|"{3}|&quot;|\*\*?(?=[^\s*])) (?P<a>[^\n]{1,4000}?) \1
@@ -30,10 +31,16 @@ _REFERENCE = re.compile(
       | [*•.…_?-]+\Z | [xX]{4,}\Z | \*+\w{0,4}\Z"""
 )
 _CODE = re.compile(
-    r"[A-Za-z_][\w.:]*(?:\[|\((?!\d\w))|\$\w+(?:\[|->)|[({]|(?:os|self|this|process|settings)\."
+    r"""(?x) (?!.*[!@\#%^&~]) (?: [A-Za-z_][\w.:]*(?:\[|\((?!\d\w)) | \$\w+(?:\[|->) | [({] )
+      | [a-z]+[_.][a-z_.]+\( | \w+(?:\.\w+)*\.\w*(?:[tT]oken|_key|_secret|_password)\Z
+      | (?:os|self|this|process|settings)\."""
 )
-_VARIABLE = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]*(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+")
-_OF_A_SECRET = re.compile(r"(?i)[a-z_]*(?:pass(?:word|wd)?|pwd?|secret|token|key)")
+_VARIABLE = re.compile(
+    r"""(?x) [A-Za-z_]+(?:\.[A-Za-z_]+)+ | [a-z]*(?:_[a-z]+)+ | [A-Z]+(?:_[A-Z]+)+
+      | [a-z]+(?:Password|Secret|Token|Key) | pass(?:word|wd)? | pwd? | secret | token | tok | key
+      | credentials? | value | val | auth | info | data | result | object | other | name"""
+)
+_NAMES_A_SECRET = re.compile(r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)")
 _PATH = re.compile(r"(?:~|\.\.?)?/(?:home|usr|tmp|var|run|etc|opt|root|work|Users)\b|https?://")
 _RANDOM = re.compile(r"\d|[a-z][A-Z].*[a-z][A-Z]|\w[!@#$%^&*+]+\w")
 # These say something about a secret, and are not taken for one even when they stand alone.
@@ -60,6 +67,9 @@ _DESCRIPTION = re.compile(
     |secret|private|public|simple|easy|hard|complex|common|unique|case|broken|below|above|random
     |visible|due|ready|stale|out|written|chosen|taken|also|still|just|again|different|\w+'t"""
 )
+_MESSAGE = re.compile(r"(?=[A-Z]).*\b(?i:password|required|must|token|key)\b")
+_TYPE = re.compile(r"\w*Token\w*|\w+(?:Type|Config|Provider)")
+_EXPRESSION = re.compile(r" (?:if [\w. ]{1,80} else |= |[+?%] )")
 _BLOCK = re.compile(r"[|>][+-]?[ \r]*\n( +)(\S[^\n]*(?:\n\1[^\n]+)*)")
 _NEXT_LINE = re.compile(r"\r?\n(?:[ \r]*\n)?(?:```\w*\n)?[ \t]{0,80}(\S{1,200})[ \r]*(?:\n|\Z)")
 _FIELD = re.compile(r"[\W\d]*(?:<[^<>]*>\W*)*(?:\w+ )?\W*")
@@ -80,12 +90,9 @@ def whole(text: str, start: int, end: int, name: Name) -> Span | None:
     """A value whose two ends are known."""
     found = text[start:end]
     value = found.strip()
-    if not value or _REFERENCE.match(value) or _STATUS.fullmatch(value):
+    if not value or _is_stand_in(value):
         return None
-    words = value.split()
-    is_sentence = len(words) > 1 and (
-        name.strength != "sure" or re.search(r"(?i)\b(?:password|required|must|token)\b", value)
-    )
+    is_sentence = " " in value and (name.strength != "sure" or _MESSAGE.match(value))
     start += len(found) - len(found.lstrip())
     return (start, start + len(value)) if not is_sentence and _suits(value, name) else None
 
@@ -99,8 +106,9 @@ def assigned(text: str, start: int, name: Name, *, is_spaced: bool) -> Span | No
         return _word(start, value, name)
     is_argument = text[start + len(value) :][:1] in (",", ")") or "(" in name.before
     is_in_code = is_spaced or is_argument or name.text.startswith(("self.", "this."))
-    is_variable = _VARIABLE.fullmatch(value) or _OF_A_SECRET.fullmatch(value)
-    if (is_in_code and is_variable) or (is_spaced and _is_in_expression(text, start + len(value))):
+    is_variable = _VARIABLE.fullmatch(value)
+    is_passed_on = "_" in value and value == name.text
+    if (is_in_code and is_variable) or is_passed_on or _EXPRESSION.match(text, start + len(value)):
         return None
     return _word(start, value, name)
 
@@ -118,11 +126,13 @@ def described(text: str, start: int, name: Name) -> Span | None:
         return in_cell(text, *line.span(1), name) if is_value else None
     value = _bare(text, start, ",;.)}")
     after = text[start + len(value) : start + len(value) + 2]
-    is_variable = _VARIABLE.fullmatch(value) or _OF_A_SECRET.fullmatch(value)
-    is_type = re.fullmatch(r"[A-Z][a-z]+(?:[A-Z][a-z]+)*", value) and (
-        after in (" =", " |") or re.search(r"\w\(", name.before)
+    is_variable = _VARIABLE.fullmatch(value)
+    is_type = re.fullmatch(r"(?:[A-Z]+[a-z]+)+", value) and (
+        after in (" =", " |") or re.search(r"\w\(", name.before) or _TYPE.fullmatch(value)
     )
-    if is_type or (is_variable and (after[:1] in (",", ")", ";") or after == " }")):
+    if _EXPRESSION.match(text, start + len(value)):
+        return None
+    if is_type or (is_variable and (after[:1] in (",", ")", ";", "}") or after == " }")):
         return None
     more = _MORE_WORDS.match(text, start + len(value))
     if not more or _is_random(value, 4):
@@ -136,6 +146,19 @@ def described(text: str, start: int, name: Name) -> Span | None:
         return whole(text, start, more.end(), name) if is_field else _word(start, value, name)
     is_clause_over = _NEXT_CLAUSE.fullmatch(words[1]) and not _DESCRIPTION.fullmatch(value)
     return _word(start, value, name) if is_clause_over else None
+
+
+def under_heading(text: str, start: int, name: Name) -> Span | None:
+    """On the line after a name that stands alone, or after its tab."""
+    if name.before.strip("#* ") or name.strength not in ("sure", "pin"):
+        return None
+    if text[start - 1] == "\t":
+        return _word(start, _bare(text, start, ""), name)
+    line = _NEXT_LINE.match(text, start)
+    is_heading = bool(name.before.strip())
+    if line and (is_heading or _is_random(line[1], 6)) and not re.search("[=:]", line[1]):
+        return in_cell(text, *line.span(1), name)
+    return None
 
 
 def spoken(text: str, start: int, name: Name) -> Span | None:
@@ -164,10 +187,13 @@ def adjacent(text: str, start: int, name: Name, link: str) -> Span | None:
     if not is_setting and name.strength not in ("sure", "pin"):
         return None
     if _ENCLOSED.match(text, start):
-        return enclosed(text, start, name) if is_setting or text[start] in "\"'" else None
+        is_quoted = text[start] in "\"'" and "pass" in name.text.lower()
+        return enclosed(text, start, name) if is_setting or is_quoted else None
     value = _bare(text, start, ",;.)?:")
     if is_setting:
-        is_value = not value.startswith("-") and not _GRAMMAR.fullmatch(value)
+        is_value = (
+            not value.startswith("-") and "=" not in value[:-2] and not _GRAMMAR.fullmatch(value)
+        )
     elif name.strength == "pin":
         is_value = len(value) >= 4 or name.text.lower().endswith(("cvv", "cvc"))
     else:
@@ -188,15 +214,27 @@ def in_cell(text: str, start: int, end: int, name: Name) -> Span | None:
     return whole(text, start, end, name) if is_phrase else None
 
 
+def to_its_end(text: str, span: Span) -> Span:
+    """Only the start of a very long value is judged, which keeps the time linear."""
+    start, end = span
+    rest = _BARE.match(text, end) if end - start > _JUDGED_CHARS // 2 else None
+    return start, rest.end() if rest else end
+
+
 def _bare(text: str, start: int, punctuation: str) -> str:
-    match = _BARE.match(text, start, start + 4000)
-    return match[0].rstrip(punctuation).removesuffix("**") if match else ""
+    match = _BARE.match(text, start, start + _JUDGED_CHARS)
+    return match[0].removesuffix("):").rstrip(punctuation).removesuffix("**") if match else ""
 
 
 def _word(start: int, value: str, name: Name) -> Span | None:
-    is_other = _REFERENCE.match(value) or _STATUS.fullmatch(value) or _PATH.match(value)
+    is_other = _is_stand_in(value) or _PATH.match(value)
     is_secret = value and not is_other and not _CODE.match(value) and _suits(value, name)
     return (start, start + len(value)) if is_secret else None
+
+
+def _is_stand_in(value: str) -> bool:
+    is_named = _STATUS.fullmatch(value) or _NAMES_A_SECRET.fullmatch(value)
+    return bool(is_named or _REFERENCE.match(value))
 
 
 def _suits(value: str, name: Name) -> bool:
@@ -210,7 +248,3 @@ def _suits(value: str, name: Name) -> bool:
 
 def _is_random(value: str, shortest: int) -> bool:
     return len(value) >= shortest and bool(_RANDOM.search(value))
-
-
-def _is_in_expression(text: str, position: int) -> bool:
-    return bool(re.match(r" (?:if |or |[+|?%] |\|\|)", text[position : position + 4]))
