@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import phonenumbers
 from stdnum import luhn
 
 from ace_agent.redaction import PLACEHOLDER, redact
@@ -76,6 +77,22 @@ def report(half: str, rules: Callable[[str], str] = redact, *, show: bool = Fals
             print(f"{item.marked!r} became {after!r}")
 
 
+def every_country(rules: Callable[[str], str] = redact) -> None:
+    """The example numbers that `phonenumbers` ships, which the rules' author did not choose."""
+    types = (phonenumbers.PhoneNumberType.MOBILE, phonenumbers.PhoneNumberType.FIXED_LINE)
+    regions, styles = sorted(phonenumbers.SUPPORTED_REGIONS), phonenumbers.PhoneNumberFormat
+    examples = [phonenumbers.example_number_for_type(r, kind) for r in regions for kind in types]
+    print("\n| Example numbers | Items | Misses |\n| --- | --- | --- |")
+    for name, label, style in [
+        ("international", "", styles.INTERNATIONAL),
+        ("national, after Phone:", "Phone: ", styles.NATIONAL),
+        ("national, alone", "", styles.NATIONAL),
+    ]:
+        texts = [label + phonenumbers.format_number(e, style) for e in examples if e]
+        misses = sum(rules(text) != f"{label}[phone]" for text in texts)
+        print(f"| {name} | {len(texts)} | {misses} |")
+
+
 def timed_texts() -> dict[str, str]:
     number = random.Random(0).randrange
     lines: dict[str, Callable[[], str]] = {
@@ -116,4 +133,5 @@ if __name__ == "__main__":
     parser.add_argument("--held-out", action="store_true", help="score the held-out half")
     held_out = parser.parse_args().held_out
     report("held_out" if held_out else "tuning", show=not held_out)
+    every_country()
     speed()

@@ -146,6 +146,8 @@ def test_the_tuning_half_has_no_miss_and_no_false_alarm():
         ("token=" + "a1" * 5000 + " next", "token=[secret] next"),
         ("Kim (+44 20 7946 0958)", "Kim ([phone])"),
         ("1. 020 7946 0958\n2) 020 7946 0959", "1. [phone]\n2) [phone]"),
+        ("01 23 45 67 89", "[phone]"),
+        ("Phone: 370 9100", "Phone: [phone]"),
         ("order 88213 415-555-0132", "order 88213 [phone]"),
         ("The card on this order is 4111 1111 1111 1111", "The card on this order is [card]"),
         ("Phone for delivery: 415-555-0132", "Phone for delivery: [phone]"),

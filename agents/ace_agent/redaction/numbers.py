@@ -170,5 +170,6 @@ def _is_series(number: str) -> bool:
     steps = {after - before for before, after in pairwise(values)}
     if min(steps) <= 0 or (groups[0][0] == "0" and len(groups[0]) > 2):
         return False
-    is_even = max(steps) <= 10 or (len(steps) == 1 and len(values) > 2)
-    return is_even or all(value % 10 == 0 or value.bit_count() == 1 for value in values)
+    is_round = all(value % 10 == 0 or value.bit_count() == 1 for value in values)
+    is_regular = len(values) > 2 and number[0] != "0" and (len(steps) == 1 or is_round)
+    return max(steps) <= 10 or is_regular
