@@ -5,6 +5,7 @@ rules for disagreement, and no model's learning.
 """
 
 import argparse
+import asyncio
 import random
 import statistics
 from collections import Counter
@@ -34,7 +35,7 @@ def obey(ace: Ace, question: str, user_id: str) -> tuple[str, str]:
     return selection.id, next(fitting, start + "I do not know.").removeprefix(start)
 
 
-def simulate(ace: Ace, seed: int) -> Result:
+async def simulate(ace: Ace, seed: int) -> Result:
     chance, given = random.Random(seed), Counter[str]()
     questions = [f"What is the limit for {prose(f'{seed} {n}', 12)} {n}?" for n in range(RULES)]
     values = {question: chance.sample(range(10, 99), 5) for question in questions}
@@ -61,7 +62,7 @@ def simulate(ace: Ace, seed: int) -> Result:
                 taken[question] += 1
         elif chance.random() < PRAISED:
             ace.feedback(turn_id, score=1)
-        assert ace.drain() == 0
+        assert await ace.adrain() == 0
         if question in pending and obey(ace, question, "auditor")[1] == truth[question]:
             pending.remove(question)
     right = sum(obey(ace, question, "auditor")[1] == truth[question] for question in questions)
@@ -81,7 +82,7 @@ def main() -> None:
                 settings = {"ACE_MODEL": "openai/scripted", "ACE_BASE_URL": f"{model.url}/v1"}
                 settings |= {"ACE_EMBEDDINGS": "none", "ACE_IN_PROCESS_WORKER": "false"}
                 with fresh_home(**settings), Ace() as ace:
-                    result = simulate(ace, seed)
+                    result = asyncio.run(simulate(ace, seed))
             counts = result.given.total(), result.given["wrong"], result.right
             median, most = statistics.median(result.corrections), max(result.corrections)
             print_row([curator, seed, *counts, f"{median:g}", f"{most:g}"])

@@ -30,7 +30,7 @@ def test_the_value_and_the_verdict_come_from_what_was_meant(settings, start, mod
         ("Refunds?", "No refunds after 30 days, but yes here", "No", "No"),
         ("Who leads?", "Tom", "Actually, it's Priya now", "Priya"),
         ("How long?", "30 days", "nope - 14 days, not 30", "14 days"),
-        ("Which floor?", "I do not know.", "No, the answer is 4", "4"),
+        ("Which floor?", "I do not know.", "No, the answer is 4.", "4"),
         ("Which reply?", "Fine", "No worries", "No worries"),
         ("Which city?", "The city is **Paris**.", "It's paris", None),
     ]:

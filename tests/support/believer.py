@@ -19,7 +19,7 @@ def generator(call):
 def reflector(call):
     right, said = call.quoted("correct_answer"), call.quoted("attempt")
     followed = [i for i, value in rules_in(call, call.question).items() if value == said]
-    if "rated bad" in call.prompt:
+    if "rated bad" in call.prompt or (right and said is None):  # a small model sees no attempt
         insight = lesson(call.question, right) if right else ""
         return reflection(insight, dict.fromkeys(followed, "harmful"), "The answer was wrong.")
     return reflection(tags=dict.fromkeys(followed, "helpful"))

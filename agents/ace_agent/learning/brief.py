@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # `select` and `record` import this module, and must stay qui
     from google.genai import types
 
 Schema = dict[str, Any]
+_WHEN = r'When [^",.\\\n]{8,140}'
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -71,7 +72,12 @@ def lesson(right_answer: str | None) -> Schema:
     action = r'[^"\\\n]{5,240}'
     if right_answer and re.fullmatch(r"[\w ,.:/$%+-]{1,80}", right_answer):
         action = "answer " + re.sub(r"[.$+]", r"[\g<0>]", right_answer)
-    return {"type": "string", "pattern": rf'^When [^",.\\\n]{{8,140}}, {action}$'}
+    return {"type": "string", "pattern": rf"^{_WHEN}, {action}$"}
+
+
+def situation() -> Schema:
+    """A lesson up to the point at which code adds the answer."""
+    return {"type": "string", "pattern": rf"^{_WHEN}, answer$"}
 
 
 def one_of(values: list[str]) -> Schema:

@@ -42,8 +42,8 @@ class People:
         votes = votes_on(self._stored.database, self._stored.name, bullet)
         critics = {author, *map(self._name, votes.critics)}
         # Two corrections settle it by agreeing. Two that give different values must not.
-        needed = _ENOUGH + bool(case.correct_answer)
-        return may_overrule(critics, set(map(self._name, votes.backers)), needed), votes.own
+        are_enough = len(critics) >= _ENOUGH + bool(case.correct_answer)
+        return are_enough or may_overrule({author}, set(map(self._name, votes.backers))), votes.own
 
     def may_quote(self, case: Experience) -> bool:
         """Whether a bullet that holds its question shows it to nobody else."""
@@ -59,8 +59,8 @@ class People:
         return f"session {voter.session_id}" if self._is_shared else LOCAL
 
 
-def may_overrule(critics: Collection[str], backers: set[str], needed: int = _ENOUGH) -> bool:
-    """Enough people may, or the owner, or whoever alone taught it."""
+def may_overrule(critics: Collection[str], backers: set[str]) -> bool:
+    """Two people may, or the owner, or whoever alone taught it."""
     others = backers.difference(critics)
     is_owner = OWNER in critics or (LOCAL in critics and others == {OWNER})
-    return is_owner or not others or len(critics) >= needed
+    return is_owner or not others or len(critics) >= _ENOUGH

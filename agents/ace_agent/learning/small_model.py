@@ -10,6 +10,7 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import says
+from ace_agent.schemas.values import is_prose
 
 _DIAGNOSIS = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
 
@@ -48,7 +49,22 @@ def _fit_labelled_reflection(brief: Brief[Reflection], experience: Experience) -
     }
     question = " ".join(filter(None, [brief.values["subject"], brief.values["question"]]))
     values = {**brief.values, "question": question}
-    return replace(brief, prompt="lesson", values=values, narrowed=narrowed)
+    brief = replace(brief, prompt="lesson", values=values, narrowed=narrowed)
+    return _in_their_words(brief) if experience.is_correction else brief
+
+
+def _in_their_words(brief: Brief[Reflection]) -> Brief[Reflection]:
+    """Left to restate a correction, it drops a condition or changes a number."""
+    value = brief.values["correct_answer"]
+
+    def correct(reply: Reflection) -> Reflection:
+        if (start := reply.key_insight).endswith(", answer"):
+            lesson = f"{start} from this: {value}" if is_prose(value) else f"{start} {value}"
+            reply = reply.model_copy(update={"key_insight": lesson})
+        return brief.correct(reply)
+
+    narrowed = {**brief.narrowed, "key_insight": schema.situation()}
+    return replace(brief, narrowed=narrowed, correct=correct)
 
 
 def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[BulletTag]:

@@ -13,7 +13,7 @@ from ace_agent.schemas.experience import Experience, Feedback, Verdict
 from ace_agent.schemas.replies import Reply
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import Text, says
-from ace_agent.schemas.values import is_prose, mentions, same_value
+from ace_agent.schemas.values import draws_on, is_prose, mentions, same_value
 
 MODEL_JUDGE = "judge"
 _Scored = tuple[float | None, Literal["metric", "equal", "judge", "undecided"]]
@@ -95,7 +95,9 @@ class Judge:
             return 1, "equal"
         profile = await self._model.profile()
         if not (metric or profile.can_judge):
-            return (None, "undecided") if mentions(answer, expected) else (0, "equal")
+            is_near = case.is_correction and is_prose(expected)
+            is_near = is_near and draws_on(answer, expected, f"{case.task} {case.answer}")
+            return (None, "undecided") if is_near or mentions(answer, expected) else (0, "equal")
         label = Feedback(source="label", correct_answer=expected, score=0)
         shown = case.model_copy(update={"answer": answer, "feedback": label, "verdict": None})
         values = quote(shown, profile) | {

@@ -41,7 +41,7 @@ class Prompts:
         self, role: Role, kind: str, task: Task, *, is_small: bool, has_bullets: bool
     ) -> str:
         parts = [self._texts.get(f"{kind}.md", self._texts[f"{role}.md"])]
-        if is_small and has_bullets and not task.choices:
+        if is_small and (has_bullets or role != "generator") and not task.choices:
             parts.append(self._texts.get(f"{kind}_examples.md", ""))
         if task.instruction:
             whose = "Your" if role == "generator" else "The assistant's"

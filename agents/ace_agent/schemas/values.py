@@ -21,6 +21,7 @@ _LEAD_IN = re.compile(
         :?\s+ (?:(?:actually|now)\s+)? (?!not\b)"""
 )
 _AFTERTHOUGHT = re.compile(r"(?i),?\s+(?:now|actually|instead|these days|nowadays)[.!]*$")
+_FULL_STOP = re.compile(r"((?:^|\s)(?:[^\s.]|\.\d)+)[.!]$")  # but not that of "a.m."
 _DENIED = re.compile(r"(?i),?\s+(?:not|rather than|instead of)\s+(.+)$")
 _LINKS = {"is", "are", "was", "were", "be", "s", "at", "in", "on"}
 _FRAME = {*_LINKS, "it", "that", "they", "we", "the", "a", "an", "of", "our", "your", "answer"}
@@ -37,7 +38,7 @@ def value_meant(said: str, attempt: str) -> str:
     value = _LEAD_IN.sub("", _OBJECTION.sub("", said))
     if (denied := _DENIED.search(value)) and says(attempt, denied[1]):
         value = value[: denied.start()]
-    return (_AFTERTHOUGHT.sub("", value) if value != said else value) or said
+    return (_FULL_STOP.sub(r"\1", _AFTERTHOUGHT.sub("", value)) if value != said else value) or said
 
 
 def is_prose(value: str) -> bool:
@@ -63,6 +64,13 @@ def mentions(text: str, value: str) -> bool:
     missing = wanted - set(terms(text))
     is_close = 3 * len(missing) < len(wanted) and all(term.isalpha() for term in missing)
     return says(text, value) or is_close
+
+
+def draws_on(text: str, value: str, known: str) -> bool:
+    """Whether the text took something new from a longer value: a number, if that has any."""
+    new = set(terms(value)) - set(terms(known))
+    numbers = {term for term in new if not term.isalpha()}
+    return bool((numbers or new).intersection(terms(text)))
 
 
 def keeps_meaning(old: str, new: str) -> bool:
