@@ -133,5 +133,8 @@ if __name__ == "__main__":
     parser.add_argument("--held-out", action="store_true", help="score the held-out half")
     held_out = parser.parse_args().held_out
     report("held_out" if held_out else "tuning", show=not held_out)
+    if held_out:
+        print()
+        report("unseen", show=True)
     every_country()
     speed()

@@ -32,6 +32,10 @@ def test_the_value_and_the_verdict_come_from_what_was_meant(settings, start, mod
         ("How long?", "30 days", "nope - 14 days, not 30", "14 days"),
         ("Which floor?", "I do not know.", "No, the answer is 4.", "4"),
         ("Which reply?", "Fine", "No worries", "No worries"),
+        ("Is parking free?", "Yes", "No, after six", "No, after six"),
+        ("Which flag?", "-r", "No, it's -R", "-R"),
+        ("Which app?", "Plex", "No, Apple TV Now", "Apple TV Now"),
+        ("Which hour?", "9 am", "9AM", None),
         ("Which city?", "The city is **Paris**.", "It's paris", None),
     ]:
         chat = Chat(client)
@@ -41,7 +45,8 @@ def test_the_value_and_the_verdict_come_from_what_was_meant(settings, start, mod
         found = [
             (b["content"], b["evidence"]) for b in stored().values() if question in b["content"]
         ]
-        assert found == ([(lesson(question, value), "verified")] if value else [])
+        verified = [content for content, evidence in found if evidence == "verified"]
+        assert verified == ([lesson(question, value)] if value else [])
         assert verdict(chat) == ("wrong" if value else "right")
 
 
@@ -61,6 +66,22 @@ def test_a_model_picks_the_value_out_of_prose_and_can_invent_none(
     assert "is verified" in chat.say("/correct No, it opens at 8 am").text
     assert contents() == [lesson("When does it open?", value)]
     assert model.calls_to("reflector")[-1].quoted("feedback") == "No, it opens at 8 am"
+
+
+def test_a_model_cannot_drop_the_condition_of_a_no(chat, model, contents):
+    model.next("judge", {"value": "No", "correct": False})
+    chat.say(question := "Can I return a laptop?")
+    chat.say("/correct No, unless it is unopened")
+    assert contents() == [lesson(question, "No, unless it is unopened")]
+
+
+@pytest.mark.parametrize("typed", ["That's wrong.", "No, not 9 pm", "incorrect"])
+def test_a_denial_is_a_bad_rating_and_no_value(typed, chat, model, contents):
+    believe(model)
+    model.next("generator", answer("9 pm"))
+    chat.say("When do we close?")
+    assert "Giving the right answer teaches more" in chat.say(f"/correct {typed}").text
+    assert (contents(), verdict(chat)) == ([], "wrong")
 
 
 def test_a_verdict_is_decided_once(chat, model, ace):
@@ -101,10 +122,13 @@ def test_a_redacted_value_is_explained_and_changes_nothing(detail, chat, model, 
     assert contents() == [rule]
 
 
-def test_no_placeholder_replaces_a_bullet(chat, model, ace, contents):
+@pytest.mark.parametrize(
+    "text", ["For help, ask a@example.org.", "If lost ask a@example.org, now."]
+)
+def test_no_placeholder_replaces_a_bullet(text, chat, model, ace, contents):
     ace("playbook", "add", rule := "For help, write to desk@example.org.")
     chat.say("Who helps?")
-    model.next("curator", delta(add("For help, write to a@example.org."), remove("general-00001")))
+    model.next("curator", delta(add(text), remove("general-00001")))
     assert "redacted detail" in chat.say("/bad it is a@example.org").text
     assert contents() == [rule]
 
@@ -165,6 +189,17 @@ def test_a_correction_is_kept_when_the_curator_proposes_nothing(
     assert contents() == [kept]
 
 
+def test_a_false_bullet_goes_while_the_example_that_replaces_it_waits(start, model, ace, contents):
+    client = start(ACE_WORKED_EXAMPLES="false")
+    for value in ("R-16", "R-17"):
+        (chat := Chat(client)).say(FORM)
+        chat.say(f"/correct {value}")
+        model.always |= {"reflector": reflection(), "curator": delta()}
+    assert contents() == []
+    ace("review", "approve", ace("review", "list", "--json").json[0]["id"])
+    assert contents() == ['For "Which form?", answer R-17']
+
+
 def test_a_users_question_waits_for_the_owner_and_never_reaches_the_view(start, model, ace):
     client = start()
     ann, bob = Chat(client, "ann"), Chat(client, "bob")
@@ -181,18 +216,21 @@ def test_a_users_question_waits_for_the_owner_and_never_reaches_the_view(start, 
     assert entry["content"] == 'For "…", answer R-17'
 
 
-@pytest.mark.parametrize("names_it", [True, False])
-def test_a_follow_up_is_learned_with_its_subject(names_it, chat, model, stored):
+@pytest.mark.parametrize(
+    ("asked", "names_it"),
+    [("And in France?", True), ("And in France?", False), ("In France?", False)],
+)
+def test_a_follow_up_is_learned_with_its_subject(asked, names_it, chat, model, stored):
     whole = "When asked for the VAT rate in France, answer 20%"
     model.always["generator"] = lambda c: answer("20%" if c.bullets else "19%")
     chat.say("What is the VAT rate in Germany?")
-    chat.say("And in France?")
+    chat.say(asked)
     model.next(
         "reflector",
-        *[reflection(lesson("And in France?", "20%")), reflection(whole)][: 1 + names_it],
+        *[reflection(lesson(asked, "20%")), reflection(whole)][: 1 + names_it],
     )
     chat.say("/correct 20%")
-    question = "What is the VAT rate in Germany? And in France?"
+    question = f"What is the VAT rate in Germany? {asked}"
     (bullet,) = stored().values()
     assert bullet["content"] == (whole if names_it else f'For "{question}", answer 20%')
     assert bullet["sources"][0]["question"] == question

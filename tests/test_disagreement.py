@@ -1,7 +1,10 @@
 """Whose correction changes a bullet, and when."""
 
+import threading
+
 import pytest
 
+from tests.support import believer
 from tests.support.believer import CURATORS, believe
 from tests.support.chat import Chat
 from tests.support.model_server import add, answer, delta, lesson, reflection, remove, update
@@ -99,6 +102,76 @@ def test_corrections_that_are_learned_side_by_side_find_each_other(new_ace, mode
     assert contents() == [EIGHT]
 
 
+def test_the_later_of_two_queued_corrections_stands(new_ace, model, contents):
+    believe(model)
+    has_passed = threading.Event()
+
+    def slow_at_first(call):
+        has_passed.wait(1) if "9 am" in call.quoted("correct_answer") else has_passed.set()
+        return believer.reflector(call)
+
+    model.always["reflector"] = slow_at_first
+    ace = new_ace()
+    for value in ("9 am", "8 am"):
+        turn = ace.select(OPENS).id
+        ace.record(turn, answer="Noon")
+        ace.feedback(turn, correct_answer=value)
+    ace.drain()
+    assert contents() == [EIGHT]
+
+
+def test_an_answer_that_is_taught_during_the_check_is_contested(tell, model, contents):
+    def meanwhile(call):
+        tell("ann", "/correct 9 am")
+        return believer.generator(call)
+
+    tell("bo", "/pbs")
+    model.next("generator", answer("Noon"), meanwhile)
+    assert "marked contested" in tell("bo", "/correct 8 am")
+    assert contents() == [NINE]
+
+
+def test_of_two_rivals_in_review_the_last_approved_stands(tell, env, ace, held, contents):
+    env(ACE_REVIEW="true")
+    tell("ann", "/correct 9 am")
+    tell("bo", "/correct 8 am")
+    ace("review", "approve", *(waiting["id"] for waiting in held()))
+    assert contents() == [EIGHT]
+
+
+def test_a_contest_outlasts_a_rewording(tell, model, load, contents):
+    load(NINE)
+    tell("di", "/correct 8 am")
+    (chat := Chat(tell.client, "ann")).say(OPENS)
+    model.next("curator", delta(update("b-1", f"{NINE} local time")))
+    chat.say("/good but say local time")
+    assert contents() == [f"{NINE} local time"]
+    tell("ed", "/correct 8 am")
+    assert contents() == [EIGHT]
+
+
+def test_questions_that_differ_in_a_small_word_keep_their_own_answers(tell, contents):
+    taught = {"When is standup?": "3 pm", "Who is at standup?": "Priya"}
+    taught |= {"Fare to Paris?": "40", "Fare from Paris?": "55", "Plan A?": "10", "Plan S?": "99"}
+    for question, value in taught.items():
+        tell("ann", f"/correct {value}", question)
+    assert contents() == [lesson(*pair) for pair in taught.items()]
+
+
+@pytest.mark.parametrize("curator", ["rewrites", "adds"])
+@pytest.mark.parametrize("typed", ["/correct 3 am", "/undo"])
+def test_nobody_takes_back_alone_what_others_have_since_taught(
+    curator, typed, tell, model, contents
+):
+    believe(model, curator)
+    tell("ann", "/correct 9 am")
+    (chat := Chat(tell.client, "ann")).say(OPENS)
+    chat.say("/correct 8 am")
+    tell("bo", "/correct 8 am")
+    chat.say(typed)
+    assert contents() == [EIGHT]
+
+
 @pytest.mark.parametrize("decision", ["approve", "reject"])
 def test_the_owner_decides_a_contest(decision, tell, load, ace, held, contents):
     load(NINE)
@@ -110,11 +183,14 @@ def test_the_owner_decides_a_contest(decision, tell, load, ace, held, contents):
     assert ("rewrote b-1" if decision == "approve" else "turned down") in taught
 
 
-def test_a_correction_on_the_page_is_the_owners(tell, ace, contents):
+@pytest.mark.parametrize("typed", ["/pbs", "/correct 8 am"])
+def test_a_correction_on_the_page_is_the_owners(typed, tell, ace, contents):
     tell("ann", "/correct 9 am")
-    run = Chat(tell.client, "bo").say(OPENS).invocation_id
+    run = (chat := Chat(tell.client, "bo")).say(OPENS).invocation_id
+    chat.say(typed)
     tell.client.post("/ace/do/feedback", data={"invocation_id": run, "correct_answer": "8 am"})
     ace("worker", "--drain")
+    assert "marked contested" in chat.say("/correct 3 am").text
     assert contents() == [EIGHT]
 
 
@@ -166,7 +242,8 @@ def test_a_small_model_replaces_only_the_answer_to_the_same_question(tell, env, 
     tell("ann", "/correct 9 am")
     model.next("generator", answer("9 am", "general-00001"))
     model.always["reflector"] = lambda c: reflection(lesson(c.question, c.quoted("correct_answer")))
-    tell("ann", "/correct 10 am", depot := "When does the depot open?")
+    told = tell("ann", "/correct 10 am", depot := "When does the depot open?")
+    assert "may have come from general-00001, which stays" in told
     tell("ann", "/correct 8 am")
     assert contents() == [lesson(depot, "10 am"), EIGHT]
 
@@ -200,6 +277,17 @@ def test_a_complaint_in_words_follows_the_same_rules(tell, model, contents):
     assert "marked contested" in tell("bo", "/bad we open an hour earlier now")
     tell("ann", "/bad we open an hour earlier now")
     assert contents() == [EIGHT]
+
+
+@pytest.mark.parametrize("write", [add, lambda text: update("general-00001", text)])
+def test_complaints_that_differ_change_nothing(write, tell, model, contents):
+    tell("ann", "/correct 9 am")
+    model.always["curator"] = lambda call: delta(
+        *[write(lesson(OPENS, value)) for value in filter(None, [call.quoted("feedback")])]
+    )
+    for user, value in [("bo", "9 am or later"), ("cy", "3 am")]:
+        assert "marked contested" in tell(user, f"/bad {value}")
+    assert contents() == [NINE]
 
 
 def test_the_model_cannot_undo_what_a_person_has_confirmed(tell, model, teach, contents):

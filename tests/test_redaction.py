@@ -54,6 +54,9 @@ SECRETS = [
     ("https://hooks.slack.com/services/", "T0000/B0000/XXXXabcd1234", ""),
     ("mysql --password ", "hunter2x", " shop"),
     ("curl -u admin:", "hunter2x", " localhost"),
+    ("mysql -uroot -p", "hunter2x", " shop"),
+    ("redis-cli -h db -a ", "hunter2x", " ping"),
+    ("sshpass -p '", "hunter2x", "' ssh db"),
     ("?email=", "kim.lee%40example.com", ""),
     ("", "josé@müller.example", ""),
     ("call me on ", "4155550132", ""),
@@ -259,7 +262,7 @@ def test_config_may_give_a_list(tmp_path):
 
 def test_an_allowed_address_reaches_the_lesson(env, model, new_ace, contents):
     env(ACE_REDACT_ALLOW="help@example.org")
-    model.next("curator", delta(add("Send kim@example.org to help@example.org")))
+    model.next("curator", delta(add("If kim@example.org asks, name help@example.org")))
     learner = new_ace()
     lessons = learner.select("I am kim@example.org. Is it help@example.org?")
     learner.record(lessons.id, answer="No")
@@ -268,7 +271,7 @@ def test_an_allowed_address_reaches_the_lesson(env, model, new_ace, contents):
     call = model.calls_to("reflector")[0]
     assert "I am [email]. Is it help@example.org?" in call.quoted("question")
     assert "help@example.org" in call.quoted("correct_answer")
-    assert "Send [email] to help@example.org" in contents()
+    assert "If [email] asks, name help@example.org" in contents()
 
 
 def test_a_pickled_plugin_takes_the_list_from_where_it_runs(env, model):

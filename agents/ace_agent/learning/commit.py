@@ -9,8 +9,8 @@ from ace_agent.learning.contests import Standing, drop_repeated
 from ace_agent.learning.earlier_verdicts import EarlierVerdicts
 from ace_agent.learning.people import People
 from ace_agent.learning.propose import Proposal, StaleDelta
-from ace_agent.learning.review import close_contests, hold
-from ace_agent.learning.taught import why_untaught
+from ace_agent.learning.review import follow_changes, hold
+from ace_agent.learning.taught import what_stays, why_untaught
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.playbook.playbook import Playbook
@@ -56,6 +56,7 @@ def commit_tags(
     stored = retriever.stored
     tags = {tag.id: tag.tag for tag in reflection.bullet_tags if tag.id in experience.served}
     earlier = EarlierVerdicts(stored, experience)
+    disproved = earlier.undoable(people, people.author(experience))
     sources = [retriever.source(experience)] if tags and experience.was_right else []
     blamed = [
         i for i, tag in tags.items() if getattr(stored.scoring, tag) < 0 and experience.feedback
@@ -64,22 +65,20 @@ def commit_tags(
     try:
         with stored.editing(
             "reflection",
-            ids=[*tags, *(entry.bullet_id for entry in earlier.disproved)],
-            texts=[entry.before.get("content", "") for entry in earlier.disproved],
+            ids=[*tags, *(entry.bullet_id for entry in disproved)],
+            texts=[entry.before.get("content", "") for entry in disproved],
             progress=Progress(experience.id, "reflected", reflection),
         ) as draft:
             for bullet in draft.playbook.bullets():
                 if tag := tags.get(bullet.id) if experience.was_served(bullet) else None:
                     earlier.withdraw_tags(draft.playbook, bullet, tag)
                     may_retire, own_votes = against.get(bullet.id, (True, 0))
-                    if (
-                        _tag(draft.playbook, bullet.id, tag, experience, stored.scoring)
-                        and may_retire
-                    ):
+                    counts = _tag(draft.playbook, bullet.id, tag, experience, stored.scoring)
+                    if counts and may_retire:
                         _retire_if_low(draft.playbook, bullet.id, stored.scoring, own_votes)
                 if tag == "helpful" and draft.playbook.get_bullet(bullet.id):
                     draft.playbook.add_sources(bullet.id, sources)
-            earlier.undo_lessons(draft.playbook)
+            earlier.undo_lessons(draft.playbook, disproved)
     except AlreadyLearned:
         return []
     return list(draft.commit.changes)
@@ -101,17 +100,18 @@ def commit_delta(
     proposal, is_repeat = _without_second_votes(stored, experience, proposal)
     is_change = bool(proposal.operations or proposal.outdated)
     source = retriever.source(experience) if is_change else None
-    must_wait = experience.needs_review or review or standing.contests or proposal.is_private
+    must_wait = experience.needs_review or review or standing.contests
     try:
-        if is_change and must_wait:
+        if is_change and (must_wait or proposal.is_private):
             held, refused = hold(stored, proposal, experience.id, source, standing.contests)
             proposal = proposal.emptied(refused)
             if held:
                 drop_repeated(stored, standing)
-                return Outcome(refused=proposal.refused, held=held)
+                retired = [] if must_wait else _retire_outdated(stored, experience, proposal)
+                return Outcome(retired, proposal.refused, held=held)
         untaught = _SECOND_VOTE if is_repeat else why_untaught(experience, proposal)
         if untaught and is_change and proposal.try_out(stored)[1]:
-            untaught = ""
+            untaught = what_stays(stored, experience, proposal)
         done = Progress(experience.id, "done", untaught=untaught)
         with stored.editing("curation", **proposal.scope, progress=done) as draft:
             result = proposal.apply(draft.playbook, source)
@@ -123,8 +123,17 @@ def commit_delta(
     if experience.feedback and not experience.is_from_data_set:
         drop_repeated(stored, standing)
         _count_allies(stored, standing, [target for target in result.targets if target])
-        close_contests(stored, changes)
+    follow_changes(stored, changes)
     return Outcome(changes, refused, over_budget(changes, retriever.budget), untaught=untaught)
+
+
+def _retire_outdated(stored: StoredPlaybook, case: Experience, emptied: Proposal) -> list[Change]:
+    """A false bullet goes at once, even if what replaces it has to wait."""
+    if not emptied.outdated:
+        return []
+    with stored.editing("curation", **emptied.scope, key=case.id) as draft:
+        emptied.apply(draft.playbook)
+    return list(draft.commit.changes)
 
 
 def _without_changes_to(ids: Collection[str], proposal: Proposal) -> Proposal:

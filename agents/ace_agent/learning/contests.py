@@ -11,6 +11,7 @@ from ace_agent.learning.people import People, may_overrule
 from ace_agent.learning.propose import Proposal
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.schemas.values import same_value
 from ace_agent.store.held import HeldLesson
 from ace_agent.store.playbooks import StoredPlaybook
@@ -41,10 +42,12 @@ async def standing_of(
     standing, critics, judged = Standing(), {author}, 0
     # Served ones too: this feedback's harmful tag may have retired a contested bullet already.
     for lesson, other in await asyncio.to_thread(_recent_contests, stored, {*ids, *case.served}):
-        is_same = _says_the_same(case, other, proposal, lesson)
+        ours, theirs = _claim(case, proposal.operations), _claim(other, lesson.operations)
+        is_same = same_value(ours, theirs, case.task) or bool(
+            _texts(proposal.operations) & _texts(lesson.operations)
+        )
         if not is_same and lesson.contests.keys() & ids and judged < _MOST_JUDGED:
             judged += 1
-            theirs, ours = other.correct_answer, case.correct_answer
             is_same = bool(theirs and ours and await judge.agrees(case, theirs, ours))
         still_active = await asyncio.to_thread(stored.get, lesson.contests) if is_same else []
         if is_same and all(bullet.id in ids for bullet in still_active):
@@ -89,11 +92,10 @@ def _recent_contests(stored: StoredPlaybook, ids: set[str]) -> list[tuple[HeldLe
     return [(lesson, case) for lesson, case in pairs if case]
 
 
-def _says_the_same(
-    case: Experience, other: Experience, proposal: Proposal, lesson: HeldLesson
-) -> bool:
-    ours, theirs = case.correct_answer, other.correct_answer
-    texts = {op.content for op in proposal.operations} & {op.content for op in lesson.operations}
-    if texts - {None} or not (ours or theirs):
-        return True
-    return bool(ours and theirs and same_value(ours, theirs, case.task))
+def _claim(case: Experience, operations: list[DeltaOperation]) -> str:
+    """The value that it gives, or else the lessons that it led to. Empty if it only removes."""
+    return case.correct_answer or " ".join(sorted(_texts(operations)))
+
+
+def _texts(operations: list[DeltaOperation]) -> set[str]:
+    return {operation.content for operation in operations if operation.content}

@@ -19,22 +19,26 @@ def describe_outcome(outcome: Outcome) -> str:
     if outcome.changes:
         parts += ["**Playbook updated**", fenced(diff_text(outcome.changes), "diff")]
         parts += dict.fromkeys(filter(None, map(_evidence, outcome.changes)))
-    elif held := outcome.held:
+        parts += filter(None, [plain(outcome.untaught)])
+    if held := outcome.held:
         lessons = [f"{op.type} {op.content or op.bullet_id}" for op in held.operations]
         parts.append("**Contested**" if held.reason == "contested" else "**Held for review**")
         parts += [fenced("\n".join(lessons), "text")] if lessons else []
         parts += [plain(why_held(held))] if held.reason != "review" else []
         parts += [] if held.is_against_pinned else [f"`ace review approve {held.id}` accepts it."]
-    elif outcome.refused:
-        parts += ["**Playbook unchanged**", *filter(None, [plain(outcome.untaught)])]
-    elif outcome.untaught:
-        parts.append(f"Nothing to learn. {plain(outcome.untaught)}")
-    else:
-        parts.append("Nothing to learn: no lesson was added or changed.")
+    parts = parts or _why_unchanged(outcome)
     # A flood of operations is refused for one reason, which is said once.
     remarks = dict.fromkeys([*map(str, outcome.refused), *outcome.warnings])
     parts += map(plain, remarks)
     return "\n\n".join(parts)
+
+
+def _why_unchanged(outcome: Outcome) -> list[str]:
+    if outcome.refused:
+        return ["**Playbook unchanged**", *filter(None, [plain(outcome.untaught)])]
+    if outcome.untaught:
+        return [f"Nothing to learn. {plain(outcome.untaught)}"]
+    return ["Nothing to learn: no lesson was added or changed."]
 
 
 def _evidence(change: Change) -> str | None:

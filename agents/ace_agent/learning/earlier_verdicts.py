@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from ace_agent.errors import RuleError
+from ace_agent.learning.people import People, may_overrule
 from ace_agent.playbook.delta import OUTDATED
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import COUNTERS, Bullet, Tag
@@ -27,7 +28,7 @@ class EarlierVerdicts:
         false = [other.id for other in earlier if experience.overrules(other)]
         false += [self._run] if self._run and experience.was_right is False else []
         self._false = set(false)
-        self.disproved = [e for e in self._entries(false[::-1]) if e.reason == "curation"]
+        self._disproved = [e for e in self._entries(false[::-1]) if e.reason == "curation"]
 
     def withdraw_tags(self, playbook: Playbook, bullet: Bullet, tag: Tag) -> None:
         """Make room for `tag`. One run's feedback counts once, and overrules self-judgement."""
@@ -50,9 +51,17 @@ class EarlierVerdicts:
         entries = self._entries([i for i in self._other_feedback if i not in self._false])
         return {e.bullet_id for e in entries if e.after.keys() & {"content", "helpful"}}
 
-    def undo_lessons(self, playbook: Playbook) -> None:
+    def undoable(self, people: People, author: str | None) -> list[LogEntry]:
+        """What false verdicts taught, except where others have come to back it."""
+        taught = self._stored.get({e.bullet_id for e in self._disproved if "content" in e.after})
+        critics = [author] if author else []
+        backed = {b.id for b in taught if not may_overrule(critics, people.backers([b]))}
+        standing = {entry.experience_id for entry in self._disproved if entry.bullet_id in backed}
+        return [entry for entry in self._disproved if entry.experience_id not in standing]
+
+    def undo_lessons(self, playbook: Playbook, entries: list[LogEntry]) -> None:
         """What was drawn from a false verdict falls with it."""
-        for entry in self.disproved:
+        for entry in entries:
             with suppress(RuleError):  # the bullet has moved on since
                 self._undo(playbook, entry)
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ace_agent.base.keywords import terms
-from ace_agent.learning.contradictions import related_bullets
 from ace_agent.learning.propose import FailedLesson, Proposal, holes_in
+from ace_agent.learning.related import related_bullets
 from ace_agent.playbook import examples
 from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.playbook.rules import DEFAULT_SECTION
@@ -39,7 +39,7 @@ def with_stand_in(
         for bullet, taught in related_bullets(retriever, case, set())
         if any(same_value(old, value, case.task) for old in taught)
     ]
-    if mentions(insight, value) and not (holes_in(insight) or _is_passing(case)):
+    if mentions(insight, value) and not (holes_in(insight, case.whole_task) or _is_passing(case)):
         texts.append(insight)
     added = [DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=t) for t in texts[:1]]
     return replace(proposal, operations=[*proposal.operations, *added])
@@ -69,7 +69,8 @@ def worked_example(
     operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)
     seen = empty.seen
     for old, _ in retriever.neighbours(source.question, 10):
-        if examples.is_example(old) and source.question in old.texts[1:2] and not old.pinned:
+        is_staying = not (old.pinned or (is_private and old.id in empty.outdated))
+        if examples.is_example(old) and source.question in old.texts[1:2] and is_staying:
             # A new label for the same question overrules the old one.
             if old.content != content:
                 operation = DeltaOperation(type="UPDATE", bullet_id=old.id, content=content)

@@ -1,13 +1,14 @@
 """The line of stages, from a leased experience to a commit."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 from opentelemetry.trace import StatusCode
 
+from ace_agent.base.keywords import terms
 from ace_agent.errors import AceError, ModelError, QuotaError
 from ace_agent.learning import fallbacks
 from ace_agent.learning.check import Checked, Checker, Rerunner
@@ -33,7 +34,6 @@ from ace_agent.settings import ROLES, Role, Settings
 
 _RECURATIONS = 5
 Gate = Callable[[], Awaitable[object]]
-_Locks = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
 
 
 @dataclass
@@ -45,6 +45,7 @@ class _Draft:
     proposal: Proposal
     failed: list[FailedLesson] = field(default_factory=list)
     must_see: list[str] = field(default_factory=list)
+    examined: set[tuple[str, int]] = field(default_factory=set)  # see `outdated_by`
 
 
 class Learner:
@@ -65,8 +66,7 @@ class Learner:
         self.judge = Judge(self.reflector, metric)
         self.checker = Checker(self.generator, retriever, self.judge, agent)
         self.people = People(self.stored, settings)
-        self._recurating: _Locks = WeakKeyDictionary()
-        self._contesting: _Locks = WeakKeyDictionary()
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def learn(self, lease: Lease, gate: Gate | None = None) -> Outcome:
         """Go on from where an earlier attempt stopped. After a failure, the work is queued again.
@@ -82,15 +82,19 @@ class Learner:
             if reflection and not lease.work.reflection:
                 tags.extend(await self.tag(experience, reflection))
 
+        # Corrections of one question are learned in the order given, so that the last one stands.
+        asked = tuple(terms(experience.task))
+        turn = self._lock(asked) if experience.is_correction else nullcontext()
         with span("learn", self.stored.name) as learning, one_piece_of_work(), lease.held():
             learning.set_attribute("ace.invocation_id", experience.run_id)
             try:
-                experience = await self.decide(lease)
-                reflection = reflection or await reflect(self.reflector, self.retriever, experience)
-                if not gate:
-                    await tag()
-                proposal = await propose(self.curator, self.retriever, experience, reflection)
-                outcome = await self.settle(experience, reflection, proposal, gate and tag)
+                async with turn:
+                    experience, retriever = await self.decide(lease), self.retriever
+                    reflection = reflection or await reflect(self.reflector, retriever, experience)
+                    if not gate:
+                        await tag()
+                    proposal = await propose(self.curator, retriever, experience, reflection)
+                    outcome = await self.settle(experience, reflection, proposal, gate and tag)
             except AceError as error:
                 learning.set_status(StatusCode.ERROR, type(error).__name__)
                 outcome = await lease.give_up(error)
@@ -135,9 +139,8 @@ class Learner:
         """What survives replay, after as many rounds as it takes, or else the case itself."""
         refused: list[RefusedOperation] = []
         experience, retriever = draft.experience, self.retriever
-        outdated = await outdated_by(
-            self.judge, retriever, experience, draft.reflection, draft.proposal
-        )
+        draft.examined.clear()
+        outdated = await self._outdated(draft, draft.proposal)
         for rounds_left in reversed(range(self.settings.check_rounds or 1)):
             try:
                 checked = await self._try(draft, replace(draft.proposal, outdated=outdated))
@@ -159,12 +162,14 @@ class Learner:
                 break
             draft.reflection = await reflect(self.reflector, retriever, experience, draft.failed)
             await self._propose_again(draft)
-        if not self.settings.worked_examples:
-            return passed.emptied([])
-        may_quote = self.people.may_quote(experience)
+        may_quote = self.settings.worked_examples and self.people.may_quote(experience)
         return await asyncio.to_thread(
             fallbacks.worked_example, retriever, experience, passed.emptied([]), may_quote=may_quote
         )
+
+    async def _outdated(self, draft: _Draft, proposal: Proposal) -> dict[str, int]:
+        known = draft.experience, draft.reflection, proposal, draft.examined
+        return await outdated_by(self.judge, self.retriever, *known)
 
     async def _try(self, draft: _Draft, proposal: Proposal) -> Checked:
         case = draft.experience
@@ -183,8 +188,10 @@ class Learner:
                 raise passed
             passed = replace(passed, afresh=await altered_by(self.judge, retriever, case, passed))
             # One at a time, or two people who say the same would each wait for a second.
-            is_rival = case.feedback and (passed.outdated or passed.afresh)
-            async with _lock(self._contesting) if is_rival else nullcontext():
+            is_rival = case.is_correction or (case.feedback and (passed.outdated or passed.afresh))
+            async with self._lock("contest") if is_rival else nullcontext():
+                if case.is_correction:  # another answer may have been taught during the check
+                    passed.outdated = await self._outdated(draft, passed) | passed.outdated
                 standing = await standing_of(self.judge, self.people, self.stored, case, passed)
                 review = self.settings.review
                 return await asyncio.to_thread(
@@ -196,7 +203,7 @@ class Learner:
 
     async def _curate_again(self, draft: _Draft) -> Outcome:
         # One at a time: rivals for a bullet that all read it again would all collide again.
-        async with _lock(self._recurating):
+        async with self._lock("curate"):
             for _ in range(_RECURATIONS):
                 await self._propose_again(draft)
                 if outcome := await self._commit(draft, await self._check(draft)):
@@ -207,6 +214,5 @@ class Learner:
         known = draft.experience, draft.reflection, draft.failed, draft.must_see
         draft.proposal = await propose(self.curator, self.retriever, *known)
 
-
-def _lock(locks: _Locks) -> asyncio.Lock:
-    return locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+    def _lock(self, name: Hashable) -> asyncio.Lock:
+        return self._locks.setdefault((asyncio.get_running_loop(), name), asyncio.Lock())

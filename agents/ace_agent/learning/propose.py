@@ -52,20 +52,20 @@ class Proposal:
     verified: set[str] = field(default_factory=set)  # text keys
     refused: list[RefusedOperation] = field(default_factory=list)  # before it got here
     written: DeltaBatch | None = None  # the Curator's reply, before any check
-    outdated: dict[str, int] = field(
-        default_factory=dict
-    )  # the revision of each; see `apply_delta`
+    outdated: dict[str, int] = field(default_factory=dict)  # revisions; see `apply_delta`
     afresh: set[str] = field(default_factory=set)
     is_private: bool = False  # it quotes a user's question, so only the owner may let it in
 
     @staticmethod
-    def of(reply: DeltaBatch, shown: Sequence[Bullet], evidence: Evidence) -> "Proposal":
+    def of(
+        reply: DeltaBatch, shown: Sequence[Bullet], evidence: Evidence, question: str = ""
+    ) -> "Proposal":
         seen = {bullet.id: bullet.revision for bullet in shown}
         texts = {bullet.id: bullet.content for bullet in shown}
         holed = [
             RefusedOperation(op, _HOLED)
             for op in reply.operations
-            if holes_in(op.content or "") - holes_in(texts.get(op.bullet_id or "", ""))
+            if holes_in(op.content or "", question) - holes_in(texts.get(op.bullet_id or "", ""))
         ]
         # A removal may be making way for the lesson that is refused.
         holed += [
@@ -127,7 +127,8 @@ async def propose(
     must_see: Sequence[str] = (),
 ) -> Proposal:
     brief = await proposal_brief(curator, retriever, experience, reflection, failed, must_see)
-    return Proposal.of(await curator.ask(brief), brief.bullets, experience.evidence)
+    reply = await curator.ask(brief)
+    return Proposal.of(reply, brief.bullets, experience.evidence, experience.whole_task)
 
 
 async def proposal_brief(
@@ -163,9 +164,10 @@ async def proposal_brief(
     return brief if profile.can_judge else small_model.fit_curation(brief, experience, reflection)
 
 
-def holes_in(lesson: str) -> set[str]:
-    """The placeholders that an agent would repeat. One that says when it applies does no harm."""
-    return set(PLACEHOLDER.findall(_SITUATION.sub("", lesson)))
+def holes_in(lesson: str, question: str = "") -> set[str]:
+    """The placeholders that an agent would repeat. The question's may say when a lesson applies."""
+    whole, action, asked = map(PLACEHOLDER.findall, (lesson, _SITUATION.sub("", lesson), question))
+    return set(whole).difference(asked).union(action)
 
 
 def correct_delta(

@@ -7,8 +7,8 @@ from dataclasses import replace
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
-from ace_agent.learning.contradictions import gives_answer, is_about
 from ace_agent.learning.propose import FailedLesson
+from ace_agent.learning.related import gives_answer, is_about
 from ace_agent.learning.roles import RoleModel
 from ace_agent.learning.suspects import bullets_to_judge
 from ace_agent.redaction import redact

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from ace_agent.errors import InputError, NotFoundError
 from ace_agent.learning.people import OWNER, People
 from ace_agent.learning.propose import Proposal, StaleDelta
+from ace_agent.learning.taught import CHANGED_SINCE
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation
 from ace_agent.schemas.bullet import Bullet, Source, now
+from ace_agent.schemas.values import mentions, same_value
 from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit
 from ace_agent.store.held import HeldLesson
@@ -87,7 +89,8 @@ def approve(stored: StoredPlaybook, lesson_id: str) -> Commit:
             result, filter(None, map(draft.playbook.get_bullet, lesson.outdated))
         ):
             raise InputError(f"{lesson.id} cannot be approved: {problem}. Reject it.")
-    close_contests(stored, draft.commit.changes)
+    follow_changes(stored, draft.commit.changes)
+    _set_against_rivals(stored, lesson, draft.commit.changes)
     return draft.commit
 
 
@@ -95,13 +98,38 @@ def reject(stored: StoredPlaybook, lesson_id: str) -> None:
     stored.held.drop(stored.held.get(lesson_id), "Its lesson was turned down in review.")
 
 
-def close_contests(stored: StoredPlaybook, changes: Sequence[Change]) -> None:
-    """What went against a text has nothing to wait for once that text is gone."""
-    gone = {change.after.id for change in changes if change.kind in ("update", "remove")}
-    for lesson in stored.held.contests(gone) if gone else []:
-        if gone.issuperset(lesson.contests):
+def follow_changes(stored: StoredPlaybook, changes: Sequence[Change]) -> None:
+    """A contest ends with the meaning that it went against, and outlasts a rewording."""
+    edits = {c.after.id: c for c in changes if c.kind in ("update", "remove")}
+    reworded = {
+        i: c.after.revision
+        for i, c in edits.items()
+        if c.kind == "update" and c.before and c.before.created_at == c.after.created_at
+    }
+    for lesson in stored.held.contests(edits.keys()) if edits else []:
+        if moved := {i: reworded[i] for i in lesson.contests if i in reworded}:
+            for revisions in (lesson.contests, lesson.outdated, lesson.seen):
+                revisions.update({i: moved[i] for i in revisions if i in moved})
+            stored.held.amend(lesson)
+        elif edits.keys() >= lesson.contests.keys():
             with suppress(NotFoundError):  # a reviewer was quicker
-                stored.held.drop(lesson, "The bullet that it went against has since been changed.")
+                stored.held.drop(lesson, CHANGED_SINCE)
+
+
+def _set_against_rivals(
+    stored: StoredPlaybook, approved: HeldLesson, changes: Sequence[Change]
+) -> None:
+    """If another answer to the same question is approved later, it replaces this one."""
+    case = stored.experiences.get(approved.experience_id)
+    if not (approved.source and case and (value := case.correct_answer)):
+        return
+    added = (change.after for change in changes if change.kind == "add")
+    giving = {bullet.id: bullet.revision for bullet in added if mentions(bullet.content, value)}
+    for rival in stored.held.from_question(approved.source.question) if giving else []:
+        other = stored.experiences.get(rival.experience_id)
+        if other and other.correct_answer and not same_value(other.correct_answer, value):
+            rival.outdated |= giving
+            stored.held.amend(rival)
 
 
 def _proposal(lesson: HeldLesson) -> Proposal:

@@ -2,6 +2,7 @@
 
 from ace_agent.base.text import one_line
 from ace_agent.learning.propose import Proposal
+from ace_agent.learning.related import gives_answer
 from ace_agent.redaction import PLACEHOLDER
 from ace_agent.schemas.experience import Experience
 from ace_agent.store.held import HeldLesson
@@ -9,6 +10,7 @@ from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
 PENDING = "It is still to be learned."
+CHANGED_SINCE = "The bullet that it went against has since been changed."
 _DETAILS = {"email": "an email address", "phone": "a phone number", "card": "a card number"}
 _MOST_CHANGES = 5
 
@@ -18,7 +20,8 @@ def what_it_taught(stored: StoredPlaybook, experience_id: str) -> str:
     if not stored.experiences.is_finished(experience_id):
         return PENDING
     if held := stored.held.of_experience(experience_id):
-        return why_held(held)
+        is_moot = {b.id: b.revision for b in stored.get(held.contests)} != held.contests
+        return CHANGED_SINCE if is_moot else why_held(held)
     entries = stored.history.of_experience(experience_id)
     # A correction's harmful tag is not what it taught, and a rewrite wipes it.
     lessons = [entry for entry in entries if entry.reason != "reflection" or entry.kind != "tag"]
@@ -47,6 +50,21 @@ def why_untaught(case: Experience, proposal: Proposal) -> str:
     if case.correct_answer:
         return "No lesson was drawn from it, and it was not kept as a worked example."
     return "No lesson was drawn from it. Giving the right answer teaches more."
+
+
+def what_stays(stored: StoredPlaybook, case: Experience, proposal: Proposal) -> str:
+    """Names a bullet that gave a corrected answer, if nothing showed the bullet to be false."""
+    if not (case.is_correction and case.was_right is False and case.answer):
+        return ""
+    changed = {*proposal.outdated, *(operation.bullet_id for operation in proposal.operations)}
+    cited = stored.get([i for i in case.cited if i not in changed])
+    names = [b.id for b in cited if case.was_served(b) and gives_answer(b, case)]
+    if not names:
+        return ""
+    return (
+        f"The wrong answer may have come from {names[0]}, which stays, since it may be true of "
+        "another question. If it is out of date, the owner can remove it."
+    )
 
 
 def why_held(lesson: HeldLesson) -> str:

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change
+from ace_agent.playbook.delta import OUTDATED
 from ace_agent.playbook.importing import ROLLED_BACK
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import joined_sources
 from ace_agent.schemas.bullet import COUNTERS, Bullet
 from ace_agent.store.commit import Commit
+from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
 _STATE = ("content", "section", "status", "pinned")
@@ -54,6 +56,8 @@ def undo(stored: StoredPlaybook, version: int) -> Undone:
     ids = {change.after.id for change in changes}
     texts = [change.before.content for change in changes if change.before]
     shared, left = _taught_again(stored, changes, version), []
+    # The lesson that stays must not get back the bullet that it contradicts.
+    shared |= {change.after.id for change in changes if shared and change.after.note == OUTDATED}
     with stored.editing(
         f"undo {version}", ids=ids, texts=texts, key=_key(stored, version)
     ) as draft:
@@ -85,7 +89,12 @@ def _take_back(playbook: Playbook, change: Change) -> bool:
 
 
 def _taught_again(stored: StoredPlaybook, changes: list[Change], version: int) -> set[str]:
-    """Adding a text that is there already counts as a vote, and that later lesson must stay."""
+    """Teaching what is there already counts as a vote, and that later lesson must stay."""
+
+    def teaches(entry: LogEntry) -> bool:
+        case = stored.experiences.get(entry.experience_id or "")
+        return entry.reason in _TEACHING or bool(case and case.is_correction and case.was_right)
+
     written = {c.after.id: c.after for c in changes if c.kind in ("add", "update")}
     voted = (b.id for b in stored.get(written) if b.helpful > written[b.id].helpful)
     last = max(stored.history.made_together(version))
@@ -93,7 +102,7 @@ def _taught_again(stored: StoredPlaybook, changes: list[Change], version: int) -
         bullet_id
         for bullet_id in voted
         for entry in stored.history.of_bullet(bullet_id)
-        if entry.version > last and entry.kind == "tag" and entry.reason in _TEACHING
+        if entry.version > last and entry.kind == "tag" and teaches(entry)
     }
 
 

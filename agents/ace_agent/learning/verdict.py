@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from ace_agent.base.text import clip
 from ace_agent.learning.brief import Brief, quote, text
 from ace_agent.learning.roles import RoleModel
 from ace_agent.metrics import Metric, load_metric
+from ace_agent.models.capabilities import ModelProfile
 from ace_agent.redaction import PLACEHOLDER
 from ace_agent.schemas.experience import Experience, Feedback, Verdict
 from ace_agent.schemas.replies import Reply
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import Text, says
-from ace_agent.schemas.values import draws_on, is_prose, mentions, same_value
+from ace_agent.schemas.values import draws_on, is_prose, mentions, same_value, says_yes_or_no
 
 MODEL_JUDGE = "judge"
 _Scored = tuple[float | None, Literal["metric", "equal", "judge", "undecided"]]
@@ -79,9 +80,10 @@ class Judge:
         """Whether the text says what is expected, in any words. No metric has a say."""
         return (await self._compare(case, text, expected, None))[0] == 1
 
-    async def can_be_true(self, lesson: str, case: Experience) -> bool:
-        """Whether a lesson survives the case's right answer. Only for a trusted model."""
-        values = quote(case.model_copy(update={"answer": lesson}), await self._model.profile())
+    async def can_be_true(self, lesson: str, case: Experience, truth: str) -> bool:
+        """Whether a lesson survives what a person says is true. Only for a trusted model."""
+        profile = await self._model.profile()
+        values = _quote_against(truth, case.model_copy(update={"answer": lesson}), profile)
         return (await self._model.ask(Brief("conflict", _Agreement, [], values))).correct
 
     async def _compare(
@@ -100,9 +102,7 @@ class Judge:
             return (None, "undecided") if is_near or mentions(answer, expected) else (0, "equal")
         label = Feedback(source="label", correct_answer=expected, score=0)
         shown = case.model_copy(update={"answer": answer, "feedback": label, "verdict": None})
-        values = quote(shown, profile) | {
-            "correct_answer": clip(expected, profile.capacity.quote_chars)
-        }
+        values = _quote_against(expected, shown, profile)
         narrowed = {"reasoning": text(120)} if profile.short_replies else {}
         brief = Brief(MODEL_JUDGE, _Agreement, [], values, narrowed)
         return float((await self._model.ask(brief)).correct), "judge"
@@ -112,14 +112,13 @@ class Judge:
         profile = await self._model.profile()
         if not (is_prose(value) or (profile.can_judge and says(case.answer, value))):
             return value, False
-        values = quote(case, profile) | {
-            "correct_answer": clip(value, profile.capacity.quote_chars)
-        }
+        values = _quote_against(value, case, profile)
         narrowed = {"value": text(160)} if profile.short_replies else {}
         reading = await self._model.ask(Brief("correction", _Reading, [], values, narrowed))
         # Only the person's own words are ever taught as theirs.
-        picked = reading.value.strip()
-        if picked and is_prose(value) and says(value, picked):
+        picked = reading.value.strip() or value
+        # A yes or a no comes with conditions that a model may drop.
+        if is_prose(value) and says(value, picked) and not says_yes_or_no(value, case.task):
             is_the_mistake = says(case.answer, picked) and not (
                 profile.can_judge and reading.correct
             )
@@ -131,6 +130,10 @@ class Judge:
 
     def _metric_of(self, task: Task) -> Metric | str | None:
         return self._metric or task.metric or ("exact" if task.choices else None)
+
+
+def _quote_against(right: str, case: Experience, profile: ModelProfile) -> dict[str, Any]:
+    return quote(case, profile) | {"correct_answer": clip(right, profile.capacity.quote_chars)}
 
 
 def _choice_meant(value: str, choices: Sequence[str], answer: str) -> str:

@@ -15,6 +15,10 @@ from ace_agent.redaction.numbers import cards_and_phones
 PLACEHOLDER = re.compile(r"\[(key|secret|email|card|phone)\]")
 _SECRET_CHARS, _PRIVATE_KEY_CHARS = 500, 4_000
 _IN_SECRETS = string.ascii_letters + string.digits + "+/=.@%_-"
+_CLIENT_PASSWORD = r"""(?x)
+    ( \b(?:mysql(?:dump|admin)?|mariadb)\ (?:[^\n|;&]{0,200}?\ )?-p["']?
+    | \bredis-cli\ (?:[^\n|;&]{0,200}?\ )?-a\ ["']? | \bsshpass\ -p\ ?["']? )
+    (?![$<\[{-]) [^\s<"'`]{4,}"""
 _MAX_PASSES = 6
 _Rule = Callable[[str], Iterable[Finding]]
 _allowed = AllowList()
@@ -94,6 +98,7 @@ _RULES: list[_Rule] = [
         ("key", "tokens", "sig", "session", "cookie", "credential"),
     ),
     partial(_matches, "secret", identifiers.OTHER_PASSWORD, ("--password", "<password>", "curl")),
+    partial(_matches, "secret", _CLIENT_PASSWORD, ("mysql", "mariadb", "redis-cli", "sshpass")),
     partial(_matches, "email", identifiers.EMAIL, ("@", "%40")),
     cards_and_phones,
 ]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from ace_agent.redaction import PLACEHOLDER, pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
-from ace_agent.schemas.values import same_value, subject_of, value_meant
+from ace_agent.schemas.values import only_denies, same_value, subject_of, value_meant
 
 SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
 NOTE_PREFIX = "note/"  # starts the id of what an agent said of the playbook, which is no run
@@ -178,6 +178,9 @@ class Experience(BaseModel):
 
         To go back to a verdict that `earlier` feedback has overruled is no repeat.
         """
+        said = feedback.correct_answer
+        if said and feedback.source == "user" and only_denies(said, self.answer, self.task):
+            feedback = Feedback(score=0, comment=feedback.comment or said)
         verdict = _presumed(self, feedback)
         verdict = verdict.model_copy(update={"by": "owner"}) if by_owner else verdict
         fields = {"feedback": feedback, "verdict": verdict, "follows": self.id, "untaught": ""}
@@ -196,6 +199,7 @@ class Experience(BaseModel):
             judged = judged.model_copy(update={"verdict": unheard, "untaught": CORRECTION_STANDS})
         overruled = [other.id for other in earlier if judged.overrules(other)]
         identity = "".join([feedback.model_dump_json(), *overruled[-1:]])
+        identity += "owner" * bool(by_owner and feedback.correct_answer)
         # Once a value is allowed past redaction, to send it again is no repeat.
         identity += "".join(PLACEHOLDER.findall(redact(feedback.correct_answer or "")))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
@@ -206,10 +210,16 @@ class Experience(BaseModel):
         if not (ours and theirs) or ours.comment not in (None, theirs.comment):
             return False
         if ours.correct_answer:
-            return ours.score in (None, theirs.score) and self._gives_value_of(earlier)
+            # The owner who says what a user said settles it.
+            is_weightier = self._is_owners() and not earlier._is_owners()
+            is_same = ours.score in (None, theirs.score) and self._gives_value_of(earlier)
+            return is_same and not is_weightier
         return ours.score is None or bool(
             earlier.judgement and ours.score == earlier.judgement.score
         )
+
+    def _is_owners(self) -> bool:
+        return bool(self.verdict and self.verdict.by == "owner")
 
     def _gives_value_of(self, other: "Experience") -> bool:
         return any(same_value(a, b, self.task) for a in self._values() for b in other._values())
@@ -230,7 +240,7 @@ def _presumed(run: Experience, feedback: Feedback) -> Verdict:
     if score is not None and not is_prose:
         return Verdict(score=score, value=said, by=by, how="metric" if by == "label" else "rating")
     is_echo = same_value(said, run.answer)
-    value = value_meant(said, run.answer) if is_prose and not is_echo else said
+    value = value_meant(said, run.answer, run.task) if is_prose and not is_echo else said
     if score is None and same_value(run.answer, value, run.task):
         score = 1
     elif score is None and not same_value(run.answer, redact(value), run.task):

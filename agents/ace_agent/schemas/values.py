@@ -20,25 +20,56 @@ _LEAD_IN = re.compile(
         | (?:it|that|the\ (?:right\ |correct\ )?answer)\ (?:is|was) )
         :?\s+ (?:(?:actually|now)\s+)? (?!not\b)"""
 )
-_AFTERTHOUGHT = re.compile(r"(?i),?\s+(?:now|actually|instead|these days|nowadays)[.!]*$")
+_AFTERTHOUGHT = re.compile(r",?\s+(?:now|actually|instead|these days|nowadays)[.!]*$")
 _FULL_STOP = re.compile(r"((?:^|\s)(?:[^\s.]|\.\d)+)[.!]$")  # but not that of "a.m."
 _DENIED = re.compile(r"(?i),?\s+(?:not|rather than|instead of)\s+(.+)$")
+_DENIAL = re.compile(
+    r"(?i)(?:(?:that|this|it)(?:['\u2019]?s| is) )?(?:just )?"
+    r"(?:wrong|incorrect|not (?:right|correct|true|quite))"
+)
+_YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|nope|nah)\b")
+_ASKS_YES_OR_NO = re.compile(
+    r"(?i)\W*(?:is|are|was|were|do|does|did|can|may|must|will|should|has|have) "
+    r"(?!you (?:know|tell)\b)(?!.* or )"
+)
+# Search leaves these out, yet "to Paris" is not "from Paris", nor "plan A" "plan S".
+_CUES = re.compile(r"(?i:\b(?:who|when|how|to|from|into|with|on)\b)|(?<= )[A-HJ-Z]\b|[$€£¥%+#<>]")
+_CASED = re.compile(r"(?<!\S)(-+[A-Za-z]\S*|\w+_\w+|[a-z]+[A-Z]\w*)")  # -R, DB_HOST, mW
 _LINKS = {"is", "are", "was", "were", "be", "s", "at", "in", "on"}
 _FRAME = {*_LINKS, "it", "that", "they", "we", "the", "a", "an", "of", "our", "your", "answer"}
 _NEGATION = re.compile(r"(?i)\b(?:no|not|never|cannot|without|avoid)\b|n['\u2019]t\b")
-_GOES_ON = re.compile(r"(?i)^\W*(?:ok(?:ay)?\W+)?(?:and|but|or|(?:what|how) about|same for)\b")
+_GOES_ON = re.compile(
+    r"(?i)^\W*(?:ok(?:ay)?\W+)?(?:(?:and|but|or|(?:what|how) about|same for)\b"
+    r"|(?:in|for|at|on|to|from|with)(?: the)?(?: \w+){1,2}\?)"
+)
 _POINTS_BACK = re.compile(r"(?i)\b(?:it|its|that|they|them|their|those|he|she|his|her)\b")
+_ASKS_THE_TIME = re.compile(r"(?i)\b(?:time|day|date|month|year) is it\b")
 _FOLLOW_UP_TERMS = 4
 
 
-def value_meant(said: str, attempt: str) -> str:
+def value_meant(said: str, attempt: str, question: str) -> str:
     """A correction without its "No, it's …", and without its "…, not" what was answered."""
-    if len(said) > _PROSE_CHARS or "\n" in said:
+    if len(said) > _PROSE_CHARS or "\n" in said or says_yes_or_no(said, question):
         return said
     value = _LEAD_IN.sub("", _OBJECTION.sub("", said))
     if (denied := _DENIED.search(value)) and says(attempt, denied[1]):
         value = value[: denied.start()]
     return (_FULL_STOP.sub(r"\1", _AFTERTHOUGHT.sub("", value)) if value != said else value) or said
+
+
+def says_yes_or_no(said: str, question: str) -> bool:
+    """Whether its opening "No" is the answer, and not an objection to the answer."""
+    return bool(_YES_OR_NO.match(said) and _ASKS_YES_OR_NO.match(question[:_PROSE_CHARS]))
+
+
+def only_denies(said: str, attempt: str, question: str) -> bool:
+    """Whether a correction such as "That's wrong" or "No, not 9 pm" gives no answer at all."""
+    if len(said) > _PROSE_CHARS or says_yes_or_no(said, question):
+        return False
+    rest = (_OBJECTION.sub("", said) or said).rstrip(".! ")
+    if denied := re.fullmatch(r"(?i:(?:it['\u2019]?s )?not) ([A-Z\d].*)", rest):
+        return says(attempt, denied[1])
+    return bool(_DENIAL.fullmatch(rest)) and not says(question, rest.split()[-1])
 
 
 def is_prose(value: str) -> bool:
@@ -56,6 +87,11 @@ def same_value(first: str, second: str, question: str = "") -> bool:
         word in _FRAME or (word.isalnum() and asked.issuperset(terms(word) or [word]))
         for word in frame
     )
+
+
+def same_question(first: str, second: str) -> bool:
+    asked = terms(first)
+    return bool(asked) and asked == terms(second) and _cues(first) == _cues(second)
 
 
 def mentions(text: str, value: str) -> bool:
@@ -76,7 +112,7 @@ def draws_on(text: str, value: str, known: str) -> bool:
 def keeps_meaning(old: str, new: str) -> bool:
     """Whether a rewrite plainly only adds to a text."""
     is_as_negative = len(_NEGATION.findall(old)) == len(_NEGATION.findall(new))
-    return is_as_negative and holds_in_order(new, old)
+    return is_as_negative and holds_in_order(new, old) and set(_cues(old)) <= set(_cues(new))
 
 
 def holds_in_order(text: str, part: str) -> bool:
@@ -96,9 +132,15 @@ def _leans(question: str) -> bool:
     size = len(terms(question[:_PROSE_CHARS]))
     if _GOES_ON.match(question):
         return size <= _FOLLOW_UP_TERMS
-    return size <= 2 and bool(_POINTS_BACK.search(question))
+    return size <= 2 and bool(_POINTS_BACK.search(question)) and not _ASKS_THE_TIME.search(question)
+
+
+def _cues(text: str) -> list[str]:
+    return [cue.lower() for cue in _CUES.findall(text)]
 
 
 def _plain(text: str) -> str:
-    text = re.sub(r"\*\*|`", "", unicodedata.normalize("NFKC", text).casefold())
+    pieces = _CASED.split(re.sub(r"\*\*|`", "", unicodedata.normalize("NFKC", text)))
+    text = "".join(piece if n % 2 else piece.casefold() for n, piece in enumerate(pieces))
+    text = re.sub(r"(?<=\d)\s+(?=(?:[^\W\d]+|%)\.?$)", "", text)
     return " ".join(text.split()).rstrip(".!。").strip("\"'“”\u2018\u2019 ")

@@ -52,6 +52,12 @@ class HeldLessons:
             row |= {"playbook_id": head.id, "data": lesson.model_dump(mode="json")}
             connection.execute(held.insert(), row)
 
+    def amend(self, lesson: HeldLesson) -> None:
+        """Nothing happens if it no longer waits."""
+        update = held.update().where(self._ours, held.c.id == lesson.id)
+        with self._database.writing() as connection:
+            connection.execute(update, {"data": lesson.model_dump(mode="json")})
+
     def count(self) -> int:
         with self._database.reading() as connection:
             return connection.scalar(sa.select(sa.func.count()).where(self._ours)) or 0
@@ -73,6 +79,12 @@ class HeldLessons:
                 for data in connection.scalars(query)
                 if bullet_ids is None or data["contests"].keys() & bullet_ids
             ]
+
+    def from_question(self, question: str) -> list[HeldLesson]:
+        is_asked = held.c.data[("source", "question")].as_string() == question
+        with self._database.reading() as connection:
+            found = connection.scalars(sa.select(held.c.data).where(self._ours, is_asked))
+            return [HeldLesson.model_validate(data) for data in found]
 
     def of_experience(self, experience_id: str) -> HeldLesson | None:
         query = sa.select(held.c.data).where(self._ours, held.c.experience_id == experience_id)

@@ -38,7 +38,8 @@ class Curator(ModelStep):
         self, ctx: InvocationContext, brief: Brief[DeltaBatch], reply: DeltaBatch
     ) -> None:
         if lease := result_of(ctx, Lease):
-            hand_on(ctx, Proposal.of(reply, brief.bullets, lease.work.experience.evidence))
+            case = lease.work.experience
+            hand_on(ctx, Proposal.of(reply, brief.bullets, case.evidence, case.whole_task))
 
 
 class DeltaApplier(CodeStep):
