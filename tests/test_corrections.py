@@ -35,7 +35,11 @@ def test_the_value_and_the_verdict_come_from_what_was_meant(settings, start, mod
         ("Is parking free?", "Yes", "No, after six", "No, after six"),
         ("Which flag?", "-r", "No, it's -R", "-R"),
         ("Which app?", "Plex", "No, Apple TV Now", "Apple TV Now"),
-        ("Which hour?", "9 am", "9AM", None),
+        ("Can I get the time?", "9 am", "No, it's 8 am", "8 am"),
+        ("Which status?", "Shipped", "Not Shipped", "Not Shipped"),
+        ("Grade 2+2=5", "correct", "incorrect", "incorrect"),
+        ("Which hour?", "9 am!", "9AM", None),
+        ("Which phone?", "iPhone", "iphone", None),
         ("Which city?", "The city is **Paris**.", "It's paris", None),
     ]:
         chat = Chat(client)
@@ -82,6 +86,24 @@ def test_a_denial_is_a_bad_rating_and_no_value(typed, chat, model, contents):
     chat.say("When do we close?")
     assert "Giving the right answer teaches more" in chat.say(f"/correct {typed}").text
     assert (contents(), verdict(chat)) == ([], "wrong")
+
+
+@pytest.mark.parametrize("curator", ["rewrites", "adds"])
+def test_a_flag_in_the_other_case_replaces_the_bullet(curator, chat, model, contents):
+    believe(model, curator)
+    for flag in ("ls -r", "ls -R"):
+        chat.say("Which command?")
+        chat.say(f"/correct {flag}")
+    assert contents() == [lesson("Which command?", "ls -R")]
+
+
+def test_a_program_learns_why_a_redacted_value_taught_nothing(new_ace, model):
+    ace = new_ace()
+    ace.record(turn := ace.select("Who helps?").id, answer="Nobody")
+    ace.feedback(turn, correct_answer="help@example.org")
+    ace.drain()
+    receipt = ace.feedback(turn, correct_answer="help@example.org")
+    assert receipt.duplicate and "cannot be taught" in receipt.taught
 
 
 def test_a_verdict_is_decided_once(chat, model, ace):

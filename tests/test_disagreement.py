@@ -120,6 +120,18 @@ def test_the_later_of_two_queued_corrections_stands(new_ace, model, contents):
     assert contents() == [EIGHT]
 
 
+def test_a_retried_correction_does_not_replace_a_later_one(new_ace, model, contents):
+    believe(model)
+    model.next("curator", *["Junk"] * 3)
+    ace = new_ace()
+    for value in ("9 am", "8 am"):
+        turn = ace.select(OPENS).id
+        ace.record(turn, answer="Noon")
+        ace.feedback(turn, correct_answer=value)
+    assert (ace.drain(), ace.drain()) == (1, 0)
+    assert contents() == [EIGHT]
+
+
 def test_an_answer_that_is_taught_during_the_check_is_contested(tell, model, contents):
     def meanwhile(call):
         tell("ann", "/correct 9 am")
@@ -288,6 +300,15 @@ def test_complaints_that_differ_change_nothing(write, tell, model, contents):
     for user, value in [("bo", "9 am or later"), ("cy", "3 am")]:
         assert "marked contested" in tell(user, f"/bad {value}")
     assert contents() == [NINE]
+
+
+def test_the_same_complaint_from_two_counts_however_the_curator_words_it(tell, model, contents):
+    tell("ann", "/correct 9 am")
+    for user, text in [("bo", f"{EIGHT} sharp"), ("cy", f"{EIGHT} daily")]:
+        rewrite = delta(update("general-00001", text))
+        model.always["curator"] = lambda call, r=rewrite: r if call.quoted("feedback") else delta()
+        tell(user, "/bad it opens at 8 am")
+    assert contents() == [f"{EIGHT} daily"]
 
 
 def test_the_model_cannot_undo_what_a_person_has_confirmed(tell, model, teach, contents):

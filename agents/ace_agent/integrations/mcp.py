@@ -170,10 +170,9 @@ class _Tools:
             if judgement:
                 # Like a correction found in a transcript, it does not come from the person's hand.
                 relayed = judgement.model_copy(update={"source": "session"})
-                is_repeat = core.feedback(relayed, id).duplicate
-                said.append(
-                    f"The user's feedback {'was counted already' if is_repeat else 'is kept'}."
-                )
+                given = core.feedback(relayed, id)
+                state = "was counted already" if given.duplicate else "is kept"
+                said += filter(None, [f"The user's feedback {state}.", given.taught])
         finally:
             core.background.wake()
         return " ".join(said)

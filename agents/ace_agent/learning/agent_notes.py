@@ -43,7 +43,8 @@ def add_lesson(
         type="ADD", section=valid_section(section), content=valid_content(content)
     )
     delta = correct_delta(DeltaBatch(operations=[written]), shown=[])
-    proposal, content = Proposal.of(delta, [], "self-judged"), delta.operations[0].content or ""
+    content = delta.operations[0].content or ""
+    proposal = Proposal.of(delta, [], "self-judged", question=content)
     if proposal.refused:
         return Outcome(refused=proposal.refused)
     held = (op for lesson in stored.held.oldest(_HELD_COMPARED) for op in lesson.operations)

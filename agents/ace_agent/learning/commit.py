@@ -24,6 +24,7 @@ from ace_agent.store.experiences import AlreadyLearned, Progress
 from ace_agent.store.held import HeldLesson
 from ace_agent.store.playbooks import StoredPlaybook
 
+_REPLACED = "The same person has given another answer to this question since, and that stands."
 _SECOND_VOTE = "The playbook says that already, and this answer has had its vote."
 
 
@@ -94,6 +95,8 @@ def commit_delta(
 ) -> Outcome:
     """Apply the delta and mark the experience done, or raise `StaleDelta` and do neither."""
     stored, standing = retriever.stored, standing or Standing()
+    if standing.is_replaced:
+        proposal = replace(proposal.emptied([]), outdated={})
     if standing.contests and experience.was_right:
         # The person disputes nothing, so it is only the model that goes against others.
         proposal, standing = _without_changes_to(standing.contests, proposal), Standing()
@@ -110,6 +113,7 @@ def commit_delta(
                 retired = [] if must_wait else _retire_outdated(stored, experience, proposal)
                 return Outcome(retired, proposal.refused, held=held)
         untaught = _SECOND_VOTE if is_repeat else why_untaught(experience, proposal)
+        untaught = _REPLACED if standing.is_replaced else untaught
         if untaught and is_change and proposal.try_out(stored)[1]:
             untaught = what_stays(stored, experience, proposal)
         done = Progress(experience.id, "done", untaught=untaught)
@@ -133,6 +137,7 @@ def _retire_outdated(stored: StoredPlaybook, case: Experience, emptied: Proposal
         return []
     with stored.editing("curation", **emptied.scope, key=case.id) as draft:
         emptied.apply(draft.playbook)
+    follow_changes(stored, draft.commit.changes)
     return list(draft.commit.changes)
 
 

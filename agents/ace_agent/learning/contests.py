@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ace_agent.errors import NotFoundError
 from ace_agent.learning.people import People, may_overrule
 from ace_agent.learning.propose import Proposal
+from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaOperation
@@ -31,6 +32,7 @@ class Standing:
     contests: dict[str, int] = field(default_factory=dict)  # it must wait, for these bullets
     allies: list[HeldLesson] = field(default_factory=list)  # other people's, which say the same
     repeated: list[HeldLesson] = field(default_factory=list)  # its own author's
+    is_replaced: bool = False  # its author has since taught what it goes against
 
 
 async def standing_of(
@@ -39,13 +41,15 @@ async def standing_of(
     author, ids = people.author(case), sorted({*proposal.outdated, *proposal.afresh})
     if author is None or case.is_from_data_set or not (ids or proposal.operations):
         return Standing()
+    opposed = await asyncio.to_thread(stored.get, ids)
+    if case.is_correction and await asyncio.to_thread(people.has_since_taught, case, opposed):
+        return Standing(is_replaced=True)
     standing, critics, judged = Standing(), {author}, 0
     # Served ones too: this feedback's harmful tag may have retired a contested bullet already.
     for lesson, other in await asyncio.to_thread(_recent_contests, stored, {*ids, *case.served}):
         ours, theirs = _claim(case, proposal.operations), _claim(other, lesson.operations)
-        is_same = same_value(ours, theirs, case.task) or bool(
-            _texts(proposal.operations) & _texts(lesson.operations)
-        )
+        shared = _words(case, proposal.operations) & _words(other, lesson.operations)
+        is_same = bool(shared) or same_value(ours, theirs, case.task)
         if not is_same and lesson.contests.keys() & ids and judged < _MOST_JUDGED:
             judged += 1
             is_same = bool(theirs and ours and await judge.agrees(case, theirs, ours))
@@ -54,7 +58,6 @@ async def standing_of(
             name = people.author(other) or author
             (standing.repeated if name == author else standing.allies).append(lesson)
             critics.add(name)
-    opposed = await asyncio.to_thread(stored.get, ids)
     if opposed and not await asyncio.to_thread(_may_go, people, stored, proposal, opposed, critics):
         standing.contests = {bullet.id: bullet.revision for bullet in opposed}
     return standing
@@ -94,8 +97,10 @@ def _recent_contests(stored: StoredPlaybook, ids: set[str]) -> list[tuple[HeldLe
 
 def _claim(case: Experience, operations: list[DeltaOperation]) -> str:
     """The value that it gives, or else the lessons that it led to. Empty if it only removes."""
-    return case.correct_answer or " ".join(sorted(_texts(operations)))
+    return case.correct_answer or " ".join(op.content for op in operations if op.content)
 
 
-def _texts(operations: list[DeltaOperation]) -> set[str]:
-    return {operation.content for operation in operations if operation.content}
+def _words(case: Experience, operations: list[DeltaOperation]) -> set[str]:
+    """Keys of its lessons, and of a complaint that gives no value."""
+    complaint = case.feedback.comment if case.feedback and not case.correct_answer else None
+    return {text_key(text) for text in (complaint, *(op.content for op in operations)) if text}

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.values import same_question
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.votes import Voter, votes_on
@@ -44,6 +45,17 @@ class People:
         # Two corrections settle it by agreeing. Two that give different values must not.
         are_enough = len(critics) >= _ENOUGH + bool(case.correct_answer)
         return are_enough or may_overrule({author}, set(map(self._name, votes.backers))), votes.own
+
+    def has_since_taught(self, case: Experience, bullets: Iterable[Bullet]) -> bool:
+        """Whether its author taught one of them later, as when this is a retry. It blocks."""
+        ids = [s.experience_id for bullet in bullets for s in bullet.sources if s.experience_id]
+        later = self._stored.experiences.later_than(case.id, ids) if ids else []
+        return any(
+            other.is_correction
+            and self.author(other) == self.author(case)
+            and same_question(other.whole_task, case.whole_task)
+            for other in later
+        )
 
     def may_quote(self, case: Experience) -> bool:
         """Whether a bullet that holds its question shows it to nobody else."""

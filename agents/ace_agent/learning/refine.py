@@ -63,7 +63,7 @@ async def _propose(learner: Learner, group: list[Bullet]) -> Proposal:
         operations = [op for op in operations if op.type != "ADD"]  # nothing new was experienced
     # With no new evidence at hand, the group's weakest sets what may be rewritten.
     weakest = min(group, key=lambda bullet: STRENGTH[bullet.evidence])
-    proposal = Proposal.of(reply, shown, weakest.evidence)
+    proposal = Proposal.of(reply, shown, weakest.evidence, " ".join(b.content for b in shown))
     return replace(proposal, operations=operations, heirs=list(proposal.seen))
 
 

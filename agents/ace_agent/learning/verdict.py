@@ -118,7 +118,8 @@ class Judge:
         # Only the person's own words are ever taught as theirs.
         picked = reading.value.strip() or value
         # A yes or a no comes with conditions that a model may drop.
-        if is_prose(value) and says(value, picked) and not says_yes_or_no(value, case.task):
+        is_whole = not is_prose(value) or says_yes_or_no(value, case.answer, case.task)
+        if says(value, picked) and not is_whole:
             is_the_mistake = says(case.answer, picked) and not (
                 profile.can_judge and reading.correct
             )

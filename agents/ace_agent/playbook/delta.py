@@ -8,6 +8,7 @@ from ace_agent.playbook.bullet_set import BulletSet
 from ace_agent.playbook.rules import overlap, text_key, valid_content
 from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet, Evidence, Source, now
 from ace_agent.schemas.replies import OPERATIONS, DeltaBatch, DeltaOperation
+from ace_agent.schemas.values import same_value
 
 # One experience justifies a few changes. More than these is a model wiping or flooding.
 MAX_REMOVALS = 3
@@ -164,7 +165,9 @@ class _Editor:
             raise RuleError(f"the id {operation.bullet_id} already exists")
         content = operation.content or ""
         if (twin := self._playbook.find_bullet(content)) and twin.id in self._outdated:
-            raise RuleError(f"it repeats {twin.id}, which is outdated")
+            if twin.pinned or same_value(twin.content, content):
+                raise RuleError(f"it repeats {twin.id}, which is outdated")
+            return self._rewrite(twin, content, "", evidence)  # -R for -r
         return self._playbook.add_bullet(operation.section, content, evidence=evidence)
 
     def _update(self, operation: DeltaOperation, evidence: Evidence) -> Bullet:
@@ -174,10 +177,13 @@ class _Editor:
             return self._add(DeltaOperation(type="ADD", content=content), evidence)
         if twin and twin.id != bullet.id:
             return self._playbook.merge_bullet(bullet.id, into=twin.id)
+        return self._rewrite(bullet, content, operation.section, evidence)
+
+    def _rewrite(self, bullet: Bullet, content: str, section: str, evidence: Evidence) -> Bullet:
         updated = self._playbook.update_bullet(
-            bullet.id, content, section=operation.section, evidence=evidence
+            bullet.id, content, section=section, evidence=evidence
         )
-        if bullet.id in self._afresh and not twin:
+        if bullet.id in self._afresh and not same_value(bullet.content, content):
             # The cases of an outdated text are false too. Other texts' were checked by replay.
             sources = () if bullet.id in self._outdated else bullet.sources
             self._outdated.discard(bullet.id)

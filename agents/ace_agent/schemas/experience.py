@@ -17,6 +17,7 @@ CORRECTION_STANDS = (
     "This answer was corrected before, and a rating does not take a correction back. "
     "To do that, correct it again."
 )
+_PEOPLE = ("user", "session")  # the sources whose right answer is a person's own words
 _SAID = ("correct_answer", "comment")
 
 
@@ -89,7 +90,7 @@ class Experience(BaseModel):
     def is_correction(self) -> bool:
         """A person gave the right answer in their own words, which a label does not."""
         feedback = self.feedback
-        return bool(feedback and feedback.correct_answer and feedback.source in ("user", "session"))
+        return bool(feedback and feedback.correct_answer and feedback.source in _PEOPLE)
 
     @property
     def subject(self) -> str:
@@ -179,8 +180,8 @@ class Experience(BaseModel):
         To go back to a verdict that `earlier` feedback has overruled is no repeat.
         """
         said = feedback.correct_answer
-        if said and feedback.source == "user" and only_denies(said, self.answer, self.task):
-            feedback = Feedback(score=0, comment=feedback.comment or said)
+        if said and feedback.source in _PEOPLE and only_denies(said, self.answer, self.task):
+            feedback = Feedback(source=feedback.source, score=0, comment=feedback.comment or said)
         verdict = _presumed(self, feedback)
         verdict = verdict.model_copy(update={"by": "owner"}) if by_owner else verdict
         fields = {"feedback": feedback, "verdict": verdict, "follows": self.id, "untaught": ""}
@@ -225,10 +226,11 @@ class Experience(BaseModel):
         return any(same_value(a, b, self.task) for a in self._values() for b in other._values())
 
     def _values(self) -> list[str]:
-        """The right answer as it was said, and as it was meant."""
+        """The right answer as it was said, as it was meant, and as it is stored."""
         if not (self.feedback and self.judgement):
             return []
-        return [value for value in (self.feedback.correct_answer, self.judgement.value) if value]
+        said = self.feedback.correct_answer
+        return [value for value in (said, self.judgement.value, said and redact(said)) if value]
 
 
 def _presumed(run: Experience, feedback: Feedback) -> Verdict:
@@ -236,7 +238,7 @@ def _presumed(run: Experience, feedback: Feedback) -> Verdict:
     said, score, by = feedback.correct_answer, feedback.score, feedback.source
     if said is None:
         return Verdict(score=score, by=by, how="undecided" if score is None else "rating")
-    is_prose = by in ("user", "session")
+    is_prose = by in _PEOPLE
     if score is not None and not is_prose:
         return Verdict(score=score, value=said, by=by, how="metric" if by == "label" else "rating")
     is_echo = same_value(said, run.answer)

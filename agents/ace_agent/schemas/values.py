@@ -27,14 +27,15 @@ _DENIAL = re.compile(
     r"(?i)(?:(?:that|this|it)(?:['\u2019]?s| is) )?(?:just )?"
     r"(?:wrong|incorrect|not (?:right|correct|true|quite))"
 )
+_RULING = re.compile(r"(?i)\W*(?:(?:in)?correct|right|wrong|true|false)\W*")
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|nope|nah)\b")
 _ASKS_YES_OR_NO = re.compile(
     r"(?i)\W*(?:is|are|was|were|do|does|did|can|may|must|will|should|has|have) "
-    r"(?!you (?:know|tell)\b)(?!.* or )"
+    r"(?!you (?:know|tell|give|please)\b)(?!.* or )"
 )
 # Search leaves these out, yet "to Paris" is not "from Paris", nor "plan A" "plan S".
-_CUES = re.compile(r"(?i:\b(?:who|when|how|to|from|into|with|on)\b)|(?<= )[A-HJ-Z]\b|[$€£¥%+#<>]")
-_CASED = re.compile(r"(?<!\S)(-+[A-Za-z]\S*|\w+_\w+|[a-z]+[A-Z]\w*)")  # -R, DB_HOST, mW
+_CUES = re.compile(r"(?i:\b(?:who|when|how|to|from|into|with|on)\b)|(?<= )[AsStT]\b|[$€£¥%+#<>]")
+_CASED = re.compile(r"(?<!\S)(-[A-Z]\b|[A-Z]+_[A-Z_\d]+\b|m[A-Z]\b)")  # -R, DB_HOST, mW
 _LINKS = {"is", "are", "was", "were", "be", "s", "at", "in", "on"}
 _FRAME = {*_LINKS, "it", "that", "they", "we", "the", "a", "an", "of", "our", "your", "answer"}
 _NEGATION = re.compile(r"(?i)\b(?:no|not|never|cannot|without|avoid)\b|n['\u2019]t\b")
@@ -49,7 +50,7 @@ _FOLLOW_UP_TERMS = 4
 
 def value_meant(said: str, attempt: str, question: str) -> str:
     """A correction without its "No, it's …", and without its "…, not" what was answered."""
-    if len(said) > _PROSE_CHARS or "\n" in said or says_yes_or_no(said, question):
+    if len(said) > _PROSE_CHARS or "\n" in said or says_yes_or_no(said, attempt, question):
         return said
     value = _LEAD_IN.sub("", _OBJECTION.sub("", said))
     if (denied := _DENIED.search(value)) and says(attempt, denied[1]):
@@ -57,18 +58,22 @@ def value_meant(said: str, attempt: str, question: str) -> str:
     return (_FULL_STOP.sub(r"\1", _AFTERTHOUGHT.sub("", value)) if value != said else value) or said
 
 
-def says_yes_or_no(said: str, question: str) -> bool:
+def says_yes_or_no(said: str, attempt: str, question: str) -> bool:
     """Whether its opening "No" is the answer, and not an objection to the answer."""
-    return bool(_YES_OR_NO.match(said) and _ASKS_YES_OR_NO.match(question[:_PROSE_CHARS]))
+    if not (_YES_OR_NO.match(said) and _ASKS_YES_OR_NO.match(question[:_PROSE_CHARS])):
+        return False
+    return bool(_YES_OR_NO.match(attempt)) or not _LEAD_IN.match(_OBJECTION.sub("", said))
 
 
 def only_denies(said: str, attempt: str, question: str) -> bool:
     """Whether a correction such as "That's wrong" or "No, not 9 pm" gives no answer at all."""
-    if len(said) > _PROSE_CHARS or says_yes_or_no(said, question):
+    if len(said) > _PROSE_CHARS or _RULING.fullmatch(attempt):
         return False
     rest = (_OBJECTION.sub("", said) or said).rstrip(".! ")
     if denied := re.fullmatch(r"(?i:(?:it['\u2019]?s )?not) ([A-Z\d].*)", rest):
-        return says(attempt, denied[1])
+        is_label = said.startswith("Not ") and denied[1][0].isalpha()  # as "Not Shipped" is
+        is_answer = is_label or says_yes_or_no(said, attempt, question)
+        return says(attempt, denied[1]) and not is_answer
     return bool(_DENIAL.fullmatch(rest)) and not says(question, rest.split()[-1])
 
 
@@ -91,7 +96,8 @@ def same_value(first: str, second: str, question: str = "") -> bool:
 
 def same_question(first: str, second: str) -> bool:
     asked = terms(first)
-    return bool(asked) and asked == terms(second) and _cues(first) == _cues(second)
+    is_alike = bool(asked) and asked == terms(second)
+    return is_alike and (_cues(first) == _cues(second) or first.lower() == second.lower())
 
 
 def mentions(text: str, value: str) -> bool:
@@ -142,5 +148,5 @@ def _cues(text: str) -> list[str]:
 def _plain(text: str) -> str:
     pieces = _CASED.split(re.sub(r"\*\*|`", "", unicodedata.normalize("NFKC", text)))
     text = "".join(piece if n % 2 else piece.casefold() for n, piece in enumerate(pieces))
-    text = re.sub(r"(?<=\d)\s+(?=(?:[^\W\d]+|%)\.?$)", "", text)
-    return " ".join(text.split()).rstrip(".!。").strip("\"'“”\u2018\u2019 ")
+    text = " ".join(text.split()).rstrip(".!。").strip("\"'“”\u2018\u2019 ")
+    return re.sub(r"(?<=\d) (?=(?:[^\W\d]+|%)$)", "", text)  # 9 am is 9am

@@ -114,6 +114,16 @@ class Experiences:
             return self.inherited.get(experience_id) if self.inherited else None
         return Experience.model_validate(data)
 
+    def later_than(self, experience_id: str, ids: Collection[str]) -> list[Experience]:
+        """Those among `ids` that were stored after it."""
+        time_of = sa.select(experiences.c.created_at).where(
+            self._ours, experiences.c.id == experience_id
+        )
+        query = sa.select(experiences.c.data).where(self._ours, KEPT, experiences.c.id.in_(ids))
+        with self._database.reading() as connection:
+            is_later = experiences.c.created_at > (connection.scalar(time_of) or now())
+            return list(map(Experience.model_validate, connection.scalars(query.where(is_later))))
+
     def feedback_on(self, run: str) -> list[Experience]:
         """The follow-ups of an experience, oldest first."""
         with self._database.reading() as connection:
