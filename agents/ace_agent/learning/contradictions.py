@@ -9,10 +9,7 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.schemas.text import says
-from ace_agent.schemas.values import (
-    keeps_meaning,
-    same_value,
-)
+from ace_agent.schemas.values import keeps_meaning, same_value
 from ace_agent.selection.retriever import Retriever
 
 _MOST_JUDGED = 4

@@ -6,11 +6,11 @@ from ace_agent.learning import brief as schema
 from ace_agent.learning.brief import Brief, Schema
 from ace_agent.playbook.rules import DEFAULT_SECTION, text_key
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.corrections import is_prose
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import BulletTag, DeltaBatch, DeltaOperation, Reflection
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import says
-from ace_agent.schemas.values import is_prose
 
 _DIAGNOSIS = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach")
 

@@ -10,11 +10,12 @@ from ace_agent.learning.roles import RoleModel
 from ace_agent.metrics import Metric, load_metric
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.redaction import PLACEHOLDER
+from ace_agent.schemas.corrections import is_prose, says_yes_or_no
 from ace_agent.schemas.experience import Experience, Feedback, Verdict
 from ace_agent.schemas.replies import Reply
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import Text, says
-from ace_agent.schemas.values import draws_on, is_prose, mentions, same_value, says_yes_or_no
+from ace_agent.schemas.values import draws_on, mentions, same_value
 
 MODEL_JUDGE = "judge"
 _Scored = tuple[float | None, Literal["metric", "equal", "judge", "undecided"]]

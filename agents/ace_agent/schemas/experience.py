@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from ace_agent.redaction import PLACEHOLDER, pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
+from ace_agent.schemas.corrections import only_denies, value_meant
+from ace_agent.schemas.follow_ups import subject_of
 from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
-from ace_agent.schemas.values import only_denies, same_value, subject_of, value_meant
+from ace_agent.schemas.values import same_value
 
 SESSION_PREFIX = "session/"  # starts the id of a piece of a coding agent's session
 NOTE_PREFIX = "note/"  # starts the id of what an agent said of the playbook, which is no run
