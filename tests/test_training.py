@@ -40,10 +40,10 @@ def test_parallel_cases_commit_in_order(model, ace, file, stored):
     reviewer = model.always["reflector"]
 
     def first_is_slowest(call):
+        if len(model.calls_to("reflector")) >= len(PAIRS):  # the first case may arrive last
+            first_may_go.set()
         if call.question == PAIRS[0][0]:
             assert first_may_go.wait(60)
-        elif len(model.calls_to("reflector")) == len(PAIRS):
-            first_may_go.set()
         return reviewer(call)
 
     model.always["reflector"] = first_is_slowest
