@@ -58,7 +58,8 @@ async def show(chat: CommandContext, which: str) -> str:
     sections: dict[str, list[Bullet]] = {}
     for bullet in bullets:
         sections.setdefault(bullet.section, []).append(bullet)
-    parts = [f"**{plain(name)}**\n\n{await _list(chat, group)}" for name, group in sections.items()]
+    contested = await asyncio.to_thread(chat.playbook.contested)
+    parts = [f"**{plain(name)}**\n\n{_items(group, contested)}" for name, group in sections.items()]
     if page < pages:
         parts.append(f"Page {page} of {pages:,}. Type `/pbs {page + 1}` for the next.")
     return "\n\n".join(parts)
@@ -92,5 +93,8 @@ async def clear(chat: CommandContext, reply: str) -> str:
 
 
 async def _list(chat: CommandContext, bullets: list[Bullet]) -> str:
-    contested = await asyncio.to_thread(chat.playbook.contested)
+    return _items(bullets, await asyncio.to_thread(chat.playbook.contested))
+
+
+def _items(bullets: list[Bullet], contested: set[str]) -> str:
     return "\n".join(f"{bullet_item(bullet)} *({record(bullet, contested)})*" for bullet in bullets)

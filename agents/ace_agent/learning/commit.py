@@ -124,9 +124,8 @@ def commit_delta(
     except AlreadyLearned:
         return Outcome()
     changes, refused = list(draft.commit.changes), [*proposal.refused, *result.refused]
-    if experience.feedback and not experience.is_from_data_set:
-        drop_repeated(stored, standing)
-        _count_allies(stored, standing, [target for target in result.targets if target])
+    drop_repeated(stored, standing)
+    _count_allies(stored, standing, [target for target in result.targets if target])
     follow_changes(stored, changes)
     return Outcome(changes, refused, over_budget(changes, retriever.budget), untaught=untaught)
 
@@ -181,10 +180,11 @@ def _tag(
 ) -> bool:
     """Whether the tag counts towards the bullet's retirement."""
     bullet = playbook.update_bullet_tag(bullet_id, tag)
-    if tag == "helpful" and bullet.evidence == "self-judged" and experience.was_right:
+    is_personal = experience.is_judged_by_a_person and not experience.is_from_data_set
+    is_confirmed = tag == "helpful" and experience.was_right and is_personal
+    if is_confirmed and bullet.evidence == "self-judged":
         # From now on the model's own opinion can neither rewrite nor retire it.
-        is_confirmed = experience.is_judged_by_a_person and not experience.is_from_data_set
-        playbook.amend_bullet(bullet, evidence="feedback" if is_confirmed else bullet.evidence)
+        playbook.amend_bullet(bullet, evidence="feedback")
     if getattr(scoring, tag) >= 0:
         return False
     # A label that shows an answer wrong is as strong as one that showed an answer right.

@@ -45,10 +45,11 @@ async def standing_of(
     if case.is_correction and await asyncio.to_thread(people.has_since_taught, case, opposed):
         return Standing(is_replaced=True)
     standing, critics, judged = Standing(), {author}, 0
+    ours, our_words = _claim(case, proposal.operations), _words(case, proposal.operations)
     # Served ones too: this feedback's harmful tag may have retired a contested bullet already.
     for lesson, other in await asyncio.to_thread(_recent_contests, stored, {*ids, *case.served}):
-        ours, theirs = _claim(case, proposal.operations), _claim(other, lesson.operations)
-        shared = _words(case, proposal.operations) & _words(other, lesson.operations)
+        theirs = _claim(other, lesson.operations)
+        shared = our_words & _words(other, lesson.operations)
         is_same = bool(shared) or same_value(ours, theirs, case.task)
         if not is_same and lesson.contests.keys() & ids and judged < _MOST_JUDGED:
             judged += 1

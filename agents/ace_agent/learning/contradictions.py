@@ -35,14 +35,14 @@ async def outdated_by(
         blamed = await asyncio.to_thread(
             retriever.stored.get, sorted(harmful) if is_complaint else []
         )
-        return await _denied(judge, case, proposal, _unexamined(blamed, examined))
+        return await _denied(judge, case, proposal, [b for b in blamed if _is_new(b, examined)])
     if case.was_right is None:
         return {}
     suspects = harmful.union(case.cited)
     targets = {op.bullet_id for op in proposal.operations if op.bullet_id and op.type != "ADD"}
     is_trusted, judged, outdated = await judge.is_trusted(), 0, {}
     related = await asyncio.to_thread(related_bullets, retriever, case, suspects | targets)
-    for bullet, taught in (r for r in related if _unexamined([r.bullet], examined)):
+    for bullet, taught in (r for r in related if _is_new(r.bullet, examined)):
         gave_it, is_on_it = gives_answer(bullet, case), is_about(bullet, case)
         signs = [gave_it, is_on_it, bullet.id in suspects, bullet.id in targets]
         if any(same_value(old, value, case.task) for old in taught):
@@ -63,10 +63,11 @@ async def outdated_by(
     return outdated
 
 
-def _unexamined(bullets: list[Bullet], examined: set[tuple[str, int]]) -> list[Bullet]:
-    new = [bullet for bullet in bullets if (bullet.id, bullet.revision) not in examined]
-    examined.update((bullet.id, bullet.revision) for bullet in new)
-    return new
+def _is_new(bullet: Bullet, examined: set[tuple[str, int]]) -> bool:
+    """True once for each revision, which then counts as examined."""
+    is_new = (bullet.id, bullet.revision) not in examined
+    examined.add((bullet.id, bullet.revision))
+    return is_new
 
 
 async def _denied(

@@ -101,7 +101,7 @@ class Experience(BaseModel):
 
     @property
     def whole_task(self) -> str:
-        return f"{self.subject} {self.task}" if self.subject else self.task
+        return f"{subject} {self.task}" if (subject := self.subject) else self.task
 
     @property
     def run_id(self) -> str:
