@@ -50,8 +50,8 @@ from ace_agent.store.queue import HEAD_START_SECONDS, Queue, Work
 from ace_agent.store.served import read_selection, write_served
 
 if TYPE_CHECKING:
-    from ace_agent.learning.check import Rerunner
     from ace_agent.learning.learner import Learner
+    from ace_agent.learning.replay import Rerunner
     from ace_agent.models.endpoint import Endpoint
 
 logger = logging.getLogger(__name__)

@@ -29,6 +29,10 @@ class ModelError(AceError):
     """A model gave no usable reply."""
 
 
+class NoUsableReply(ModelError):
+    """The model was reached, and wrote nothing that could be used."""
+
+
 class CapError(ModelError):
     """Learning has spent what it may today."""
 

@@ -15,11 +15,16 @@ from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
 from ace_agent.schemas.task import Case
 from ace_agent.schemas.text import says
+from ace_agent.schemas.tool_calls import calls_in
 
 Metric = Callable[[str, str], float]  # (answer, expected)
 
+# These are given a run's tool calls in place of its answer. The values are ADK's match types.
+TOOL_METRICS = {"tools": "EXACT", "tools:in_order": "IN_ORDER", "tools:any_order": "ANY_ORDER"}
+
 _CHOICES = (
-    "exact, numeric, numeric:TOLERANCE, list, contains, judge, MODULE:FUNCTION or FILE.py:FUNCTION"
+    "exact, numeric, numeric:TOLERANCE, list, contains, judge, tools, tools:in_order, "
+    "tools:any_order, MODULE:FUNCTION or FILE.py:FUNCTION"
 )
 _SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6}
 _SCALES |= {"b": 1e9, "bn": 1e9, "billion": 1e9, "trillion": 1e12}
@@ -46,13 +51,15 @@ class _Number(NamedTuple):
 def load_metric(spec: str) -> Metric:
     if spec in _BUILT_IN:
         return _BUILT_IN[spec]
+    if spec in TOOL_METRICS:
+        return partial(_tool_calls, match=TOOL_METRICS[spec])
     source, _, name = spec.rpartition(":")
     if source == "numeric":
         tolerance = _only_number(name)
         if tolerance is None or tolerance.value < 0:
             raise InputError(f"The tolerance in {spec!r} must be 0 or more, as in numeric:0.01.")
         return partial(_numeric, tolerance=tolerance.value)
-    if not source or source in _BUILT_IN or not name.isidentifier():
+    if not source or source in (*_BUILT_IN, "tools") or not name.isidentifier():
         raise InputError(f"There is no metric {spec!r}. Choose {_CHOICES}.")
     return guarded(_users_function(source, name))
 
@@ -92,6 +99,11 @@ def check_expected(spec: str, cases: Iterable[Case]) -> None:
             raise InputError(f"{where}: the {kind} metric needs {needs}, but the label is {label}.")
 
 
+def number_in(answer: str) -> float | None:
+    """The number that the `numeric` metric would score."""
+    return number.value if (number := _concluding_number(answer)) else None
+
+
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
@@ -116,10 +128,29 @@ def _items(text: str) -> list[str]:
     return [item.strip("\"'` ") for item in text.split(",")] if text else []
 
 
+def _tool_calls(answer: str, expected: str, match: str) -> float:
+    # Imported here because ADK takes a second to load.
+    from google.adk.evaluation.eval_case import Invocation
+    from google.adk.evaluation.eval_metrics import EvalMetric, ToolTrajectoryCriterion
+    from google.adk.evaluation.trajectory_evaluator import TrajectoryEvaluator
+
+    def invocations(text: str) -> list[Invocation]:
+        uses = {"tool_uses": [call.model_dump() for call in calls_in(text)]}
+        return [Invocation.model_validate({"user_content": {}, "intermediate_data": uses})]
+
+    kind = ToolTrajectoryCriterion.MatchType[match]
+    criterion = ToolTrajectoryCriterion(threshold=1, match_type=kind)
+    evaluator = TrajectoryEvaluator(eval_metric=EvalMetric(metric_name=match, criterion=criterion))
+    try:
+        result = evaluator.evaluate_invocations(invocations(answer), invocations(expected))
+    except ValueError:  # a stored case whose label is an answer
+        return 0.0
+    return result.overall_score or 0.0
+
+
 def _numeric(answer: str, expected: str, tolerance: float | None = None) -> float:
     # Only one of a reply's numbers is ever compared, so listing many gains nothing.
-    got = _only_number(_CONCLUSION.split(" ".join(answer.split()))[-1]) or _only_number(answer)
-    wanted = _only_number(expected)
+    got, wanted = _concluding_number(answer), _only_number(expected)
     if got is None or wanted is None:
         return 0.0
     readings = [got.value / wanted.scale]
@@ -129,6 +160,10 @@ def _numeric(answer: str, expected: str, tolerance: float | None = None) -> floa
     # "2.0" is how a program prints 2.00, so a label is never coarser than two decimals.
     margin = 0.5 * 10.0 ** -max(wanted.decimals, 2) if tolerance is None else tolerance * size
     return float(any(abs(r - wanted.written) <= margin + size * 1e-14 for r in readings))
+
+
+def _concluding_number(answer: str) -> _Number | None:
+    return _only_number(_CONCLUSION.split(" ".join(answer.split()))[-1]) or _only_number(answer)
 
 
 def _only_number(text: str) -> _Number | None:

@@ -127,6 +127,7 @@ class Settings(BaseModel):
     agent_token: SecretStr | None = None
     destructive_commands: bool = True
     check_rounds: int = Field(default=3, ge=0, le=10)
+    check_cases: int = Field(default=3, ge=0, le=10)
     worked_examples: bool = True
     lease_seconds: float = Field(default=600, gt=0)
     prompts_dir: DirectoryPath | None = None
@@ -157,6 +158,10 @@ class Settings(BaseModel):
     @property
     def model_call_log(self) -> Path:
         return self.home / "logs" / "model-calls.jsonl"
+
+    @property
+    def reply_cache(self) -> Path:
+        return self.home / "cache" / "replies"
 
     def origin(self, name: str) -> str:
         """Where the setting's value came from."""

@@ -1,4 +1,4 @@
-"""An agent that answers finance questions with a calculator, on a local model and with no key."""
+"""An agent that answers finance questions with a calculator, on the model in ACE_MODEL."""
 
 from google.adk.agents import LlmAgent
 
@@ -8,7 +8,7 @@ from .arithmetic import calculate
 
 root_agent = LlmAgent(
     name="calculator",
-    model=AceLlm("local/HuggingFaceTB/SmolLM3-3B"),
+    model=AceLlm(),
     instruction=(
         "You answer finance questions. First call the calculate tool, with the whole formula as "
         "one expression of plain numbers. Then reply with its result alone, as a number."

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ace_agent.base.text import clip, count
+from ace_agent.base.text import clip, count, unescaped_json
 from ace_agent.cli.options import AnswerColumn, ContextColumn, JsonOption, QuestionColumn, Sheet
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.training.data import read_cases
@@ -43,6 +43,9 @@ def show(
     else:
         for case in cases[: PREVIEW_CASES if limit is None else limit]:
             say(f"{case.origin}\n  Q: {_short(case.question)}\n  A: {_short(case.answer or '-')}")
+            for name, value in case.setting.items():
+                if value:
+                    say(f"  {name}: {_short(unescaped_json(value))}")
         say(count(len(cases), "case"))
     unanswered = [case for case in cases if case.answer is None]
     if len(unanswered) == len(cases):

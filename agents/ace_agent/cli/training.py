@@ -26,6 +26,7 @@ from ace_agent.cli.options import (
 )
 from ace_agent.cli.terminal import note, progress_bar, say, say_json, write_file
 from ace_agent.errors import AceError, InputError
+from ace_agent.metrics import TOOL_METRICS
 from ace_agent.models.waiting import Notice, listening, without_repeats
 from ace_agent.training.data import read_cases
 from ace_agent.training.results import Listener, OutOfQuota, StageStatus, Training
@@ -33,7 +34,10 @@ from ace_agent.training.results import Listener, OutOfQuota, StageStatus, Traini
 DataFile = Annotated[Path, typer.Argument(help="The cases: CSV, TSV, JSONL, JSON, xlsx, eval set.")]
 MetricName = Annotated[
     str | None,
-    typer.Option(help="exact (default), numeric[:TOLERANCE], list, contains, judge, FILE.py:FUNC."),
+    typer.Option(
+        help="exact (default), numeric[:TOLERANCE], list, contains, judge, "
+        "tools[:in_order|:any_order], FILE.py:FUNC."
+    ),
 ]
 Concurrency = Annotated[int | None, typer.Option(help="Cases at once: 8, or 1 on a local model.")]
 CaseLimit = Annotated[int | None, typer.Option(min=1, help="Use only the first so many cases.")]
@@ -41,6 +45,7 @@ AgentPath = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="Your own ADK agent, in place of the Generator."),
 ]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Reuse no reply of an earlier run.")]
 _FAILURES_SHOWN = 10
 
 
@@ -66,6 +71,7 @@ def train(
     max_calls: Annotated[int | None, typer.Option(min=1, help="Stop at so many calls.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped run.")] = False,
     restart: Annotated[bool, typer.Option("--restart", help="Discard a stopped run.")] = False,
+    no_cache: NoCache = False,
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     context_column: ContextColumn = None,
@@ -80,8 +86,10 @@ def train(
         answer_column=answer_column,
         context_column=context_column,
         sheet=sheet,
+        need_answers=metric not in TOOL_METRICS,
     )
-    cases, held_out = read(data, need_answers=not no_labels), read(val) if val else None
+    cases = read(data, need_answers=False) if no_labels else read(data)
+    held_out = read(val) if val else None
     from ace_agent.training.train import train
 
     logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # the summary says it
@@ -104,6 +112,7 @@ def train(
                 max_calls=max_calls,
                 resume=resume,
                 restart=restart,
+                cache=not no_cache,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -137,6 +146,7 @@ def evaluate(
         float | None, typer.Option(min=0, max=1, help="Exit 1 below this accuracy, 0 to 1.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
+    no_cache: NoCache = False,
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     context_column: ContextColumn = None,
@@ -151,6 +161,7 @@ def evaluate(
         answer_column=answer_column,
         context_column=context_column,
         sheet=sheet,
+        need_answers=metric not in TOOL_METRICS,
     )
     cases, labelled = read(data), read(examples) if examples else None
     if report and report.is_dir():
@@ -173,6 +184,7 @@ def evaluate(
             metric=metric,
             concurrency=concurrency,
             limit=limit,
+            cache=not no_cache,
             progress=progress,
         )
     if as_json:
@@ -202,6 +214,8 @@ def _describe(result: Training) -> str:
         f"Learned from {count(result.cases, 'case')}, "
         f"with {count(result.calls, 'model call')} and {count(result.tokens, 'token')}."
     ]
+    if result.cached_calls:
+        lines.append(f"The cache saved {count(result.cached_calls, 'more call')}.")
     if result.failures:
         lines.append(f"{count(len(result.failures), 'case')} failed; --resume tries again.")
     if result.is_capped:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_FEW = 3
 # Claude may refuse a field that seems to ask for its thinking.
 _EXPLANATION = {
     "type": "array",
@@ -42,6 +41,7 @@ class Question:
     bullets: list[Bullet] | None = None  # in place of the selection, for a replay
     id: str = ""  # for its experience
     media: Sequence[Sequence["Part"]] = ()  # the images and PDFs of each turn; its own last
+    temperature: float | None = None  # in place of the usual
 
 
 async def answer(generator: RoleModel, retriever: Retriever, question: Question) -> Experience:
@@ -63,9 +63,8 @@ async def answer_brief(
         (clip(asked, capacity.history_chars), clip(answered, capacity.history_chars))
         for asked, answered in question.history[-capacity.history_turns :]
     ]
-    wants_few = profile.few_bullets and not generator.settings.token_budget
     (bullets, stable), task = await asyncio.to_thread(
-        lambda: (_select(retriever, question, profile, wants_few), retriever.stored.task())
+        lambda: (_select(retriever, question, profile), retriever.stored.task())
     )
     narrowed: dict[str, Schema] = {"reasoning": _EXPLANATION}
     if profile.short_replies:
@@ -88,7 +87,8 @@ async def answer_brief(
         correct,
         task=task,
         stable_bullets=stable,
-        counts_as_learning=bool(question.bullets),
+        counts_as_learning=question.bullets is not None,
+        temperature=question.temperature,
         media=_media(question, profile, generator.endpoint.choice.name),
     )
 
@@ -139,16 +139,13 @@ def _capability_for(part: "Part") -> str:
 
 
 def _select(
-    retriever: Retriever, question: Question, profile: ModelProfile, wants_few: bool
+    retriever: Retriever, question: Question, profile: ModelProfile
 ) -> tuple[list[Bullet], int]:
     """The bullets, and how many of the first are worth a cache mark."""
     if question.bullets is not None:
         return question.bullets, 0
     try:
-        if wants_few:
-            bullets = retriever.select_few(question.text, retriever.budget, _FEW)
-        else:
-            bullets = retriever.select(question.text, retriever.budget)
+        bullets = retriever.serve(question.text, is_agent=False)
     except StoreError as error:
         logger.warning("Answering without the playbook. %s", error)
         return [], 0

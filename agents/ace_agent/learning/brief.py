@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # `select` and `record` import this module, and must stay qui
     from google.genai import types
 
 Schema = dict[str, Any]
+NO_ALTERNATIVES: dict[str, Schema | None] = {"alternatives": None}
 _WHEN = r'When [^",.\\\n]{8,140}'
 R = TypeVar("R", bound=BaseModel)
 
@@ -31,19 +32,22 @@ class Brief(Generic[R]):
     reply_type: type[R]
     bullets: list[Bullet]
     values: dict[str, Any]  # for the template
-    narrowed: Mapping[str, Schema] = field(default_factory=dict)  # fields with tighter schemas
+    # Fields with tighter schemas. One that is None is not asked for.
+    narrowed: Mapping[str, Schema | None] = field(default_factory=dict)
     correct: Callable[[R], R] = lambda reply: reply  # what code overrules in the reply
     known_reply: R | None = None  # if code can tell it, so that no model is called
     task: Task | None = None  # if the stage has read it already
     stable_bullets: int = 0  # how many of the first the next request will have too
     counts_as_learning: bool = True  # for the daily caps
     media: Sequence["types.Part"] = ()  # images and PDFs, sent after the text
+    temperature: float | None = None  # in place of the usual
 
     @property
     def schema(self) -> Schema:
         """The reply type's schema with every field required, and the narrowed fields replaced."""
         schema = _flat_schema(self.reply_type)
-        return {**schema, "properties": {**schema["properties"], **self.narrowed}}
+        fields = {**schema["properties"], **self.narrowed}
+        return schema | record(**{name: each for name, each in fields.items() if each is not None})
 
 
 def quote(experience: Experience, profile: ModelProfile) -> dict[str, Any]:

@@ -4,79 +4,67 @@ import asyncio
 import logging
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
-from typing import Protocol
 
-from ace_agent.base.text import clip, estimate_tokens
-from ace_agent.errors import ModelError
-from ace_agent.learning.answer import Question, answer
+from ace_agent.base.text import clip
 from ace_agent.learning.propose import LESSON_FAILED, FailedLesson, Proposal, StaleDelta
-from ace_agent.learning.roles import RoleModel, span
-from ace_agent.learning.verdict import Judge
+from ace_agent.learning.replay import Replayer, RerunFailed
+from ace_agent.learning.roles import span
+from ace_agent.learning.trial import Group, Result
 from ace_agent.playbook.delta import RefusedOperation
+from ace_agent.playbook.examples import is_example, is_run
 from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.render import trial_in_words
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaOperation
-from ace_agent.selection.budget import bullet_tokens, fit
-from ace_agent.selection.retriever import Retriever
 
 logger = logging.getLogger(__name__)
 
 _EARLIER_CASES = 3  # per rewritten bullet; a merge replays at least one from each side
+_FIXES_NOTHING = "it fixed nothing, since the answers were as good without it"
 
 
 @dataclass
 class Checked:
     passed: Proposal
     failed: list[FailedLesson] = field(default_factory=list)
-    has_lesson: bool = False  # a bullet passed on the source case
+    results: list[Result] = field(default_factory=list)  # of the lessons that passed
 
+    @property
+    def has_won(self) -> bool:
+        """No other candidate could do better on the related cases."""
+        return bool(self.results) and not any(result.left_wrong for result in self.results)
 
-class RerunFailed(ModelError):
-    """The user's agent raised an error."""
-
-
-class Rerunner(Protocol):
-    """The user's own agent, where this process has it."""
-
-    def can_rerun(self, case: Experience) -> bool: ...
-
-    async def rerun(self, case: Experience, bullets: list[Bullet]) -> str: ...
+    @property
+    def merit(self) -> tuple[bool, int]:
+        return bool(self.results), sum(result.merit for result in self.results)
 
 
 class Checker:
-    """Replays cases on the Generator, or on the user's agent where that is allowed."""
+    def __init__(self, replayer: Replayer) -> None:
+        self._replayer, self._stored = replayer, replayer.retriever.stored
 
-    def __init__(
-        self, generator: RoleModel, retriever: Retriever, judge: Judge, agent: Rerunner | None
-    ) -> None:
-        self._generator, self._retriever, self._stored = generator, retriever, retriever.stored
-        self._judge, self._agent = judge, agent
-
-    async def check(self, proposal: Proposal, experience: Experience | None) -> Checked:
+    async def check(self, proposal: Proposal, group: Group | None) -> Checked:
         """Each bullet stands or falls by itself. Raises `StaleDelta` or `ModelError`."""
         try:
             with span("check", self._stored.name):
-                return await self._check(proposal, experience)
+                return await self._check(proposal, group)
         except RerunFailed as error:
             logger.warning("A lesson is kept unchecked. %s", error)
             return Checked(proposal)
 
-    def _can_replay(self, case: Experience) -> bool:
-        is_at_hand = not case.agent or bool(self._agent and self._agent.can_rerun(case))
-        return is_at_hand and case.correct_answer is not None and not case.lacks_files
-
-    async def _check(self, proposal: Proposal, experience: Experience | None) -> Checked:
-        labelled = experience if experience and self._can_replay(experience) else None
+    async def _check(self, proposal: Proposal, group: Group | None) -> Checked:
+        case = group.case if group else None
+        is_labelled = bool(case and self._replayer.can_replay(case))
         only_adds = all(operation.type == "ADD" for operation in proposal.operations)
-        if not (self._generator.settings.check_rounds and proposal.operations) or (
-            only_adds and not labelled
+        if not (self._replayer.generator.settings.check_rounds and proposal.operations) or (
+            only_adds and not is_labelled
         ):
             return Checked(proposal)
-        trial = await asyncio.to_thread(proposal.excerpt, self._stored)
-        before = Playbook(trial.bullets())
-        result = proposal.apply(trial, as_verified=bool(labelled))
+        after = await asyncio.to_thread(proposal.excerpt, self._stored)
+        before = Playbook(after.bullets())
+        result = proposal.apply(after, as_verified=is_labelled)
         if result.stale:
             raise StaleDelta(result.stale)
 
@@ -86,15 +74,16 @@ class Checker:
         removals = by_bullet.pop(None, [])
         checked = Checked(proposal.emptied(result.refused))
         for bullet_id, operations in by_bullet.items():
-            if bullet := trial.get_bullet(bullet_id or ""):
-                await self._try_bullet(bullet, operations, before, experience, checked)
-        written = [bullet for bullet in trial.bullets() if bullet.id in by_bullet]
+            if bullet := after.get_bullet(bullet_id or ""):
+                await self._try_bullet(bullet, operations, before, group, checked)
+        written = [bullet for bullet in after.bullets() if bullet.id in by_bullet]
+        has_refusals = len(checked.passed.operations) < sum(map(len, by_bullet.values()))
         for operation in removals:
             old = before.require_bullet(operation.bullet_id or "")
-            if checked.failed:
+            if has_refusals:
                 problem: str | None = LESSON_FAILED
             else:
-                problem = await self._try_on_earlier(written, [old], proposal, experience)
+                problem = await self._try_on_earlier(written, [old], proposal, case)
             if problem:
                 checked.passed.refused.append(RefusedOperation(operation, problem))
             else:
@@ -106,51 +95,29 @@ class Checker:
         bullet: Bullet,
         operations: list[DeltaOperation],
         before: Playbook,
-        case: Experience | None,
+        group: Group | None,
         checked: Checked,
     ) -> None:
+        passed, case = checked.passed, group.case if group else None
         named = (before.get_bullet(op.bullet_id or "") for op in operations if op.type != "ADD")
         replaced = [old for old in named if old and old.content != bullet.content]
-        is_lesson = bool(case and self._can_replay(case)) and any(
-            op.type != "REMOVE" for op in operations
-        )
-        problem, is_fix = None, False
-        if case and is_lesson:
-            problem, is_fix = await self._try_on_source(bullet, replaced, checked.passed, case)
-        problem = problem or await self._try_on_earlier([bullet], replaced, checked.passed, case)
+        is_lesson = any(operation.type != "REMOVE" for operation in operations)
+        result, problem = None, None
+        if group and is_lesson and self._replayer.can_replay(group.case):
+            is_new = before.get_bullet(bullet.id) is None
+            result, problem = await _judge(group, bullet, replaced, passed, is_new=is_new)
+        problem = problem or await self._try_on_earlier([bullet], replaced, passed, case)
         if problem:
-            checked.failed.append(FailedLesson(bullet.content, problem))
-            checked.passed.refused += [
-                RefusedOperation(operation, problem) for operation in operations
-            ]
+            passed.refused += [RefusedOperation(operation, problem) for operation in operations]
+            if problem != _FIXES_NOTHING:  # no other lesson would do better
+                checked.failed.append(FailedLesson(bullet.content, problem))
             return
-        checked.passed.operations += operations
-        checked.has_lesson |= is_lesson
-        if is_fix:
-            checked.passed.verified.add(text_key(bullet.content))
-
-    async def _try_on_source(
-        self, bullet: Bullet, replaced: list[Bullet], proposal: Proposal, case: Experience
-    ) -> tuple[str | None, bool]:
-        """What went wrong, if anything, and whether the bullet turned the answer right."""
-        gone = {old.id for old in replaced} | {bullet.id, *proposal.outdated}
-        # Beside the first attempt's bullets, or the gain could come from losing those.
-        ids = [i for i in case.served if i not in gone]
-        others = fit(await asyncio.to_thread(self._stored.get, ids), self._retriever.budget)
-        # Where it will be served: last by age, or first by relevance for a small model.
-        is_first = (await self._generator.profile()).few_bullets
-        replayed, after = await self._replay(
-            case, [bullet, *others] if is_first else [*others, bullet]
-        )
-        if after is None:
-            return None, False
-        before = _unless_undecided(case.judgement.score if case.judgement else None)
-        if case.agent and before < 1 <= after:
-            # A rerun lacks older turns and other plugins' bullets, so it may be right by itself.
-            before = _unless_undecided((await self._replay(case, others))[1])
-        if after >= 1 or after > before:
-            return None, before < 1 <= after
-        return f"replayed with this lesson, the answer was wrong ({clip(replayed, 120)})", False
+        passed.operations += operations
+        checked.results += filter(None, [result])
+        if result and result.trial:
+            passed.trials[text_key(bullet.content)] = result.trial
+        if result and result.turned_right and result.merit > 0:
+            passed.verified.add(text_key(bullet.content))
 
     async def _try_on_earlier(
         self, new: list[Bullet], replaced: list[Bullet], proposal: Proposal, case: Experience | None
@@ -158,9 +125,10 @@ class Checker:
         # The cases behind an outdated bullet are outdated too, so they have no veto.
         if not (replaced := [old for old in replaced if old.id not in proposal.outdated]):
             return None
+        replay = self._replayer.replay
         for earlier in await asyncio.to_thread(self._earlier_cases, replaced, case):
-            score = _unless_undecided((await self._replay(earlier, new))[1])
-            if score < 1 and score < _unless_undecided((await self._replay(earlier, replaced))[1]):
+            score = (await replay(earlier, new)).credit
+            if score < 1 and score < (await replay(earlier, replaced, is_control=True)).credit:
                 return "the change fails a case that the old text got right"
         return None
 
@@ -169,7 +137,7 @@ class Checker:
             ids = [source.experience_id for source in bullet.sources if source.experience_id]
             # The case that it came from, then the latest.
             found = map(self._stored.experiences.get, [*ids[:1], *ids[:0:-1]])
-            return [e for e in found if e and self._can_replay(e)]
+            return [e for e in found if e and self._replayer.can_replay(e)]
 
         mixed = filter(None, chain.from_iterable(zip_longest(*map(labelled, replaced))))
         # A new label for the same question overrules the old one.
@@ -178,17 +146,26 @@ class Checker:
         ]
         return cases[: max(_EARLIER_CASES, len(replaced))]
 
-    async def _replay(self, case: Experience, served: list[Bullet]) -> tuple[str, float | None]:
-        if case.agent and self._agent:
-            tokens = estimate_tokens(case.task) + sum(map(bullet_tokens, served))
-            await self._generator.spend(tokens)
-            replayed = await self._agent.rerun(case, served)
-        else:
-            question = Question(case.task, case.history, bullets=served)
-            replayed = (await answer(self._generator, self._retriever, question)).answer
-        return replayed, await self._judge.score_replay(case, replayed)
 
-
-def _unless_undecided(score: float | None) -> float:
-    """An answer that nothing can judge is neither a failure to mend nor one to refuse for."""
-    return 1 if score is None else score
+async def _judge(
+    group: Group, bullet: Bullet, replaced: list[Bullet], proposal: Proposal, *, is_new: bool
+) -> tuple[Result, str | None]:
+    """Its trial, and why it must not be kept. That reason quotes no other person's case."""
+    case, gone = group.case, (proposal.outdated, [old.id for old in replaced])
+    result = await group.try_on_own_case(bullet, *gone)
+    # A bare answer is true whatever the model makes of it, so it need only do no harm.
+    is_bare = is_example(bullet) and not is_run(bullet)
+    if result.is_wrong and not is_bare:
+        answer = clip(result.run.answer, 120)
+        return result, f"replayed with this lesson, the answer was wrong ({answer})"
+    if is_new or replaced:  # any other is a vote, for a text that has had its trial
+        result = await group.try_on_neighbours(bullet, result, *gone)
+    if (trial := result.trial) is None:
+        return result, None
+    if trial.harm >= max(trial.fixed, 1):
+        return result, trial_in_words(trial)
+    # With no failure to mend, or on a person's word, there may be nothing for a replay to show.
+    is_untestable = result.run.score is None or (case.was_right and trial.cases == 1)
+    is_persons = bool(case.feedback and (case.is_correction or case.feedback.comment))
+    must_fix = is_new and not (is_untestable or is_persons or is_bare or proposal.outdated)
+    return result, _FIXES_NOTHING if must_fix and not trial.fixed else None

@@ -7,6 +7,7 @@ from ace_agent.learning.commit import Outcome
 from ace_agent.learning.taught import why_held
 from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.playbook.examples import is_example
+from ace_agent.playbook.render import trial_in_words
 from ace_agent.schemas.replies import Reflection
 
 _SUMMARY_CHARS = 500
@@ -44,10 +45,14 @@ def _why_unchanged(outcome: Outcome) -> list[str]:
 def _evidence(change: Change) -> str | None:
     if change.kind not in ("add", "update"):
         return None
-    if is_example(change.after):
+    bullet = change.after
+    if is_example(bullet):
         return "No lesson passed its replay, so the case is kept as a worked example."
-    if change.after.evidence == "verified":
-        return f"`{change.after.id}` is verified: replayed with it, the answer turned right."
+    if bullet.evidence == "verified" and bullet.trial:
+        return (
+            f"`{bullet.id}` is verified: an answer was wrong without it and right with it "
+            f"({trial_in_words(bullet.trial)})."
+        )
     return None
 
 

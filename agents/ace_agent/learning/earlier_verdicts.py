@@ -13,7 +13,7 @@ from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
 _COUNTED_BY = {"helpful": ("helpful",), "harmful": ("harmful", "doubted")}
-_OF_A_MEANING = (*COUNTERS, "created_at", "evidence", "sources")
+_OF_A_MEANING = (*COUNTERS, "created_at", "evidence", "trial", "sources")
 
 
 class EarlierVerdicts:

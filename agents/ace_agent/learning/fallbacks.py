@@ -58,12 +58,15 @@ def standing_alone(case: Experience, proposal: Proposal) -> tuple[Proposal, list
 
 
 def worked_example(
-    retriever: Retriever, case: Experience, empty: Proposal, *, may_quote: bool
+    retriever: Retriever, case: Experience, empty: Proposal, run: str | None, *, may_quote: bool
 ) -> Proposal:
-    """A correction that cannot be served as it is waits for the owner. A label is let go."""
+    """The text of a run, or else the bare answer.
+
+    A correction that cannot be served as it is waits for the owner. A label is let go.
+    """
     source, room = retriever.source(case), 2 * retriever.budget
-    content = examples.worked_example(source, case.correct_answer or "", room)
-    is_private = _is_passing(case) or not may_quote
+    content = run or examples.worked_example(source, case.correct_answer or "", room)
+    is_private = (_is_passing(case) and not run) or not may_quote
     if not content or (is_private and not case.is_correction):
         return empty
     operation = DeltaOperation(type="ADD", section=examples.SECTION, content=content)

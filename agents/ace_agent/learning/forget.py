@@ -10,7 +10,8 @@ from ace_agent.store.playbooks import StoredPlaybook
 
 NOT_COVERED = (
     "ADK's own session records are separate: delete those through its session service. "
-    "Backups, exports, unfinished training runs and the log of model calls are untouched too."
+    "Backups, exports, unfinished training runs, training's cache of replies and the log of "
+    "model calls are untouched too."
 )
 
 

@@ -11,15 +11,20 @@ from opentelemetry.trace import StatusCode
 from ace_agent.base.keywords import terms
 from ace_agent.errors import AceError, ModelError, QuotaError
 from ace_agent.learning import fallbacks
-from ace_agent.learning.check import Checked, Checker, Rerunner
+from ace_agent.learning.check import Checked, Checker
 from ace_agent.learning.commit import Outcome, commit_delta, commit_tags
 from ace_agent.learning.contests import standing_of
 from ace_agent.learning.contradictions import altered_by, outdated_by
+from ace_agent.learning.examples import Examples
 from ace_agent.learning.lease import Lease
 from ace_agent.learning.people import People
 from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta, propose
 from ace_agent.learning.reflect import reflect
+from ace_agent.learning.replay import Replayer, Rerunner
+from ace_agent.learning.retrial import commit_retrial, retry_bullet
 from ace_agent.learning.roles import RoleModel, span
+from ace_agent.learning.small_model import needs_method
+from ace_agent.learning.trial import Group
 from ace_agent.learning.verdict import Judge
 from ace_agent.metrics import Metric
 from ace_agent.models.endpoint import Endpoint
@@ -43,6 +48,7 @@ class _Draft:
     experience: Experience
     reflection: Reflection
     proposal: Proposal
+    group: Group
     failed: list[FailedLesson] = field(default_factory=list)
     must_see: list[str] = field(default_factory=list)
     examined: set[tuple[str, int]] = field(default_factory=set)  # see `outdated_by`
@@ -64,8 +70,10 @@ class Learner:
         self.roles = {r: RoleModel(r, endpoints[r], prompts, self.stored, settings) for r in ROLES}
         self.generator, self.reflector, self.curator = self.roles.values()
         self.judge = Judge(self.reflector, metric)
-        self.checker = Checker(self.generator, retriever, self.judge, agent)
+        self.replayer = Replayer(self.generator, retriever, self.judge, agent)
+        self.checker = Checker(self.replayer)
         self.people = People(self.stored, settings)
+        self.examples = Examples(self.checker, self.reflector, self.people)
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def learn(self, lease: Lease, gate: Gate | None = None) -> Outcome:
@@ -125,60 +133,83 @@ class Learner:
         before_commit: Gate | None = None,
     ) -> Outcome:
         """Check a proposal and commit it. One that fails, or is out of date, is made again."""
-        draft = _Draft(experience, reflection, proposal)
+        draft = _Draft(experience, reflection, proposal, Group(self.replayer, experience))
         with span("settle", self.stored.name) as settling:
             passed = await self._check(draft)
+            outdated = passed.outdated if isinstance(passed, Proposal) else {}
+            retried = await retry_bullet(draft.group, outdated)
             if before_commit:
                 await before_commit()
             outcome = await self._commit(draft, passed) or await self._curate_again(draft)
+            if retried:
+                known = self.retriever, self.people, retried, self.settings.check_cases
+                changes = await asyncio.to_thread(commit_retrial, *known)
+                outcome = replace(outcome, changes=[*outcome.changes, *changes])
             settling.set_attribute("ace.changes", len(outcome.changes))
             settling.set_attribute("ace.refused", len(outcome.refused))
         return replace(outcome, delta=draft.proposal.written)
 
     async def _check(self, draft: _Draft) -> Proposal | StaleDelta:
-        """What survives replay, after as many rounds as it takes, or else the case itself."""
-        refused: list[RefusedOperation] = []
-        experience, retriever = draft.experience, self.retriever
+        """What survives its trial, after as many rounds as it takes, or else the case itself."""
         draft.examined.clear()
         outdated = await self._outdated(draft, draft.proposal)
+        try:
+            return await self._try_rounds(draft, outdated)
+        except StaleDelta as stale:
+            return stale
+
+    async def _try_rounds(self, draft: _Draft, outdated: dict[str, int]) -> Proposal:
+        refused: list[RefusedOperation] = []
+        experience, retriever = draft.experience, self.retriever
         for rounds_left in reversed(range(self.settings.check_rounds or 1)):
-            try:
-                checked = await self._try(draft, replace(draft.proposal, outdated=outdated))
-            except StaleDelta as stale:
-                return stale
+            checked = await self._try(draft, replace(draft.proposal, outdated=outdated))
             refused += checked.passed.refused
             passed = replace(checked.passed, refused=list(refused))
-            # At temperature 0, a small model that has repeated itself will do so again.
-            is_stuck = self.reflector.endpoint.profile.size == "small" and any(
-                failure in draft.failed for failure in checked.failed
+            # At temperature 0, a small model that has repeated itself will do so again. Nor is its
+            # second method as likely to win as a run is.
+            is_stuck = self.reflector.endpoint.profile.size == "small" and (
+                needs_method(experience) or any(each in draft.failed for each in checked.failed)
             )
             draft.failed += checked.failed
             if fallbacks.must_be_kept(experience):
                 if await asyncio.to_thread(fallbacks.teaches, retriever, passed):
                     return passed
-            elif checked.has_lesson or not draft.failed or experience.correct_answer is None:
+            elif checked.results:
+                return await self.examples.beside_lesson(
+                    draft.group, passed, checked.results[0].run
+                )
+            elif not draft.failed or experience.correct_answer is None:
                 return passed
             if is_stuck or not (rounds_left and draft.failed):
                 break
             draft.reflection = await reflect(self.reflector, retriever, experience, draft.failed)
             await self._propose_again(draft)
-        may_quote = self.settings.worked_examples and self.people.may_quote(experience)
-        return await asyncio.to_thread(
-            fallbacks.worked_example, retriever, experience, passed.emptied([]), may_quote=may_quote
-        )
+        return await self.examples.in_place_of_lesson(draft.group, passed.emptied([]))
 
     async def _outdated(self, draft: _Draft, proposal: Proposal) -> dict[str, int]:
         known = draft.experience, draft.reflection, proposal, draft.examined
         return await outdated_by(self.judge, self.retriever, *known)
 
     async def _try(self, draft: _Draft, proposal: Proposal) -> Checked:
+        """The candidate that does best on the group. Of equals it is the first."""
+        tried: list[Checked] = []
+        for candidate in proposal.candidates():
+            tried.append(checked := await self._try_candidate(draft, candidate))
+            if checked.has_won or not (checked.failed or checked.results):
+                break
+        best = max(tried, key=lambda checked: checked.merit)
+        return replace(best, failed=[failure for each in tried for failure in each.failed])
+
+    async def _try_candidate(self, draft: _Draft, proposal: Proposal) -> Checked:
         case = draft.experience
         if fallbacks.must_be_kept(case):
             proposal = await asyncio.to_thread(
                 fallbacks.with_stand_in, self.retriever, case, draft.reflection, proposal
             )
         proposal, failed = fallbacks.standing_alone(case, proposal)
-        return Checked(proposal, failed) if failed else await self.checker.check(proposal, case)
+        if failed:
+            return Checked(proposal, failed)
+        return await self.checker.check(proposal, draft.group)
 
     async def _commit(self, draft: _Draft, passed: Proposal | StaleDelta) -> Outcome | None:
         """None if it changes bullets that the Curator has not seen as they now are."""

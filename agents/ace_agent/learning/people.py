@@ -62,6 +62,11 @@ class People:
         is_alone = not case.agent and self._name(Voter(None, case.user_id)) == LOCAL
         return case.is_from_data_set or "/user:" in self._stored.name or is_alone
 
+    def may_show(self, other: Experience, *, beside: Experience) -> bool:
+        """Whether the Reflector may read another case, without carrying it to a stranger."""
+        ours, theirs = (self._name(Voter(None, c.user_id, c.session_id)) for c in (beside, other))
+        return self.may_quote(other) or (ours == theirs and ours != LOCAL)
+
     def _name(self, voter: Voter) -> str:
         if voter.by in ("owner", "judge") or (voter.by == "label" and not voter.session_id):
             return OWNER

@@ -2,20 +2,20 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
-from ace_agent.learning.brief import Brief, quote
+from ace_agent.learning.brief import NO_ALTERNATIVES, Brief, quote
 from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation, apply_delta
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import text_key
 from ace_agent.redaction import PLACEHOLDER, redact
-from ace_agent.schemas.bullet import Bullet, Evidence, Source
+from ace_agent.schemas.bullet import Bullet, Evidence, Source, Trial
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, Reflection
 from ace_agent.selection.budget import fit
@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # approving a held lesson needs neither ADK nor the index
     from ace_agent.learning.roles import RoleModel
     from ace_agent.selection.retriever import Retriever
 
+MOST_ALTERNATIVES = 2
 _NEIGHBOURS = 8
 LESSON_FAILED = "the lesson that came with it failed"
 _HOLED = "it would teach a redacted detail; an owner can allow one with ACE_REDACT_ALLOW"
@@ -50,6 +51,8 @@ class Proposal:
     evidence: Evidence
     heirs: list[str] | None = None  # see `apply_delta`
     verified: set[str] = field(default_factory=set)  # text keys
+    trials: dict[str, Trial] = field(default_factory=dict)  # by text key
+    alternatives: list[str] = field(default_factory=list)  # see `candidates`
     refused: list[RefusedOperation] = field(default_factory=list)  # before it got here
     written: DeltaBatch | None = None  # the Curator's reply, before any check
     outdated: dict[str, int] = field(default_factory=dict)  # revisions; see `apply_delta`
@@ -74,7 +77,19 @@ class Proposal:
             if holed and op.type == "REMOVE"
         ]
         operations = [op for op in reply.operations if all(op is not r.operation for r in holed)]
-        return Proposal(operations, seen, evidence, refused=holed, written=reply)
+        others = [text for text in reply.alternatives if not holes_in(text, question)]
+        return Proposal(
+            operations, seen, evidence, alternatives=others, refused=holed, written=reply
+        )
+
+    def candidates(self) -> Iterator["Proposal"]:
+        """Itself, and then itself with each alternative in the place of its one ADD."""
+        yield self
+        adds = [op for op in self.operations if op.type == "ADD"]
+        texts = (t for t in self.alternatives if t.strip() and t != adds[0].content)
+        for text in list(dict.fromkeys(texts))[:MOST_ALTERNATIVES] if len(adds) == 1 else []:
+            other = adds[0].model_copy(update={"content": text})
+            yield replace(self, operations=[other if o is adds[0] else o for o in self.operations])
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -96,7 +111,8 @@ class Proposal:
         return result, changes_between(before, trial.bullets(include_inactive=True))
 
     def emptied(self, refused: list[RefusedOperation]) -> "Proposal":
-        return replace(self, operations=[], verified=set(), refused=[*self.refused, *refused])
+        refused = [*self.refused, *refused]
+        return replace(self, operations=[], verified=set(), trials={}, refused=refused)
 
     def apply(
         self, playbook: Playbook, source: Source | None = None, *, as_verified: bool = False
@@ -105,7 +121,7 @@ class Proposal:
         outdated = filter(None, map(playbook.get_bullet, self.outdated))
         if stale := [b.id for b in outdated if b.revision != self.outdated[b.id]]:
             return DeltaResult(stale=stale)
-        return apply_delta(
+        result = apply_delta(
             playbook,
             DeltaBatch(operations=self.operations),
             "verified" if as_verified else self.evidence,
@@ -116,6 +132,10 @@ class Proposal:
             outdated=self.outdated,
             afresh=self.afresh,
         )
+        for bullet in filter(None, (playbook.get_bullet(i or "") for i in result.targets)):
+            if not bullet.trial:
+                playbook.amend_bullet(bullet, trial=self.trials.get(text_key(bullet.content)))
+        return result
 
 
 async def propose(
@@ -153,7 +173,9 @@ async def proposal_brief(
     lessons = [clip(lesson.content, profile.capacity.quote_chars) for lesson in failed[-3:]]
     values = {**quote(experience, profile), "reflection": reflection, "failed": lessons}
     correct = partial(correct_delta, shown=bullets, experience=experience)
-    brief = Brief("curator", DeltaBatch, bullets, values, correct=correct)
+    can_compare = experience.correct_answer and not experience.was_right and profile.can_judge
+    narrowed = {} if can_compare and curator.settings.check_rounds else NO_ALTERNATIVES
+    brief = Brief("curator", DeltaBatch, bullets, values, narrowed, correct)
     has_finding = blamed or reflection.key_insight.strip()
     if (
         experience.only_tags
@@ -184,4 +206,5 @@ def correct_delta(
         if operation.type != "ADD" or text_key(content or "") not in served:
             redacted = {"content": content, "section": redact(operation.section)}
             operations.append(operation.model_copy(update=redacted))
-    return reply.model_copy(update={"operations": operations})
+    others = [redact(text, known=known) for text in reply.alternatives]
+    return reply.model_copy(update={"operations": operations, "alternatives": others})

@@ -1,7 +1,8 @@
 """Why a bullet exists, and how it has fared."""
 
 from ace_agent.base.text import one_line
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.playbook.render import trial_in_words
+from ace_agent.schemas.bullet import Bullet, Trial
 from ace_agent.schemas.experience import Experience
 from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
@@ -34,6 +35,8 @@ def describe_entry(entry: LogEntry) -> str:
     if "pinned" in after:
         parts.append("pinned" if after["pinned"] else "unpinned")
     parts += [f"now {after[name]}" for name in ("status", "evidence") if name in after]
+    if after.get("trial"):
+        parts.append(trial_in_words(Trial.model_validate(after["trial"])))
     if "section" in after:
         parts.append(f"moved to {after['section']}")
     if after.get("note"):

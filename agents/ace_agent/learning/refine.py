@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ace_agent.errors import AceError
-from ace_agent.learning.brief import Brief
+from ace_agent.learning.brief import NO_ALTERNATIVES, Brief
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.learner import Learner
 from ace_agent.learning.propose import Proposal, StaleDelta, correct_delta
@@ -57,7 +57,8 @@ async def refine_group(learner: Learner, group: list[Bullet], *, dry_run: bool =
 
 async def _propose(learner: Learner, group: list[Bullet]) -> Proposal:
     shown = await asyncio.to_thread(learner.stored.get, [bullet.id for bullet in group])
-    reply = correct_delta(await learner.curator.ask(Brief("refine", DeltaBatch, shown, {})), shown)
+    brief = Brief("refine", DeltaBatch, shown, {}, NO_ALTERNATIVES)
+    reply = correct_delta(await learner.curator.ask(brief), shown)
     operations = reply.operations
     if not any(operation.type == "REMOVE" for operation in operations):
         operations = [op for op in operations if op.type != "ADD"]  # nothing new was experienced

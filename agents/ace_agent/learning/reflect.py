@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ace_agent.base.text import clip
 from ace_agent.learning import small_model
 from ace_agent.learning.brief import Brief, quote
+from ace_agent.learning.neighbours import neighbours_of
+from ace_agent.learning.people import People
 from ace_agent.learning.propose import FailedLesson
 from ace_agent.learning.related import gives_answer, is_about
 from ace_agent.learning.roles import RoleModel
@@ -15,8 +18,11 @@ from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.replies import BulletTag, Reflection
-from ace_agent.schemas.text import bounded_lines, bounded_turns
+from ace_agent.schemas.text import bounded_lines, bounded_steps, bounded_turns
 from ace_agent.selection.retriever import Retriever
+
+_SIMILAR_FAILURES = 2  # and one fewer for a small model
+_SIMILAR_CHARS = 800  # of each part of each
 
 
 async def reflect(
@@ -47,6 +53,7 @@ async def reflection_brief(
         "agent": experience.agent or "",
         "cited": experience.cited,
         "rating": {True: "good", False: "bad", None: ""}[experience.was_right],
+        "similar": await asyncio.to_thread(_similar_cases, reflector, retriever, experience, limit),
         "failed": [(clip(lesson, limit), problem) for lesson, problem in failed[-3:]],
     }
 
@@ -65,6 +72,34 @@ async def reflection_brief(
     if experience.is_unteachable:
         return replace(brief, known_reply=Reflection(key_insight=""))
     return small_model.fit_reflection(brief, experience) if profile.short_replies else brief
+
+
+def _similar_cases(
+    reflector: RoleModel, retriever: Retriever, experience: Experience, limit: int
+) -> list[dict[str, Any]]:
+    """For a wrong answer, related ones that failed too, and one that succeeded. It blocks."""
+    is_small = reflector.endpoint.profile.short_replies
+    if experience.was_right is not False or (is_small and not small_model.needs_method(experience)):
+        return []
+    people = People(retriever.stored, reflector.settings)
+    related = [
+        neighbour.case
+        for neighbour in neighbours_of(retriever, experience)
+        # A lesson may repeat what the Reflector has read, and its author sees the reflection.
+        if neighbour.is_related and people.may_show(neighbour.case, beside=experience)
+    ]
+    wrong, right = ([c for c in related if c.was_right is kind] for kind in (False, True))
+    limit = min(limit // 2, _SIMILAR_CHARS)
+    return [
+        {
+            "question": clip(case.whole_task, limit),
+            "steps": "\n".join(bounded_steps(case.steps, limit)),
+            "answer": clip(case.answer, limit),
+            "correct_answer": clip(case.correct_answer or "", limit),
+            "was_right": case.was_right,
+        }
+        for case in (*wrong[: _SIMILAR_FAILURES - is_small], *right[:1])
+    ]
 
 
 def _confirmed(

@@ -49,6 +49,7 @@ def hold(
         source=source,
         seen=proposal.seen,
         verified=sorted(proposal.verified),
+        trials=proposal.trials,
         outdated=proposal.outdated,
         afresh=sorted(proposal.afresh),
         reason="contested" if contests else "private" if proposal.is_private else "review",
@@ -139,6 +140,7 @@ def _proposal(lesson: HeldLesson) -> Proposal:
         lesson.seen,
         "feedback",
         verified=set(lesson.verified),
+        trials=lesson.trials,
         outdated=lesson.outdated,
         afresh=set(lesson.afresh),
     )

@@ -93,7 +93,7 @@ class RoleModel:
         config = types.GenerateContentConfig(
             system_instruction=system, response_mime_type="application/json"
         )
-        config.response_schema = brief.schema
+        config.response_schema, config.temperature = brief.schema, brief.temperature
         text = self.prompts.task(brief.prompt, bullets=brief.bullets, **brief.values)
         if brief.counts_as_learning:
             await self.spend(estimate_tokens(system + text))

@@ -25,7 +25,16 @@ def answer_fields(bullets: list[Bullet], task: Task) -> dict[str, Schema]:
     }
 
 
+def needs_method(experience: Experience) -> bool:
+    """The label came from an agent's tools, so to repeat it would teach nothing."""
+    has_tools = bool(experience.agent and experience.tools and experience.correct_answer)
+    can_use_them = bool(experience.steps) or experience.can_rerun
+    return has_tools and can_use_them and not experience.is_correction
+
+
 def fit_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Reflection]:
+    if needs_method(experience):
+        return _fit_method(brief, experience)
     if experience.correct_answer:
         return _fit_labelled_reflection(brief, experience)
     ids = [bullet.id for bullet in brief.bullets if bullet.id in experience.cited]
@@ -36,6 +45,19 @@ def fit_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Re
         "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
     }
     return replace(brief, narrowed=narrowed)
+
+
+def _fit_method(brief: Brief[Reflection], experience: Experience) -> Brief[Reflection]:
+    """Its prompt leaves the attempt out: shown a mistake, it writes that down as the method."""
+    if experience.was_right:
+        return replace(brief, known_reply=Reflection(key_insight=""))
+    narrowed = {
+        **dict.fromkeys((*_DIAGNOSIS, "bullet_tags")),
+        "correct_approach": schema.text(200),
+        "key_insight": schema.lesson(None),
+    }
+    values = {**brief.values, "instruction": experience.instruction}  # whole: it may hold a schema
+    return replace(brief, prompt="method", values=values, narrowed=narrowed)
 
 
 def _fit_labelled_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Reflection]:
@@ -103,6 +125,7 @@ def fit_curation(
         content=schema.lesson(None),
     )
     narrowed = {
+        **brief.narrowed,
         "reasoning": schema.text(100),
         "operations": schema.list_of(add, 1, int(experience.was_right is False)),
     }

@@ -14,7 +14,7 @@ from ace_agent.store.history import LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
 _STATE = ("content", "section", "status", "pinned")
-_PLAIN_FIELDS = (*_STATE, "evidence", "barred", "note", "created_at")
+_PLAIN_FIELDS = (*_STATE, "evidence", "trial", "barred", "note", "created_at")
 _TEACHING = ("curation", "approval", "add")
 
 

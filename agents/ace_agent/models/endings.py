@@ -8,7 +8,7 @@ from typing import Any
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from ace_agent.errors import AceError, ModelError, QuotaError
+from ace_agent.errors import AceError, ModelError, NoUsableReply, QuotaError
 from ace_agent.models.waiting import Notice, with_notices
 
 _FINISHED = (None, "STOP", "FINISH_REASON_UNSPECIFIED")
@@ -17,6 +17,7 @@ _MALFORMED = types.FinishReason.MALFORMED_FUNCTION_CALL
 WAITING = "waiting"  # the key of a notice in `custom_metadata`
 NOTICE_AUTHOR = "Waiting"  # not a role, whose events programs take for its replies
 _FAILED, _RETRY_SECONDS = "MODEL_FAILED", "quota_retry_seconds"
+_UNUSABLE = "unusable_reply"
 # ADK warns of a response that has no counts.
 NO_USAGE = types.GenerateContentResponseUsageMetadata(
     prompt_token_count=0, candidates_token_count=0
@@ -57,6 +58,10 @@ def as_malformed(response: LlmResponse) -> LlmResponse:
     return response.model_copy(update={"content": None, "error_code": _MALFORMED})
 
 
+def tokens_of(response: LlmResponse) -> int:
+    return (response.usage_metadata or NO_USAGE).total_token_count or 0
+
+
 def has_whole_arguments(arguments: str | None) -> bool:
     """Tells whether a call's arguments are a JSON object. ADK would run it without them if not."""
     try:
@@ -85,9 +90,11 @@ async def showing_waits(
 
 
 def failed_response(error: AceError) -> LlmResponse:
-    quota = {_RETRY_SECONDS: error.retry_seconds} if isinstance(error, QuotaError) else None
+    kind: dict[str, Any] | None = {_UNUSABLE: True} if isinstance(error, NoUsableReply) else None
+    if isinstance(error, QuotaError):
+        kind = {_RETRY_SECONDS: error.retry_seconds}
     return LlmResponse(
-        error_code=_FAILED, error_message=str(error), usage_metadata=NO_USAGE, custom_metadata=quota
+        error_code=_FAILED, error_message=str(error), usage_metadata=NO_USAGE, custom_metadata=kind
     )
 
 
@@ -96,5 +103,7 @@ def failure_in(response: LlmResponse) -> ModelError | None:
     if response.error_code != _FAILED:
         return None
     message = response.error_message or ""
+    if _UNUSABLE in (response.custom_metadata or {}):
+        return NoUsableReply(message)
     seconds = (response.custom_metadata or {}).get(_RETRY_SECONDS)
     return QuotaError(message, seconds) if seconds else ModelError(message)

@@ -21,8 +21,10 @@ from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import Client, connect
 from ace_agent.models.discovery import discover
+from ace_agent.models.endings import tokens_of
 from ace_agent.models.pacing import Pacer, Retries, is_within_work, one_piece_of_work
 from ace_agent.models.profile import ServerFacts, profile_of, server_facts
+from ace_agent.models.reply_cache import CacheEntry, is_caching
 from ace_agent.models.request_adapter import RequestAdapter
 from ace_agent.models.usage import Usage
 from ace_agent.models.waiting import Wait, duration
@@ -86,9 +88,17 @@ class Endpoint:
         """
         try:
             client = await self.connect()
+            adapter = RequestAdapter(request, self.choice, self._settings)
+            entry = self._cache_entry(adapter)
+            if entry and (cached := await entry.read()):
+                self._usage.count_cached(tokens_of(cached))
+                return cached
             is_answer = is_answer and not is_within_work()  # such as a replay of the user's agent
             with Wait(self.choice.name) as wait, one_piece_of_work():
-                return await self._call_with_retries(client, request, wait, is_answer)
+                response = await self._call_with_retries(client, adapter, wait, is_answer)
+            if entry := self._cache_entry(adapter):  # anew, since the request may have been adapted
+                await entry.write(response)
+            return response
         except AceError:
             raise
         except Exception as error:
@@ -100,10 +110,17 @@ class Endpoint:
         if (profile := self.profile).output_tokens < profile.most_output_tokens:
             self._known.adapt({"output_tokens": profile.most_output_tokens})
 
+    def _cache_entry(self, adapter: RequestAdapter) -> CacheEntry | None:
+        if not is_caching():
+            return None
+        profile = adapter.profile
+        form = profile.thinking, profile.tool_calls
+        model = f"{self.choice.name} {self.choice.address.geturl()} {form}"
+        return CacheEntry.of(model, adapter.request(profile))
+
     async def _call_with_retries(
-        self, client: Client, request: LlmRequest, wait: Wait, is_answer: bool
+        self, client: Client, adapter: RequestAdapter, wait: Wait, is_answer: bool
     ) -> LlmResponse:
-        adapter = RequestAdapter(request, self.choice, self._settings)
         retries, earlier = Retries(self.choice, self._settings, self._pacer), ""
         while True:
             async with self._pacer.turn(self.profile, wait, is_answer=is_answer) as turn:
@@ -136,8 +153,7 @@ class Endpoint:
         except Exception as error:
             await self._log(request, started, error=faults.explain(error, self.choice))
             raise
-        if counts := response.usage_metadata:
-            self._usage.tokens += counts.total_token_count or 0
+        self._usage.tokens += tokens_of(response)
         await self._log(request, started, reply="".join(_texts_of(response.content)))
         return response
 

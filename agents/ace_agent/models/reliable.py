@@ -5,7 +5,7 @@ call.
 """
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,11 +17,12 @@ from google.genai import types
 from pydantic import BaseModel, Field, PrivateAttr
 
 from ace_agent.base.text import one_line
-from ace_agent.errors import AceError, ModelError
+from ace_agent.errors import AceError, NoUsableReply
 from ace_agent.models import endings, faults
 from ace_agent.models.choice import choose_model, with_only_model
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.parsing import BadReply, parse_reply
+from ace_agent.models.reply_cache import caching
 from ace_agent.models.usage import Usage
 from ace_agent.settings import ROLES, load_settings, valid_model_name
 
@@ -51,7 +52,8 @@ class ReliableLlm(BaseLlm):
         """Returns a reply that is valid JSON of `reply_type`, or raises `AceError`."""
         attempt, cuts, tries = request, 0, 0
         while tries < _MAX_TRIES and cuts < 2:
-            response = await self.endpoint.call(attempt, is_answer=is_answer)
+            with caching(None) if tries else nullcontext():  # or a bad reply would stay for good
+                response = await self.endpoint.call(attempt, is_answer=is_answer)
             tries += 1
             try:
                 reply = self._parse(response)
@@ -73,7 +75,7 @@ class ReliableLlm(BaseLlm):
             message += f" {response.error_message}"
         elif text.strip() and "{" not in text:  # a model with no field for it refuses in prose
             message += f" It said: {one_line(text)}"
-        raise ModelError(message)
+        raise NoUsableReply(message)
 
     def _parse(self, response: LlmResponse) -> BaseModel:
         text = endings.reply_text(response)
@@ -167,4 +169,4 @@ async def finished_reply(endpoint: Endpoint, request: LlmRequest) -> LlmResponse
             reminder = types.UserContent(f"Your last reply was unusable: {problem}. Try again.")
             attempt = request.model_copy(update={"contents": [*request.contents, reminder]})
     advice = f" {response.error_message}" if endings.is_cut(response) else ""
-    raise ModelError(f"{endpoint.choice.name} gave no usable reply: {problem}.{advice}")
+    raise NoUsableReply(f"{endpoint.choice.name} gave no usable reply: {problem}.{advice}")

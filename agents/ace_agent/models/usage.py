@@ -9,6 +9,8 @@ from ace_agent.errors import ModelError
 class Usage:
     calls: int = 0
     tokens: int = 0
+    cached_calls: int = 0  # these cost nothing, and are not among `calls` or `tokens`
+    cached_tokens: int = 0
     max_calls: int | None = None
     is_capped: bool = False  # a call has been refused
 
@@ -17,3 +19,7 @@ class Usage:
             self.is_capped = True
             raise ModelError(f"The cap of {self.max_calls:,} model calls is reached.")
         self.calls += 1
+
+    def count_cached(self, tokens: int) -> None:
+        self.cached_calls += 1
+        self.cached_tokens += tokens

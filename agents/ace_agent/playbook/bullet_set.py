@@ -106,11 +106,13 @@ class BulletSet:
         bullet = self.require_bullet(bullet_id)
         return self.amend_bullet(bullet, sources=rules.joined_sources(bullet.sources, sources))
 
-    def amend_bullet(self, bullet: Bullet, **changes: Any) -> Bullet:
+    def amend_bullet(self, bullet: Bullet, **given: Any) -> Bullet:
         """Set fields with no checks, keeping `updated_at` and `revision` true."""
-        changes = {name: new for name, new in changes.items() if new != getattr(bullet, name)}
+        changes = {name: new for name, new in given.items() if new != getattr(bullet, name)}
         if not changes:
             return bullet
+        if "content" in changes and "trial" not in given:
+            changes["trial"] = None  # it was of the old text
         if changes.keys() & {"content", "section", "status"}:
             changes["revision"] = bullet.revision + 1
         return self.put_bullet(bullet.model_copy(update={**changes, "updated_at": now()}))

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ace_agent.base.text import plain
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.bullet import Bullet, Trial
 
 
 def bullet_line(bullet: Bullet) -> str:
@@ -12,8 +12,16 @@ def bullet_line(bullet: Bullet) -> str:
     return f"[{bullet.id}] " + "\n  ".join(bullet.content.splitlines())
 
 
+def trial_in_words(trial: Trial) -> str:
+    if trial.cases == 1:
+        return "tried on its own case only"
+    words = f"tried on {trial.cases:,} cases, it fixed {trial.fixed:,} and broke {trial.broken:,}"
+    return words + f", and led {trial.misled:,} to another wrong number" * bool(trial.misled)
+
+
 def record(bullet: Bullet, contested: Collection[str] = ()) -> str:
-    parts = [bullet.evidence, f"{bullet.helpful} helpful", f"{bullet.harmful} harmful"]
+    backing = f"{bullet.evidence} ({trial_in_words(bullet.trial)})" if bullet.trial else None
+    parts = [backing or bullet.evidence, f"{bullet.helpful} helpful", f"{bullet.harmful} harmful"]
     if bullet.pinned:
         parts.append("pinned")
     if bullet.id in contested:

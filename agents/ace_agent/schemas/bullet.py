@@ -29,6 +29,27 @@ class Source(BaseModel):
     experience_id: Text | None = None
 
 
+class Trial(BaseModel):
+    """How a bullet's text did on labelled cases, each answered with it and without it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    questions: tuple[Text, ...] = Field(default=(), description="A digest of each; its own first.")
+    fixed: NonNegativeInt = 0
+    broken: NonNegativeInt = 0
+    misled: NonNegativeInt = Field(default=0, description="From one wrong number to another.")
+    is_method: bool = Field(default=False, description="A model wrote it, and saw the label.")
+
+    @property
+    def cases(self) -> int:
+        return len(self.questions)
+
+    @property
+    def harm(self) -> int:
+        """A method that fixes a second case is no fudge, whatever else the model gets wrong."""
+        return self.broken + (self.misled if self.fixed < 2 else 0)
+
+
 class Bullet(BaseModel):
     """One lesson. Immutable: the playbook replaces a bullet to change it."""
 
@@ -45,6 +66,7 @@ class Bullet(BaseModel):
     )
     updated_at: str = Field(default_factory=now)
     evidence: Evidence = Field(default="self-judged", description="What backs the lesson.")
+    trial: Trial | None = Field(default=None, description="None if the text was never replayed.")
     doubted: NonNegativeInt = Field(
         default=0, description="Harmful tags from weaker evidence, or of a text since replaced."
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from ace_agent.base.text import unescaped_json
 from ace_agent.redaction import PLACEHOLDER, pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.corrections import only_denies, value_meant
@@ -19,6 +20,7 @@ CORRECTION_STANDS = (
     "This answer was corrected before, and a rating does not take a correction back. "
     "To do that, correct it again."
 )
+REPLACED = "Later feedback on the same answer replaced it."
 _PEOPLE = ("user", "session")  # the sources whose right answer is a person's own words
 _SAID = ("correct_answer", "comment")
 
@@ -45,6 +47,15 @@ class Verdict(BaseModel):
     how: Literal["presumed", "rating", "metric", "equal", "judge", "correction", "undecided"]
 
 
+class Start(BaseModel):
+    """What a data set's case gives an agent before the question. A replay gets the same."""
+
+    model_config = ConfigDict(frozen=True)
+
+    turns: list[tuple[Text, Text]] = []
+    state: dict[str, Any] = {}
+
+
 class Experience(BaseModel):
     """One attempt at a task."""
 
@@ -56,6 +67,7 @@ class Experience(BaseModel):
     steps: list[Text] = []
     history: list[tuple[Text, Text]] = []  # the question and answer before it, which a replay has
     earlier: list[tuple[Text, Text]] = []  # the exchanges before that one, cut shorter
+    start: Start | None = None  # read it as `replay_start`
     instruction: Text = ""  # of the user's agent
     tools: list[Text] = []  # its tools' descriptions
     served: list[str] = []  # bullet ids
@@ -89,6 +101,10 @@ class Experience(BaseModel):
         return bool(self.feedback and self.feedback.source == "label" and not self.session_id)
 
     @property
+    def is_replaced(self) -> bool:
+        return self.untaught == REPLACED
+
+    @property
     def is_correction(self) -> bool:
         """A person gave the right answer in their own words, which a label does not."""
         feedback = self.feedback
@@ -102,6 +118,10 @@ class Experience(BaseModel):
     @property
     def whole_task(self) -> str:
         return f"{subject} {self.task}" if (subject := self.subject) else self.task
+
+    @property
+    def replay_start(self) -> Start:
+        return self.start or Start(turns=self.history)
 
     @property
     def run_id(self) -> str:
@@ -275,7 +295,12 @@ def redact_experience(experience: Experience) -> Experience:
         "user_id": experience.user_id and pseudonym(experience.user_id),
     }
     # Tools must never be run on a placeholder.
-    is_whole = (changes["task"], changes["history"]) == (experience.task, experience.history)
+    if start := experience.start:
+        turns = [(redact(asked), redact(answered)) for asked, answered in start.turns]
+        state = unescaped_json(start.state)
+        changes["start"] = Start(turns=turns, state=start.state if redact(state) == state else {})
+    replayed = changes.keys() & {"task", "history", "start"}
+    is_whole = all(changes[name] == getattr(experience, name) for name in replayed)
     changes["can_rerun"] = experience.can_rerun and is_whole
     if (feedback := experience.feedback) and (verdict := experience.judgement):
         said = {name: text and redact(text) for name, text in feedback if name in _SAID}

@@ -91,3 +91,6 @@ class DeltaBatch(Reply):
 
     reasoning: Text = ""
     operations: list[Annotated[DeltaOperation, WrapValidator(_or_malformed)]]
+    alternatives: Annotated[list[OnErrorOmit[Text]], _Listed] = Field(
+        default=[], description="Other lessons to try in place of the delta's one ADD."
+    )

@@ -1,8 +1,18 @@
 """What a playbook is for, and the cases that it is trained and measured on."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from ace_agent.schemas.text import Text
+from ace_agent.schemas.tool_calls import ToolCall
+
+# What a case may have besides its question and answer, each with an example.
+SETTING = {
+    "earlier_turns": '[["a question", "its answer"]]',
+    "initial_state": '{"key": "value"}',
+    "expected_tool_calls": '[{"name": "tool", "args": {}}]',
+}
 
 
 class Task(BaseModel):
@@ -22,7 +32,15 @@ class Case(BaseModel):
 
     question: Text
     answer: Text | None = None
+    earlier_turns: list[tuple[Text, Text]] = Field(default=[], description="Oldest first.")
+    initial_state: dict[str, Any] = Field(default={}, description="Of the agent's session.")
+    expected_tool_calls: list[ToolCall] | None = None
     origin: str = Field(default="", description="For messages, such as 'train.csv, line 7'.")
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        """Those of the fields in `SETTING` that it has."""
+        return self.model_dump(mode="json", include=set(SETTING), exclude_defaults=True)
 
 
 class CurvePoint(BaseModel):

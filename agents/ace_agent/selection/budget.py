@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ace_agent.base.text import estimate_tokens
-from ace_agent.models.profile import token_budget
+from ace_agent.models.choice import choose_model
+from ace_agent.models.profile import profile_of, token_budget
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.render import bullet_line
 from ace_agent.schemas.bullet import Bullet
@@ -19,6 +20,14 @@ def agent_budget(settings: Settings) -> int:
     is_chosen = settings.generator_model or settings.model
     usual = min(token_budget(settings), _AGENT_BUDGET) if is_chosen else _AGENT_BUDGET
     return settings.token_budget or usual
+
+
+def serves_few(settings: Settings, *, is_agent: bool) -> bool:
+    """Whether only the few bullets that apply are served. A budget that the user set overrules."""
+    if is_agent and not (settings.generator_model or settings.model):
+        return False
+    is_small = profile_of(choose_model(settings, "generator"), settings).few_bullets
+    return is_small and not (settings.token_budget and settings.origin("token_budget") != "default")
 
 
 def bullet_tokens(bullet: Bullet) -> int:

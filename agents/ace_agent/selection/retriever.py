@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -20,8 +20,9 @@ from ace_agent.schemas.bullet import Bullet, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.selection import vector_cache
 from ace_agent.selection.boilerplate import LONG, REMEMBERED, Boilerplate
-from ace_agent.selection.budget import fit
+from ace_agent.selection.budget import fit, serves_few
 from ace_agent.selection.index import FORMAT, Index, texts_in
+from ace_agent.selection.likeness import likeness
 from ace_agent.selection.ranking import Match, rank
 from ace_agent.selection.vectors import Vectors
 from ace_agent.settings import Settings
@@ -37,6 +38,8 @@ _MOST_PINNED = 1_000
 _CANDIDATES = 40  # at least, from each of keywords and vectors
 _NEAR_BEST = 0.35  # of the best match's relevance
 _WEAK, _MOST_WEAK = 0.1, 10
+# A small model gets so many at most, each of this relevance and near the best match's.
+FEW, _APPLIES, NEAR_THE_BEST = 3, 0.05, 0.7
 
 
 class Retriever:
@@ -61,17 +64,32 @@ class Retriever:
         """The tokens of bullets that one question may be served."""
         return token_budget(self._settings)
 
+    def serves_few(self, *, is_agent: bool) -> bool:
+        return serves_few(self._settings, is_agent=is_agent)
+
+    def serve(self, question: str, context: str = "", *, is_agent: bool) -> list[Bullet]:
+        """What the Generator, or the user's agent, gets for a question within the budget."""
+        return self.select(question, self.budget, context, few=self.serves_few(is_agent=is_agent))
+
     def select(
-        self, question: str, tokens: int, context: str = "", head: Head | None = None
+        self,
+        question: str,
+        tokens: int,
+        context: str = "",
+        head: Head | None = None,
+        *,
+        few: bool = False,
     ) -> list[Bullet]:
         """The whole playbook in creation order if it fits, or else pinned and relevant bullets.
 
-        `context` is the conversation before the question. `head` saves reading it again.
+        `context` is the conversation before the question. `head` saves reading it again. `few` is
+        for a model so small that it follows the first bullet it sees, relevant or not.
         """
+        choose = self._choose_few if few else self._choose
         try:
-            return self._using_index(lambda i: self._choose(i, question, tokens, context), head)
+            return self._using_index(lambda i: choose(i, question, tokens, context), head)
         except StoreError as error:
-            if not (bullets := self.select_offline(question, tokens, context)):
+            if not (bullets := self.select_offline(question, tokens, context, few=few)):
                 raise
             logger.warning("Serving the playbook as it last was. %s", error)
             return bullets
@@ -83,25 +101,18 @@ class Retriever:
             return False
         return not self._vectors.embed_meanwhile(question).done()
 
-    def select_offline(self, question: str, tokens: int, context: str = "") -> list[Bullet]:
+    def select_offline(
+        self, question: str, tokens: int, context: str = "", *, few: bool = False
+    ) -> list[Bullet]:
         """`select` from the index as it stands, for when the store is out of reach."""
+        choose = self._choose_few if few else self._choose
         with suppress(sqlite3.Error):
             if self._index:
-                return self._choose(self._index, question, tokens, context)
+                return choose(self._index, question, tokens, context)
         return []
 
-    def select_few(self, question: str, tokens: int, most: int) -> list[Bullet]:
-        """For a model so small that it follows the first bullet it sees, relevant or not."""
-
-        def choose(index: Index) -> list[Bullet]:
-            matches = self._for_question(index, question, most)
-            best = max((match.relevance for match in matches), default=0)
-            least = max(0.7 * best, _WEAK / 2)
-            return _with_pinned(
-                index, [m.position for m in matches if m.relevance >= least], tokens
-            )
-
-        return self._using_index(choose)
+    def likeness(self, text: str, others: Sequence[str]) -> list[float]:
+        return likeness(self._embedder, text, others)
 
     def search(self, text: str, limit: int) -> list[Bullet]:
         """The best matches for some words or a question."""
@@ -180,6 +191,15 @@ class Retriever:
         pairs = zip_longest(by_question, by_context)
         in_turn = (p for pair in pairs for p in pair if p is not None)
         return _with_pinned(index, list(in_turn), tokens)
+
+    def _choose_few(self, index: Index, question: str, tokens: int, context: str) -> list[Bullet]:
+        matches: list[Match] = []
+        for text in filter(None, (question, context)):
+            matches = matches or [
+                m for m in self._for_question(index, text, FEW) if m.relevance >= _APPLIES
+            ]
+        least = NEAR_THE_BEST * max((match.relevance for match in matches), default=0)
+        return _with_pinned(index, [m.position for m in matches if m.relevance >= least], tokens)
 
     def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
         own = self._boilerplate.strip(question)

@@ -184,11 +184,12 @@ class Selector:
         self, retriever: Retriever, known: _Known, blocks: list[Block], task: str, context: str
     ) -> tuple[Block, _Known]:
         head, budget = known.head, agent_budget(self._settings)
+        few = retriever.serves_few(is_agent=True)
 
         def search() -> list[Bullet]:
             if head is None:
-                return retriever.select_offline(task, budget, context)
-            return retriever.select(task, budget, context, head)
+                return retriever.select_offline(task, budget, context, few=few)
+            return retriever.select(task, budget, context, head, few=few)
 
         try:
             relevant = self._database.in_time(search)

@@ -12,6 +12,7 @@ from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import now
 from ace_agent.schemas.experience import (
     NOTE_PREFIX,
+    REPLACED,
     Experience,
     Feedback,
     Verdict,
@@ -24,7 +25,6 @@ from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work, i
 from ace_agent.store.tables import experiences, held, playbooks, seen
 
 KEPT = experiences.c.stage != "expired"
-_REPLACED = "Later feedback on the same answer replaced it."
 
 
 class AlreadyLearned(Exception):
@@ -162,6 +162,25 @@ class Experiences:
             )
             return list(newest)[::-1]
 
+    def judged_tasks(self, limit: int) -> list[tuple[str, str]]:
+        """The id and task of the latest right runs, and of as many wrong ones. Newest first.
+
+        Only those that were learned from, which leaves out a training run's validation cases.
+        """
+        table = experiences.c
+        query = sa.select(table.created_at, table.id, table.data["task"].as_string())
+        # Not `==`, for which SQLite would take the index of stages and read every unjudged run.
+        is_learned = table.stage.not_in(["recorded", "expired"])
+        query = query.where(self._ours, is_learned).order_by(table.created_at.desc()).limit(limit)
+        with self._database.reading() as connection:
+            found = [
+                tuple(row)
+                for outcome in ("right", "wrong")
+                for row in connection.execute(query.where(table.outcome == outcome))
+            ]
+        ours = [(run, task) for _, run, task in sorted(found, reverse=True)]
+        return ours + (self.inherited.judged_tasks(limit) if self.inherited else [])
+
     def _add(self, experience: Experience, **columns: object) -> bool:
         with self._database.writing() as connection:
             head = ensure_head(connection, self._playbook)
@@ -258,7 +277,7 @@ def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> boo
     unjudged = [] if data.get("feedback") else [data["id"]]
     stopped = experiences.update().where(ours, UNFINISHED, experiences.c.id.in_(false + unjudged))
     connection.execute(stopped.values(stage="done", error=None))
-    note_untaught(connection, head, false, _REPLACED)
+    note_untaught(connection, head, false, REPLACED)
     false += unjudged if judged.was_right is False else []
     drawn = held.delete().where(held.c.playbook_id == head.id, held.c.experience_id.in_(false))
     connection.execute(drawn)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import NotFoundError
 from ace_agent.redaction import pseudonym
-from ace_agent.schemas.bullet import Evidence, Source
+from ace_agent.schemas.bullet import Evidence, Source, Trial
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Progress, advance, note_untaught
@@ -30,6 +30,7 @@ class HeldLesson(BaseModel):
     source: Source | None = None
     seen: dict[str, int] = {}  # the revisions that the Curator read
     verified: list[str] = []  # text keys
+    trials: dict[str, Trial] = {}  # by text key
     outdated: dict[str, int] = {}  # see `Proposal`
     afresh: list[str] = []
     # Review mode holds it; it goes against other people; or it quotes a user's question.

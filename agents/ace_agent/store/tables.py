@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from ace_agent.errors import StoreError
 
-SCHEMA_REVISION = "0004"
+SCHEMA_REVISION = "0005"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -108,6 +108,7 @@ experiences = Table(
     Index("ace_experiences_by_session", "session_id", "created_at"),
     Index("ace_experiences_to_do", "stage", "created_at"),
     Index("ace_experiences_by_stage", "playbook_id", "stage", "created_at"),
+    Index("ace_experiences_by_outcome", "playbook_id", "outcome", "created_at"),
     Index("ace_experiences_by_time", "playbook_id", "created_at"),
 )
 held = Table(

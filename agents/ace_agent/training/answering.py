@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
-from ace_agent.base.text import storable
 from ace_agent.core import Core
 from ace_agent.errors import ModelError
 from ace_agent.integrations.adk.replay import AgentRunner
 from ace_agent.learning.answer import Question, answer, answer_brief
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience, Feedback
+from ace_agent.schemas.experience import Experience, Feedback, Start
 from ace_agent.schemas.task import Case
+from ace_agent.selection.conversation import recent_text
 
 T = TypeVar("T")
 _HOPELESS = 10  # failures in a row
@@ -31,7 +31,10 @@ class Answerer:
         """The bullets that an attempt would get."""
         retriever = self._retriever
         if self._host:
-            return await asyncio.to_thread(retriever.select, case.question, retriever.budget)
+            said = recent_text(
+                [text for turn in case.earlier_turns for text in turn], case.question
+            )
+            return await asyncio.to_thread(retriever.serve, case.question, said, is_agent=True)
         return (await answer_brief(self._generator, retriever, Question(case.question))).bullets
 
     async def answer(self, case: Case, experience_id: str) -> Experience:
@@ -44,16 +47,14 @@ class Answerer:
         return attempt.model_copy(update={"feedback": label})
 
     async def _attempt(self, case: Case, experience_id: str) -> Experience:
-        if self._host is None:
-            question = Question(case.question, id=experience_id)
-            return await answer(self._generator, self._retriever, question)
-        bullets = await self.served(case)
-        run = await self._host.attempt(case.question, bullets)
-        traced = await asyncio.to_thread(run.experience, bullets)
-        # Whole, to be scored and replayed. The store redacts them.
-        whole = {"id": experience_id, "task": case.question, "answer": storable(run.answer)}
-        nobody = dict.fromkeys(("invocation_id", "session_id", "user_id"))
-        return traced.model_copy(update={**whole, **nobody, "can_rerun": self._host.may_rerun})
+        start = Start(turns=case.earlier_turns, state=case.initial_state)
+        if self._host:
+            attempt = await self._host.attempt(case.question, await self.served(case), start)
+        else:
+            question = Question(case.question, case.earlier_turns)
+            attempt = await answer(self._generator, self._retriever, question)
+        known = {"id": experience_id, "start": None if start == Start() else start}
+        return attempt.model_copy(update=known)
 
 
 def score_of(experience: Experience) -> float | None:

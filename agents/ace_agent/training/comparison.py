@@ -85,6 +85,8 @@ def arm_figures(evaluation: Evaluation) -> dict[str, dict[str, Any]]:
             "interval": list(accuracy_interval(arm)),
             "right": sum(attempt.score == 1 for attempt in arm.attempts),
             "failed": sum(attempt.error is not None for attempt in arm.attempts),
+            "calls": arm.calls,
+            "cached_calls": arm.cached_calls,
             "tokens": arm.tokens,
             "seconds": round(arm.seconds, 3),
         }

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from ace_agent.base.text import count, estimate_tokens
 from ace_agent.core import Core
+from ace_agent.learning.propose import MOST_ALTERNATIVES
+from ace_agent.learning.worked_runs import MOST_CALLS_FOR_A_RUN
 from ace_agent.models.choice import choose_model, describe_models
 from ace_agent.models.profile import profile_of, token_budget
 from ace_agent.playbook.rules import text_key
@@ -21,13 +23,13 @@ _LOCAL_SECONDS_PER_CALL = 4
 def describe_plan(plan: Plan, settings: Settings, max_calls: int | None) -> list[str]:
     cases, validations, rounds = _sizes(plan, settings)
     likely = sum(_likely_calls(plan, settings).values())
-    most = validations + cases * (1 + 3 * rounds if rounds else 3)
+    most = validations + cases * _most_calls_a_case(settings, rounds)
     question = sum(estimate_tokens(case.question) for case in plan.cases) / len(plan.cases)
     tokens = likely * (question + _TOKENS_PER_CALL)
     served = (cases + validations) * token_budget(settings)
     estimate = f"Estimate: about {likely:,} model calls"
     if most > likely:
-        estimate += f" ({most:,} if every lesson fails its replay)"
+        estimate += f" ({most:,} if every lesson fails its trial)"
     estimate += f", and {tokens:,.0f} to {tokens + served:,.0f} tokens"
     choices = {role: choose_model(settings, role) for role in ROLES}
     profiles = {role: profile_of(choice, settings) for role, choice in choices.items()}
@@ -73,8 +75,22 @@ def _sizes(plan: Plan, settings: Settings) -> tuple[int, int, int]:
 
 def _likely_calls(plan: Plan, settings: Settings) -> dict[Role, int]:
     cases, validations, rounds = _sizes(plan, settings)
-    attempts = validations + cases * (2 if rounds else 1)
-    return {"generator": attempts, "reflector": cases, "curator": cases}
+    # A lesson's own case and its neighbours are each answered twice, and an earlier lesson once.
+    replays = _trial_calls(settings, len(plan.cases)) + 1 if rounds else 0
+    return {"generator": validations + cases * (1 + replays), "reflector": cases, "curator": cases}
+
+
+def _trial_calls(settings: Settings, cases: int = 10**6) -> int:
+    return 2 * (1 + min(settings.check_cases, cases - 1))
+
+
+def _most_calls_a_case(settings: Settings, rounds: int) -> int:
+    """With every candidate in every round, then a run, the bare answer and a retrial."""
+    if not rounds:
+        return 3
+    trial = _trial_calls(settings)
+    each_round = 2 + (1 + MOST_ALTERNATIVES) * trial
+    return 1 + rounds * each_round + MOST_CALLS_FOR_A_RUN + 2 * trial + 2
 
 
 def _time_at_pace(

@@ -41,6 +41,7 @@ def evaluate(
     metric: str | Callable[[str, str], float] | None = None,
     concurrency: int | None = None,
     limit: int | None = None,
+    cache: bool = True,
     progress: Listener = lambda news: None,
 ) -> Evaluation:
     """Answer the cases with one version of a playbook, and learn nothing. See `ace eval --help`."""
@@ -55,6 +56,7 @@ def evaluate(
         metric=metric,
         concurrency=concurrency,
         host=host,
+        cache=cache,
     )
     cases = setup.cases(data, limit)
     labelled = [] if examples is None else setup.cases(examples)
@@ -139,7 +141,11 @@ class _Trial:
         if all(attempt.error for attempt in attempts.values()):
             raise ModelError(f"Every case failed. {attempts[0].error}")
         return Arm(
-            [attempts[n] for n in sorted(attempts)], usage.tokens, time.monotonic() - started
+            [attempts[n] for n in sorted(attempts)],
+            usage.tokens + usage.cached_tokens,
+            time.monotonic() - started,
+            usage.calls,
+            usage.cached_calls,
         )
 
     async def _attempt(self, answerer: Answerer, number: int) -> Attempt:

@@ -16,7 +16,7 @@ from ace_agent.base.files import write_atomically
 from ace_agent.base.text import one_line
 from ace_agent.core import Core
 from ace_agent.errors import InputError, StoreError
-from ace_agent.learning.check import Rerunner
+from ace_agent.learning.replay import Rerunner
 from ace_agent.metrics import Metric
 from ace_agent.playbook import rules
 from ace_agent.playbook.changes import Change
@@ -26,7 +26,7 @@ from ace_agent.schemas.task import CurvePoint, Task
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 
-_WORDING = ("content", "section", "status", "note", "evidence", "barred")
+_WORDING = ("content", "section", "status", "note", "evidence", "trial", "barred")
 
 
 def open_fork(

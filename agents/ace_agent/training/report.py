@@ -27,6 +27,9 @@ def summary(evaluation: Evaluation) -> str:
         f"{c.fixed:,} fixed, {c.broken:,} broken; {significance(c.p_value)}"
         for c in comparisons(evaluation)
     ]
+    if cached := sum(arm.cached_calls for arm in evaluation.arms.values()):
+        made = sum(arm.calls for arm in evaluation.arms.values())
+        blocks.append(f"{counted(made, 'model call')} made, and {cached:,} saved by the cache.")
     return "\n\n".join(blocks)
 
 

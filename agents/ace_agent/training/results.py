@@ -21,8 +21,10 @@ class Arm:
     """One way of answering, tried on every case."""
 
     attempts: list[Attempt]  # in the order of the cases
-    tokens: int
+    tokens: int  # those of cached replies too, so that arms can be compared
     seconds: float
+    calls: int = 0  # that reached a model
+    cached_calls: int = 0
 
     @property
     def accuracy(self) -> float:
@@ -62,6 +64,7 @@ class Training:
     calls: int
     tokens: int
     is_capped: bool  # it stopped at `max_calls`, and can be resumed
+    cached_calls: int = 0  # answered from the cache, and not among `calls`
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,12 @@ from ace_agent.errors import InputError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import choose_model
 from ace_agent.models.profile import profile_of
+from ace_agent.models.reply_cache import caching, drop_old_replies
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.task import Case, Task
+from ace_agent.schemas.tool_calls import calls_as_text
 from ace_agent.settings import Settings
-from ace_agent.training.data import read_cases
+from ace_agent.training.data import read_cases, with_setting
 
 if TYPE_CHECKING:
     from ace_agent.integrations.adk.replay import AgentRunner
@@ -37,6 +39,7 @@ class Setup:
     metric_name: str
     concurrency: int
     host: "AgentRunner | None" = None  # the user's own agent
+    cache: bool = True
 
     @staticmethod
     def of(
@@ -48,10 +51,15 @@ class Setup:
         metric: str | Callable[[str, str], float] | None,
         concurrency: int | None,
         host: "AgentRunner | None",
+        cache: bool,
     ) -> "Setup":
         """What is not given is taken from the task that was saved with the playbook."""
         metric = metric or saved.metric
         name = metric if isinstance(metric, str) else getattr(metric, "__name__", "function")
+        if name in metrics.TOOL_METRICS and not host:
+            raise InputError(f"The metric {name} judges tool calls, so it needs --agent.")
+        if host:
+            host.answers_with_calls = name in metrics.TOOL_METRICS
         # A user's function is never saved: the store must not name code for the chat to run.
         is_saved = isinstance(metric, str) and (metric == "judge" or metrics.is_built_in(metric))
         task = make_task(saved, instruction, choices, name if is_saved else "")
@@ -63,14 +71,17 @@ class Setup:
             concurrency = _generators_profile(settings).parallel_calls or _CONCURRENCY
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        return Setup(settings, task, metric, name or "exact", concurrency, host)
+        return Setup(settings, task, metric, name or "exact", concurrency, host, cache)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """On one event loop, to which the clients and toolsets of the user's agent belong."""
 
+        drop_old_replies(self.settings.reply_cache)
+
         async def run_and_close() -> T:
             try:
-                return await work
+                with caching(self.settings.reply_cache if self.cache else None):
+                    return await work
             finally:
                 if self.host:
                     await self.host.close()
@@ -78,11 +89,12 @@ class Setup:
         return run_to_end(run_and_close())
 
     def cases(self, data: Data, limit: int | None = None, *, labelled: bool = True) -> list[Case]:
+        judges_calls = self.metric_name in metrics.TOOL_METRICS
         if isinstance(data, str | Path):
-            cases = read_cases(data, need_answers=labelled)
+            cases = read_cases(data, need_answers=labelled and not judges_calls)
         else:
             cases = [_case(item, f"case {number}") for number, item in enumerate(data, 1)]
-        cases = cases[:limit]
+        cases = [_with_calls_as_answer(c) if judges_calls else c for c in cases[:limit]]
         if not cases:
             raise InputError("There are no cases.")
         allowed = set(map(text_key, self.task.choices))
@@ -91,7 +103,10 @@ class Setup:
             if not 0 < len(case.question.strip()) <= longest:
                 raise InputError(f"{case.origin}: a question has 1 to {longest:,} characters.")
             if case.answer is None and labelled:
-                raise InputError(f"{case.origin} has no answer.")
+                lacking = "expected_tool_calls" if judges_calls else "answer"
+                raise InputError(f"{case.origin} has no {lacking}.")
+            if case.initial_state and not self.host:
+                raise InputError(f"{case.origin} has an initial state, so it needs --agent.")
             if allowed and case.answer is not None and text_key(case.answer) not in allowed:
                 label = one_line(case.answer, 60)
                 raise InputError(f"{case.origin}: the answer {label} is not one of the choices.")
@@ -125,9 +140,18 @@ def _case(item: Case | Mapping[str, Any] | tuple[str, Any], origin: str) -> Case
         return item if item.origin else item.model_copy(update={"origin": origin})
     try:
         fields = item if isinstance(item, Mapping) else dict(zip(_PAIR, item, strict=True))
-        return Case(question=fields["question"], answer=fields.get("answer"), origin=origin)
+        case = Case(question=fields["question"], answer=fields.get("answer"), origin=origin)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{origin} is not a pair, or a dict, of question and answer.") from None
+    try:
+        return with_setting(case, fields)
+    except ValueError as error:
+        raise InputError(f"{origin}: {error}.") from None
+
+
+def _with_calls_as_answer(case: Case) -> Case:
+    calls = case.expected_tool_calls
+    return case.model_copy(update={"answer": None if calls is None else calls_as_text(calls)})
 
 
 _PAIR = ("question", "answer")

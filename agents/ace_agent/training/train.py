@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from statistics import fmean
 
+from ace_agent.base.text import count
 from ace_agent.core import Core
 from ace_agent.errors import InputError, QuotaError
 from ace_agent.playbook.examples import is_example
+from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.training.estimate import announce_pace, describe_plan
 from ace_agent.training.fork import (
@@ -23,6 +25,8 @@ from ace_agent.training.own_agent import OwnAgent, settings_and_host
 from ace_agent.training.results import Listener, OutOfQuota, Training
 from ace_agent.training.setup import Data, Setup
 from ace_agent.training.trainer import Capped, Plan, Trainer
+
+_CALLS_BESIDE_NEIGHBOURS = 6  # to reflect, to curate, and two each for its own case and a retrial
 
 
 def train(
@@ -43,6 +47,7 @@ def train(
     max_calls: int | None = None,
     resume: bool = False,
     restart: bool = False,
+    cache: bool = True,
     progress: Listener = lambda news: None,
 ) -> Training:
     """Learn from the cases on a fork, then promote the result. See `ace train --help`.
@@ -54,6 +59,7 @@ def train(
     if epochs < 1 or (online and (epochs > 1 or (concurrency or 1) > 1)):
         raise InputError("Train for one epoch or more; online, for one, and one case at a time.")
     settings, host = settings_and_host(agent, playbook, replay)
+    settings = _within_cap(settings, max_calls, progress)
     target = Core(settings).stored
     setup = Setup.of(
         settings,
@@ -63,6 +69,7 @@ def train(
         metric=metric,
         concurrency=1 if online else concurrency,
         host=host,
+        cache=cache,
     )
     cases = setup.cases(data, limit, labelled=use_labels)
     plan = Plan(
@@ -71,6 +78,7 @@ def train(
     texts = [[(case.question, case.answer) for case in group] for group in (cases, plan.val)]
     job = repr((texts, setup.task.model_dump(), setup.metric_name, epochs, online, use_labels))
     job += host.name if host else ""
+    job += "".join(repr(case.setting) for case in (*cases, *plan.val) if case.setting)
     with run_folder(settings.home, f"{target.database} {target.name}", job) as folder:
         state = _starting_state(folder, resume=resume, restart=restart)
         if state.result and not folder.fork.exists():
@@ -79,6 +87,15 @@ def train(
         for line in describe_plan(plan, settings, max_calls):
             progress(line)
         return _run(plan, setup, target, state, folder, max_calls, progress)
+
+
+def _within_cap(settings: Settings, max_calls: int | None, progress: Listener) -> Settings:
+    """A trial that the cap cuts short starts again, so one must fit or no run would get on."""
+    affordable = max(0, (max_calls - _CALLS_BESIDE_NEIGHBOURS) // 2) if max_calls else None
+    if affordable is None or affordable >= settings.check_cases or not settings.check_rounds:
+        return settings
+    progress(f"Under so low a cap, each lesson is tried on {count(affordable, 'other case')}.")
+    return settings.model_copy(update={"check_cases": affordable})
 
 
 def _starting_state(folder: RunFolder, *, resume: bool, restart: bool) -> RunState:
@@ -159,6 +176,7 @@ def _run(
         calls=core.usage.calls,
         tokens=core.usage.tokens,
         is_capped=is_capped,
+        cached_calls=core.usage.cached_calls,
     )
     if not is_capped:
         state.result = asdict(result)

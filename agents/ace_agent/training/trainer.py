@@ -124,7 +124,7 @@ class Trainer:
         experiences, experience_id = self._fork.experiences, f"train-{self._state.id}/{key}"
         experience = await asyncio.to_thread(experiences.get, experience_id)
         if experience is None:
-            shown = case if self._plan.use_labels else Case(question=case.question)
+            shown = case if self._plan.use_labels else case.model_copy(update={"answer": None})
             experience = await self._answerer.answer(shown, experience_id)
         settings = self._core.settings
         work = await asyncio.to_thread(experiences.record, experience, settings.lease_seconds)

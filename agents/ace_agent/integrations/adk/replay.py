@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
@@ -10,16 +10,17 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
+from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 
-from ace_agent.base.text import one_line
-from ace_agent.errors import ModelError, QuotaError
+from ace_agent.base.text import one_line, storable
+from ace_agent.errors import ModelError, NoUsableReply, QuotaError
 from ace_agent.integrations.adk.injection import append_instruction
+from ace_agent.integrations.adk.meter import Meter, is_ours
 from ace_agent.integrations.adk.observer import Observer
 from ace_agent.integrations.adk.run import AgentRun
-from ace_agent.learning.check import RerunFailed
+from ace_agent.learning.replay import VARIED, Rerun, RerunFailed
 from ace_agent.models import quotas
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.endings import failure_in
@@ -27,7 +28,8 @@ from ace_agent.models.usage import Usage
 from ace_agent.prompts import Prompts
 from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.experience import Experience, Start
+from ace_agent.schemas.tool_calls import calls_as_text
 
 _PLAIN_KINDS = (LlmAgent, SequentialAgent, ParallelAgent, LoopAgent)
 _PLACEHOLDER = re.compile(r"\{\s*[\w:.]+\??\s*\}")
@@ -57,16 +59,31 @@ class AgentRunner:
     may_rerun: bool
     usage: Usage | None = None
     app_name: str | None = None  # ADK warns unless it is the folder that the agent came from
+    answers_with_calls: bool = False  # for a metric that judges its tool calls
 
-    async def attempt(
-        self, task: str, bullets: list[Bullet], history: Sequence[tuple[str, str]] = ()
-    ) -> AgentRun:
-        """A tool's exception is a result to learn from. Any other is a `ModelError`."""
-        trial = _FixedBullets(bullets, self.prompts, self.usage or Usage())
-        runner = self._runner(trial)
+    async def attempt(self, task: str, bullets: list[Bullet], start: Start) -> Experience:
+        """Whole, to be scored and replayed. The store redacts it."""
+        run, _ = await self._run(task, bullets, start, vary=False)
+        traced = await asyncio.to_thread(run.experience, bullets)
+        whole = {"task": task, "answer": self._answer(run), "can_rerun": self.may_rerun}
+        nobody = dict.fromkeys(("invocation_id", "session_id", "user_id"))
+        return traced.model_copy(update=whole | nobody)
+
+    async def _run(
+        self, task: str, bullets: list[Bullet], start: Start, *, vary: bool
+    ) -> tuple[AgentRun, int]:
+        """The run, and how many model calls it made.
+
+        A tool's exception or a garbled reply is a result. Any other failure is a `ModelError`.
+        """
+        trial = _FixedBullets(bullets, self.prompts, vary=vary)
+        meter = Meter(self.usage or Usage(), is_last=not self.app.plugins)
+        runner = self._runner(trial, meter)
         sessions = runner.session_service
-        session = await sessions.create_session(app_name=runner.app_name, user_id=_USER)
-        for asked, answered in history:
+        session = await sessions.create_session(
+            app_name=runner.app_name, user_id=_USER, state=deepcopy(start.state)
+        )
+        for asked, answered in start.turns:
             for event in (
                 Event(author="user", content=types.UserContent(asked)),
                 Event(author=self.name, content=types.ModelContent(answered or "…")),
@@ -87,9 +104,13 @@ class AgentRunner:
         if trial.run is None or trial.run.is_paused:
             raise ModelError(f"The agent {self.name} stopped to wait for a person.")
         # `AceLlm` reports a failure where other models raise it.
-        if trial.run.events and (failure := failure_in(trial.run.events[-1])):
+        failure = failure_in(trial.run.events[-1]) if trial.run.events else None
+        if failure and not isinstance(failure, NoUsableReply):
             raise failure
-        return trial.run
+        return trial.run, meter.calls
+
+    def _answer(self, run: AgentRun) -> str:
+        return storable(calls_as_text(run.calls()) if self.answers_with_calls else run.answer)
 
     @property
     def name(self) -> str:
@@ -98,14 +119,20 @@ class AgentRunner:
     def can_rerun(self, case: Experience) -> bool:
         return self.may_rerun and case.can_rerun and case.agent == self.name
 
-    async def rerun(self, case: Experience, bullets: list[Bullet]) -> str:
-        return (await self.attempt(case.task, bullets, case.history)).answer
+    async def rerun(self, case: Experience, bullets: list[Bullet], *, vary: bool) -> Rerun:
+        run, model_calls = await self._run(case.task, bullets, case.replay_start, vary=vary)
+        return Rerun(
+            self._answer(run),
+            calls=run.calls(have_failed=False),
+            failed_calls=run.calls(have_failed=True),
+            model_calls=model_calls,
+        )
 
     async def close(self) -> None:
         """Closes the agent's toolsets and plugins, so never for one that is serving."""
         await self._runner().close()
 
-    def _runner(self, *ours: Observer) -> InMemoryRunner:
+    def _runner(self, *ours: BasePlugin) -> InMemoryRunner:
         plugins = [*ours, *self.app.plugins]
         app = self.app.model_copy(update={"plugins": plugins})
         return InMemoryRunner(app=app, app_name=self.app_name)
@@ -125,11 +152,11 @@ class LiveAgents:
     def can_rerun(self, case: Experience) -> bool:
         return case.can_rerun and (case.app, case.agent) in self._runners
 
-    async def rerun(self, case: Experience, bullets: list[Bullet]) -> str:
+    async def rerun(self, case: Experience, bullets: list[Bullet], *, vary: bool) -> Rerun:
         runner, loop, timeout = self._runners[case.app, case.agent]
         # The agent's clients belong to the loop that it runs on, while that one lasts.
         loop = loop if loop.is_running() else asyncio.get_running_loop()
-        running = asyncio.run_coroutine_threadsafe(runner.rerun(case, bullets), loop)
+        running = asyncio.run_coroutine_threadsafe(runner.rerun(case, bullets, vary=vary), loop)
         try:
             return await asyncio.wait_for(asyncio.wrap_future(running), timeout)
         except QuotaError:
@@ -139,28 +166,17 @@ class LiveAgents:
 
 
 class _FixedBullets(Observer):
-    def __init__(self, bullets: list[Bullet], prompts: Prompts, usage: Usage) -> None:
+    def __init__(self, bullets: list[Bullet], prompts: Prompts, *, vary: bool) -> None:
         super().__init__("ace_trial")
         self.run: AgentRun | None = None
-        self._bullets, self._prompts, self._usage = bullets, prompts, usage
-
-    async def before_model_callback(
-        self, *, callback_context: CallbackContext, llm_request: LlmRequest
-    ) -> None:
-        self._usage.count_call()  # past the cap, this ends the run
-        await super().before_model_callback(
-            callback_context=callback_context, llm_request=llm_request
-        )
-
-    async def after_model_callback(
-        self, *, callback_context: CallbackContext, llm_response: LlmResponse
-    ) -> None:
-        if llm_response.usage_metadata and not llm_response.partial:
-            self._usage.tokens += llm_response.usage_metadata.total_token_count or 0
+        self._bullets, self._prompts, self._vary = bullets, prompts, vary
 
     async def _serve(self, run: AgentRun, context: CallbackContext, request: LlmRequest) -> None:
         if self._bullets:
             append_instruction(request, self._prompts.task("plugin", bullets=self._bullets))
+        # Any other model varies by itself, and may refuse a temperature.
+        if self._vary and (request.config.temperature == 0 or is_ours(context)):
+            request.config.temperature = VARIED
 
     async def _end(self, run: AgentRun) -> None:
         self.run = run

@@ -13,6 +13,7 @@ from ace_agent.learning.trace import Trace, as_text, is_failure
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.text import ATTACHMENT, EARLIER_TURNS, ERROR
+from ace_agent.schemas.tool_calls import ToolCall
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,18 @@ class AgentRun:
     @property
     def answer(self) -> str:
         return "" if self.failure else _answer(self.events)
+
+    def calls(self, *, have_failed: bool | None = None) -> list[ToolCall]:
+        """Those that its models chose to make, in order: all, or those with this outcome."""
+        results = (result for event in self.events for result in event.get_function_responses())
+        failed = {result.id for result in results if is_failure(result.response or {})}
+        return [
+            ToolCall(name=call.name or "", args=call.args or {})
+            for event in self.events
+            for call in event.get_function_calls()
+            if not (call.name or "").startswith("adk_request_")
+            if have_failed in (None, call.id in failed)
+        ]
 
     @property
     def failure(self) -> str | None:

@@ -11,6 +11,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from ace_agent.base.text import clip, count, storable
+from ace_agent.playbook.render import trial_in_words
 from ace_agent.server.routing import Route
 
 _FOLDER = Path(__file__).with_name("templates")
@@ -73,3 +74,4 @@ def word_diff(old: str, new: str) -> tuple[Marked, Marked]:
 
 templates.globals["word_diff"] = word_diff
 templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)
+templates.filters.update(trial_in_words=trial_in_words)

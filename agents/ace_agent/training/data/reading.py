@@ -1,16 +1,18 @@
 """Reads a data set's file into cases: it tells the formats apart, and checks every row."""
 
+import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
-from ace_agent.schemas.task import Case
+from ace_agent.schemas.task import SETTING, Case
 from ace_agent.text_files import LineError, decode, read_at_most, with_plain_newlines
 from ace_agent.training.data import csv_files, json_files, workbooks
-from ace_agent.training.data.json_files import as_text
+from ace_agent.training.data.records import as_text
 from ace_agent.training.data.tables import (
     MAX_CHARS,
     MAX_FILE_BYTES,
@@ -22,6 +24,7 @@ from ace_agent.training.data.tables import (
 
 logger = logging.getLogger(__name__)
 
+_MAX_SETTING_CHARS = 1_000_000
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
@@ -73,6 +76,7 @@ def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Ite
     numbers = columns.locate(table, need_answers)
     if not table.rows:
         raise DataError(table.place, "there are no cases below the header")
+    setting = {n: name for n, name in table.names.items() if name in SETTING}
     for place, cells in table.rows:
         texts = {}
         for role, number in numbers.items():
@@ -88,4 +92,24 @@ def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Ite
             if len(text) > MAX_CHARS:
                 raise DataError(place, f"the {role} is over {MAX_CHARS:,} characters; shorten it")
         answer = texts.get("answer") or None
-        yield Case(question=texts["question"], answer=answer, origin=f"{file}, {place}")
+        case = Case(question=texts["question"], answer=answer, origin=f"{file}, {place}")
+        try:
+            yield with_setting(case, {name: cells.get(n) for n, name in setting.items()})
+        except ValueError as error:
+            raise DataError(place, str(error)) from None
+
+
+def with_setting(case: Case, fields: Mapping[str, Any]) -> Case:
+    """Adds those of the fields that `SETTING` names. A spreadsheet holds them as JSON text."""
+    for name, example in SETTING.items():
+        if (value := fields.get(name)) in (None, ""):
+            continue
+        try:
+            text = value if isinstance(value, str) else json.dumps(value)
+            value = getattr(Case(question="", **{name: json.loads(text)}), name)
+        except (TypeError, ValueError, RecursionError):
+            raise ValueError(f"{name} is not like {example}") from None
+        if len(text) > _MAX_SETTING_CHARS:
+            raise ValueError(f"{name} is over {_MAX_SETTING_CHARS:,} characters; shorten it")
+        case = case.model_copy(update={name: value})
+    return case
