@@ -44,12 +44,12 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 6, "verified")]
+    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 8, "verified")]
 )
 def test_training_reruns_tools_only_if_asked(
     flags, runs, evidence, model, ace, folder, cases, stored
 ):
-    assert ace("train", cases, "--agent", folder, *flags).code == 0
+    assert ace("train", cases, "--agent", folder, "--concurrency", 1, *flags).code == 0
     assert len((folder / "calls").read_text()) == runs
     assert [b["evidence"] for b in stored("--playbook", "forms").values()] == [evidence] * 2
     assert "helper calls note" in model.calls_to("reflector")[0].quoted("steps")

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from ace_agent.schemas.replies import DeltaBatch, DeltaOperation, GeneratorOutput, Reflection
     from ace_agent.schemas.served import Selection
     from ace_agent.training.evaluate import evaluate
+    from ace_agent.training.optimizer import AceOptimizer
     from ace_agent.training.train import train
 
 __all__ = [
     "Ace",
     "AceError",
     "AceLlm",
+    "AceOptimizer",
     "AcePlugin",
     "Bullet",
     "DeltaBatch",
@@ -39,6 +41,7 @@ _HOMES = {
     "Ace": "api",
     "AceError": "errors",
     "AceLlm": "models.reliable",
+    "AceOptimizer": "training.optimizer",
     "AcePlugin": "integrations.adk.plugin",
     "Bullet": "schemas.bullet",
     "DeltaBatch": "schemas.replies",

@@ -15,4 +15,5 @@ root_agent = LlmAgent(
     instruction="You help the customers of a shop with their orders. Be brief.",
     tools=[find_order, refund_order],
 )
-app = App(name="support", root_agent=root_agent, plugins=[AcePlugin(playbook="support")])
+# With `attach`, the lessons also reach `adk optimize`, which leaves an app's plugins out.
+app = App(name="support", root_agent=root_agent, plugins=[AcePlugin("support").attach(root_agent)])

@@ -166,6 +166,6 @@ async def _judge(
         return result, trial_in_words(trial)
     # With no failure to mend, or on a person's word, there may be nothing for a replay to show.
     is_untestable = result.run.score is None or (case.was_right and trial.cases == 1)
-    is_persons = bool(case.feedback and (case.is_correction or case.feedback.comment))
+    is_persons = case.is_correction or bool(case.feedback and case.feedback.source == "user")
     must_fix = is_new and not (is_untestable or is_persons or is_bare or proposal.outdated)
     return result, _FIXES_NOTHING if must_fix and not trial.fixed else None

@@ -120,7 +120,7 @@ class Group:
         return sample
 
     def _with(self, bullet: Bullet, case: Experience, served: list[Bullet]) -> list[Bullet] | None:
-        """None if the case would not be served the bullet. It is an estimate, made with no index."""
+        """None if the case would not be served the bullet. It is an estimate, with no index."""
         retriever = self._retriever
         is_few = retriever.serves_few(is_agent=bool(case.agent))
         if not is_few and retriever.total_tokens() < retriever.budget:

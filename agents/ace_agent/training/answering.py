@@ -40,7 +40,7 @@ class Answerer:
     async def answer(self, case: Case, experience_id: str) -> Experience:
         """The attempt, with its label and score as feedback if the case has an answer."""
         attempt = await self._attempt(case, experience_id)
-        if case.answer is None:
+        if case.answer is None or attempt.feedback:  # a sampler gives its own
             return attempt
         score = await self._judge.score(case.question, attempt.answer, case.answer)
         label = Feedback(source="label", correct_answer=case.answer, score=score)

@@ -15,7 +15,7 @@ from ace_agent.integrations.adk.replay import AgentRunner, only_calls_models
 from ace_agent.prompts import Prompts
 from ace_agent.settings import Settings, load_settings
 
-OwnAgent = str | Path | App | BaseAgent
+OwnAgent = str | Path | App | BaseAgent | AgentRunner
 
 
 def settings_and_host(
@@ -28,6 +28,8 @@ def settings_and_host(
                 "--replay is for --agent. The Generator's lessons are always replayed."
             )
         return load_settings(playbook=playbook), None
+    if isinstance(agent, AgentRunner):
+        return agent_settings(playbook=playbook), agent
     app = _load(agent)  # first, because it brings its own .env
     ours = [plugin for plugin in app.plugins if isinstance(plugin, AcePlugin)]
     if playbook is None and (ours[1:] or any(p.per_agent or p.per_user for p in ours)):

@@ -6,6 +6,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 
+from ace_agent.integrations.adk.callback import users_own
 from ace_agent.models.endings import tokens_of
 from ace_agent.models.reliable import AceLlm
 from ace_agent.models.reply_cache import CacheEntry, is_cached
@@ -51,7 +52,7 @@ class Meter(BasePlugin):
         agent = context.get_invocation_context().agent
         if not (self._is_last and isinstance(agent, LlmAgent)) or is_ours(context):
             return None
-        if agent.before_model_callback or agent.after_model_callback:
+        if users_own(agent.before_model_callback) or agent.after_model_callback:
             return None
         model = agent.canonical_model
         address = getattr(model, "base_url", "")

@@ -18,6 +18,7 @@ from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 
 from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
 from ace_agent.errors import InputError
+from ace_agent.integrations.adk.callback import LessonCallback, llm_agents
 from ace_agent.integrations.adk.injection import inject, messages_of
 from ace_agent.integrations.adk.observer import Observer
 from ace_agent.integrations.adk.replay import AgentRunner, LiveAgents, only_calls_models
@@ -92,6 +93,17 @@ class AcePlugin(Observer):
             "replay": self.replay,
         }
         return partial(type(self), self.playbook, judge=self._judge, **self._flags, **scope), ()
+
+    def attach(self, agent: BaseAgent) -> "AcePlugin":
+        """Serve the agent and its sub-agents also where plugins are left out, as by `adk optimize`.
+
+        Nothing is learned from such runs. Returns the plugin, for an app's `plugins`.
+        """
+        for each in llm_agents(agent):
+            own = each.canonical_before_model_callbacks
+            if LessonCallback(self) not in own:
+                each.before_model_callback = [*own, LessonCallback(self)]
+        return self
 
     async def feedback(
         self,

@@ -16,6 +16,7 @@ from google.genai import types
 
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import ModelError, NoUsableReply, QuotaError
+from ace_agent.integrations.adk.callback import users_own
 from ace_agent.integrations.adk.injection import append_instruction
 from ace_agent.integrations.adk.meter import Meter, is_ours
 from ace_agent.integrations.adk.observer import Observer
@@ -44,7 +45,7 @@ def only_calls_models(agent: object) -> bool:
     acting = ["tools", "code_executor", *(name for name in fields if name.endswith("_callback"))]
     instructions = [fields.get(name, "") for name in ("instruction", "global_instruction")]
     return (
-        not any(map(fields.get, acting))
+        not any(users_own(fields.get(name)) for name in acting)
         and all(isinstance(text, str) and not _PLACEHOLDER.search(text) for text in instructions)
         and all(map(only_calls_models, fields["sub_agents"]))
     )
@@ -165,6 +166,21 @@ class LiveAgents:
             raise RerunFailed(one_line(error)) from error
 
 
+def serve_fixed(
+    request: LlmRequest,
+    context: CallbackContext,
+    bullets: list[Bullet],
+    prompts: Prompts,
+    *,
+    vary: bool,
+) -> None:
+    if bullets:
+        append_instruction(request, prompts.task("plugin", bullets=bullets))
+    # Any other model varies by itself, and may refuse a temperature.
+    if vary and (request.config.temperature == 0 or is_ours(context)):
+        request.config.temperature = VARIED
+
+
 class _FixedBullets(Observer):
     def __init__(self, bullets: list[Bullet], prompts: Prompts, *, vary: bool) -> None:
         super().__init__("ace_trial")
@@ -172,11 +188,7 @@ class _FixedBullets(Observer):
         self._bullets, self._prompts, self._vary = bullets, prompts, vary
 
     async def _serve(self, run: AgentRun, context: CallbackContext, request: LlmRequest) -> None:
-        if self._bullets:
-            append_instruction(request, self._prompts.task("plugin", bullets=self._bullets))
-        # Any other model varies by itself, and may refuse a temperature.
-        if self._vary and (request.config.temperature == 0 or is_ours(context)):
-            request.config.temperature = VARIED
+        serve_fixed(request, context, self._bullets, self._prompts, vary=self._vary)
 
     async def _end(self, run: AgentRun) -> None:
         self.run = run
