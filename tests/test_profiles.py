@@ -82,7 +82,7 @@ def test_running_in_this_process_does_not_make_a_model_small(name, budget, ace, 
 def test_a_small_model_behind_ollama_is_treated_as_one(ollama, model, ace, contents):
     ollama(1_711_376_384)
     assert ace("ask", "Which form?", "--ground-truth", "R-17").code == 0
-    assert [call.role for call in model.calls] == ["generator", "reflector", "generator"]
+    assert [call.role for call in model.calls] == ["generator", "reflector", *["generator"] * 2]
     assert model.calls[1].schema["properties"]["key_insight"]["pattern"].endswith("answer R-17$")
     assert {(c.body["temperature"], c.body["reasoning_effort"]) for c in model.calls} == {
         (0, "none")

@@ -233,7 +233,7 @@ def test_azures_addresses_for_the_responses_api(hosted, model, ace, learn):
     hosted("openai/prod-east-1b", "https://shop.openai.azure.com/openai/responses?api-version=1")
     model.calls.clear()
     learn()
-    assert [call.path for call in model.calls] == ["/openai/responses?api-version=1"] * 5
+    assert [call.path for call in model.calls] == ["/openai/responses?api-version=1"] * 6
 
 
 def test_deepseek_gets_its_reasoning_back(model, work):
@@ -339,7 +339,7 @@ def test_a_reply_in_an_odd_place_is_read(server, form, model, learn):
 
     model.rules, model.edit = [server], moved
     learn()
-    assert (len(model.calls), model.refused) == (5, [])
+    assert (len(model.calls), model.refused) == (6, [])
 
 
 def test_a_server_that_takes_no_format_gets_none(model, learn):

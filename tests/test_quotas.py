@@ -117,14 +117,14 @@ def test_training_finishes_at_five_requests_a_minute(free_tier, model, ace, case
     result = ace("train", cases, "--json")
     assert result.json["failures"] == []
     assert contents() == [lesson(*case) for case in CASES]
-    assert re.search(r"what is left: about 1\d minutes, at the 5 requests a minute", result.err)
+    assert re.search(r"what is left: about [23]\d minutes, at the 5 requests a minute", result.err)
     assert len(model.refused) < len(model.calls) / 2
 
 
 def test_a_limit_that_is_set_is_in_the_first_estimate(free_tier, model, ace, env, cases):
     env(ACE_CAPABILITIES="requests_per_minute=5")
     (estimate,) = [x for x in ace("train", cases, "--limit", 5).err.splitlines() if "Estimate" in x]
-    assert "20 model calls" in estimate and "about 4 minutes" in estimate
+    assert "40 model calls" in estimate and "about 8 minutes" in estimate
 
 
 def test_a_daily_quota_stops_training_and_loses_nothing(free_tier, model, ace, cases, contents):
@@ -132,7 +132,7 @@ def test_a_daily_quota_stops_training_and_loses_nothing(free_tier, model, ace, c
     error = ace("train", cases, "--concurrency", 2).error
     assert all(said in error for said in ("daily quota of 40", "in 20 hours", "--resume"))
     assert len(model.refused) <= 2
-    assert len(contents()) >= 8
+    assert len(contents()) >= 4
 
     free_tier.per_day = 1000
     assert ace("train", cases, "--concurrency", 2, "--resume", "--json").json["failures"] == []
@@ -141,7 +141,7 @@ def test_a_daily_quota_stops_training_and_loses_nothing(free_tier, model, ace, c
 
 def test_no_attempt_or_reflection_is_paid_for_twice(free_tier, model, ace, cases, contents):
     free_tier.per_minute, free_tier.per_day = 1000, 0
-    for _ in range(8):
+    for _ in range(14):
         free_tier.per_day += 20
         result = ace("train", cases, "--resume", "--json")
         assert result.out, result.err

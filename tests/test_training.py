@@ -48,10 +48,10 @@ def test_parallel_cases_commit_in_order(model, ace, file, stored):
 
     model.always["reflector"] = first_is_slowest
     result = ace("train", file(), "--concurrency", 12, "--json")
-    assert "Estimate: about 144 model calls" in result.err
+    assert "Estimate: about 96 model calls" in result.err
     assert [b["content"] for b in stored().values()] == LESSONS
     assert (result.json["verified"], result.json["calls"]) == (12, len(model.calls))
-    assert len(model.calls) <= 144
+    assert len(model.calls) <= 9 * len(PAIRS)
     assert "Code of item0? -> a" in ace("playbook", "why", "general-00001").out
     ace("playbook", "rollback", 0)
     assert stored() == {}

@@ -67,8 +67,9 @@ class Group:
             other = neighbour.case
             try:
                 run = await self.replayer.replay(other, with_it)
-                # Nothing broke, and a case that was right has no need of fixing.
-                is_as_before = run.credit >= 1 and other.was_right
+                # Nothing broke, and a case that was right or has its own bullet needs no fixing.
+                is_taught = any(s.experience_id == other.id for b in without for s in b.sources)
+                is_as_before = run.credit >= 1 and (other.was_right or is_taught)
                 control = run if is_as_before else await self.control(other, without)
             except InputError:  # such as a question that is too long for today's model
                 continue

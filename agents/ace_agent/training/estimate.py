@@ -75,20 +75,16 @@ def _sizes(plan: Plan, settings: Settings) -> tuple[int, int, int]:
 
 def _likely_calls(plan: Plan, settings: Settings) -> dict[Role, int]:
     cases, validations, rounds = _sizes(plan, settings)
-    # A lesson's own case and its neighbours are each answered twice, and an earlier lesson once.
-    replays = _trial_calls(settings, len(plan.cases)) + 1 if rounds else 0
+    # A lesson's own case is answered twice. Most of its neighbours need no control.
+    replays = 2 + min(settings.check_cases, len(plan.cases) - 1) if rounds else 0
     return {"generator": validations + cases * (1 + replays), "reflector": cases, "curator": cases}
-
-
-def _trial_calls(settings: Settings, cases: int = 10**6) -> int:
-    return 2 * (1 + min(settings.check_cases, cases - 1))
 
 
 def _most_calls_a_case(settings: Settings, rounds: int) -> int:
     """With every candidate in every round, then a run, the bare answer and a retrial."""
     if not rounds:
         return 3
-    trial = _trial_calls(settings)
+    trial = 2 * (1 + settings.check_cases)
     each_round = 2 + (1 + MOST_ALTERNATIVES) * trial
     return 1 + rounds * each_round + MOST_CALLS_FOR_A_RUN + 2 * trial + 2
 

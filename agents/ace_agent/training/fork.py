@@ -119,6 +119,7 @@ class RunState(BaseModel):
     checkpoints: list[Checkpoint] = []
     curve: list[CurvePoint] = []
     failed: set[str] = set()  # the origins of cases that have failed before
+    met_quota: bool = False
     base: int | None = None  # the fork's version that the playbook has been brought up to
     promoting: int | None = None  # and the one that it is being brought up to
     result: dict[str, Any] | None = None  # once the run has reached its end

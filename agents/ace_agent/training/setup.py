@@ -12,7 +12,6 @@ from ace_agent.errors import InputError
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import choose_model
 from ace_agent.models.profile import profile_of
-from ace_agent.models.reply_cache import caching, drop_old_replies
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.task import Case, Task
 from ace_agent.schemas.tool_calls import calls_as_text
@@ -75,6 +74,8 @@ class Setup:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """On one event loop, to which the clients and toolsets of the user's agent belong."""
+        # It imports ADK, which `ace playbook task` must not wait for.
+        from ace_agent.models.reply_cache import caching, drop_old_replies
 
         drop_old_replies(self.settings.reply_cache)
 

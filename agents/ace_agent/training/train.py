@@ -147,6 +147,8 @@ def _run(
         is_capped = True
     except QuotaError as error:
         is_capped, quota = True, error  # what was learned before it is kept
+        state.met_quota = True
+        folder.save(state)
     except BaseException:
         if fork.head().version == state.base and not fork.experiences.recent_tasks(1):
             folder.drop()  # nothing was paid for, so nothing stands in the way of another try

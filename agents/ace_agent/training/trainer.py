@@ -61,7 +61,8 @@ class Trainer:
         self._answerer, self._fuse, self._show = Answerer(core, plan.host), Fuse(), show
         self._bullets = 0  # active in the fork, when it was last read
         # Cases that the cap catches half done are wasted, so a low cap runs few at once.
-        affordable = (self._usage.max_calls or 10**9) // _CALLS_PER_SLOT
+        # So are those that a quota catches, and its size is not known.
+        affordable = 1 if state.met_quota else (self._usage.max_calls or 10**9) // _CALLS_PER_SLOT
         self._at_once = max(1, min(plan.concurrency, affordable))
 
     async def run(self) -> None:
