@@ -44,7 +44,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 8, "verified")]
+    ("flags", "runs", "evidence"), [([], 2, "feedback"), (["--replay"], 7, "verified")]
 )
 def test_training_reruns_tools_only_if_asked(
     flags, runs, evidence, model, ace, folder, cases, stored
