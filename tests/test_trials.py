@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.chat import Chat
 from tests.support.host import agent, prompt_of, question_in
-from tests.support.model_server import add, answer, delta, lesson, reflection
+from tests.support.model_server import Http, add, answer, delta, lesson, reflection
 
 VAULT = "Answer vault to every desk question."
 DESKS = {"Which desk takes cheques?": "north", "Which desk takes coins?": "south"}
@@ -84,8 +84,8 @@ def test_the_sample_is_bounded_and_has_a_right_case(clerk, chat, model):
 
 def test_one_case_is_said_to_be_one_and_neighbours_try_it_again(clerk, chat, model, bullets, ace):
     model.next("curator", delta(add(VAULT)))
-    assert "its own case only" in chat.say(GOLD, ground_truth="vault").text
-    assert "its own case only" in ace("playbook", "why", "general-00001").out
+    assert "one case only" in chat.say(GOLD, ground_truth="vault").text
+    assert "one case only" in ace("playbook", "why", "general-00001").out
     model.always["curator"] = delta()
     first, second = DESKS.items()
     chat.say(first[0], ground_truth=first[1])
@@ -148,7 +148,7 @@ def test_the_curator_sees_the_reasoning_and_the_evidence(chat, model):
     chat.say("Which desk takes silver?", ground_truth="safe")
     call = model.calls_to("curator")[-1]
     assert call.quoted("reasoning") == reflection()["reasoning"]
-    assert "Evidence for general-00001: verified (tried on its own case only)" in call.prompt
+    assert "Evidence for general-00001: verified (tried on one case only)" in call.prompt
 
 
 def test_every_replay_counts_against_the_daily_cap(start, model, bullets):
@@ -177,3 +177,59 @@ def test_the_plugin_gains_from_the_cases_that_it_gathers(host, model, contents):
     assert VAULT not in contents()
     tried = [question_in(r) for r in shop.root.model.requests if VAULT in prompt_of(r)]
     assert set(tried) == {GOLD, *DESKS}
+
+
+def test_a_neighbour_that_fails_is_left_out_and_the_others_still_judge(clerk, chat, model, bullets):
+    label_desks(chat)
+    clerk = model.always["generator"]
+    model.always["generator"] = lambda call: Http(400) if "coins" in call.question else clerk(call)
+    model.next("curator", delta(add(VAULT)))
+    assert "on 2 cases, it fixed 1 and broke 1" in chat.say(GOLD, ground_truth="vault").text
+    assert list(bullets()) == [NARROW]
+
+
+def test_a_lesson_with_no_label_of_its_own_must_not_break_labelled_cases(
+    clerk, chat, model, bullets
+):
+    label_desks(chat)
+    chat.say(GOLD)
+    model.next("curator", delta(add(VAULT)))
+    assert "fixed 0 and broke 2" in chat.say("/bad it goes to the vault").text
+    assert bullets() == {}
+
+
+def test_callers_with_no_ids_are_not_one_person(new_ace, model, env):
+    env(ACE_API_TOKEN="t" * 32)
+    ace = new_ace()
+    for question in ("Which desk takes Ann's cheques?", "Which desk takes cheques?"):
+        ace.record(run := ace.select(question).id, answer="No idea.")
+        ace.feedback(run, correct_answer="north")
+        ace.drain()
+    assert model.calls_to("reflector")[-1].quoted("similar_question") is None
+
+
+WINDOW = "The refund window for orders is 14 days."
+
+
+@pytest.fixture
+def believer(model):
+    """Says 30 days, unless it is told otherwise."""
+    model.always["generator"] = lambda c: answer("14 days" if WINDOW in c.prompt else "30 days")
+    model.always["curator"] = lambda c: delta(
+        *[add(WINDOW)] * (c.quoted("correct_answer") == "14 days")
+    )
+
+
+def test_old_praise_has_no_veto_over_a_correction(believer, start, contents):
+    old, new = Chat(server := start(), user="mal"), Chat(server, user="ann")
+    old.say("How long is the refund window for orders?")
+    old.say("/good")
+    new.say("What is the refund window for orders?")
+    new.say("/correct 14 days")
+    assert contents() == [WINDOW]
+
+
+def test_a_fact_that_is_served_to_other_questions_is_no_fudge(believer, chat, bullets):
+    for kind, days in (("refund", 14), ("exchange", 60), ("repair", 90)):
+        chat.say(f"What is the {kind} window for orders?", ground_truth=f"{days} days")
+    assert (bullets()[WINDOW]["evidence"], bullets()[WINDOW]["trial"]["misled"]) == ("verified", 0)

@@ -37,6 +37,10 @@ class CapError(ModelError):
     """Learning has spent what it may today."""
 
 
+class CallCapError(ModelError):
+    """A run has made as many calls as it was allowed."""
+
+
 class QuotaError(ModelError):
     """A provider's quota or credit is used up, and no short wait mends that."""
 

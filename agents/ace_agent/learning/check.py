@@ -57,10 +57,10 @@ class Checker:
     async def _check(self, proposal: Proposal, group: Group | None) -> Checked:
         case = group.case if group else None
         is_labelled = bool(case and self._replayer.can_replay(case))
+        if not (self._replayer.generator.settings.check_rounds and proposal.operations):
+            return Checked(proposal)
         only_adds = all(operation.type == "ADD" for operation in proposal.operations)
-        if not (self._replayer.generator.settings.check_rounds and proposal.operations) or (
-            only_adds and not is_labelled
-        ):
+        if only_adds and not (is_labelled or (group and await group.neighbours())):
             return Checked(proposal)
         after = await asyncio.to_thread(proposal.excerpt, self._stored)
         before = Playbook(after.bullets())
@@ -103,7 +103,7 @@ class Checker:
         replaced = [old for old in named if old and old.content != bullet.content]
         is_lesson = any(operation.type != "REMOVE" for operation in operations)
         result, problem = None, None
-        if group and is_lesson and self._replayer.can_replay(group.case):
+        if group and is_lesson:
             is_new = before.get_bullet(bullet.id) is None
             result, problem = await _judge(group, bullet, replaced, passed, is_new=is_new)
         problem = problem or await self._try_on_earlier([bullet], replaced, passed, case)
@@ -113,7 +113,8 @@ class Checker:
                 checked.failed.append(FailedLesson(bullet.content, problem))
             return
         passed.operations += operations
-        checked.results += filter(None, [result])
+        if result and group and self._replayer.can_replay(group.case):
+            checked.results.append(result)
         if result and result.trial:
             passed.trials[text_key(bullet.content)] = result.trial
         if result and result.turned_right and result.merit > 0:

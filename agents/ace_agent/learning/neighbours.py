@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ace_agent.learning.undo import version_that_undid
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import says
 from ace_agent.schemas.values import same_question
 from ace_agent.selection.likeness import RELATED, by_words
 from ace_agent.selection.retriever import Retriever
@@ -28,7 +30,16 @@ def neighbours_of(retriever: Retriever, case: Experience) -> list[Neighbour]:
     asked = retriever.source(case).question
     found = list(_shortlist(retriever, case, asked))
     scores = retriever.likeness(asked, [retriever.source(other).question for other in found])
-    return sorted(map(Neighbour, found, scores), key=lambda neighbour: -neighbour.likeness)
+    ranked = sorted(map(Neighbour, found, scores), key=lambda neighbour: -neighbour.likeness)
+    if not case.is_correction or case.was_right or retriever.stored.task().choices:
+        return ranked
+    # The answer that a person calls wrong may once have been right. Such a dispute is a contest's
+    # to settle, and an old label has no veto.
+    return [
+        neighbour
+        for neighbour in ranked
+        if not (neighbour.is_related and says(case.answer, neighbour.case.correct_answer or ""))
+    ]
 
 
 def with_label(case: Experience) -> Experience | None:
@@ -43,12 +54,21 @@ def with_label(case: Experience) -> Experience | None:
     return labelled if labelled.correct_answer else None
 
 
+def _is_withdrawn(retriever: Retriever, case: Experience) -> bool:
+    """Its label was replaced, or is a correction that was turned down or undone."""
+    if not (case.is_correction and case.was_right is False):
+        return case.is_replaced
+    return bool(case.untaught or version_that_undid(retriever.stored, case.id))
+
+
 def _shortlist(retriever: Retriever, case: Experience, asked: str) -> Iterator[Experience]:
     experiences = retriever.stored.experiences
+    if not (judged := experiences.judged_tasks(case.agent, _LATEST)):
+        return
     near = retriever.neighbours(asked, _BULLETS)
     older = [(s.experience_id, s.question) for b, _ in near for s in b.sources if s.experience_id]
     latest: dict[str, tuple[float, str]] = {}
-    for experience_id, question in [*experiences.judged_tasks(_LATEST), *older]:
+    for experience_id, question in [*judged, *older]:
         if (key := text_key(question)) not in latest:
             latest[key] = by_words(asked, question), experience_id
     kept = {case.id}
@@ -56,7 +76,7 @@ def _shortlist(retriever: Retriever, case: Experience, asked: str) -> Iterator[E
         if experience_id in kept or len(kept) > _SHORTLIST:
             continue
         other = experiences.get(experience_id)
-        if not other or other.agent != case.agent or other.is_replaced:
+        if not other or other.agent != case.agent or _is_withdrawn(retriever, other):
             continue
         # A new label for the same question overrules the old one.
         if not same_question(other.whole_task, case.whole_task) and (other := with_label(other)):

@@ -64,8 +64,10 @@ class People:
 
     def may_show(self, other: Experience, *, beside: Experience) -> bool:
         """Whether the Reflector may read another case, without carrying it to a stranger."""
-        ours, theirs = (self._name(Voter(None, c.user_id, c.session_id)) for c in (beside, other))
-        return self.may_quote(other) or (ours == theirs and ours != LOCAL)
+        is_known = other.user_id not in _DEFAULT_IDS or (
+            other.session_id is not None and other.session_id == beside.session_id
+        )
+        return self.may_quote(other) or (is_known and other.user_id == beside.user_id)
 
     def _name(self, voter: Voter) -> str:
         if voter.by in ("owner", "judge") or (voter.by == "label" and not voter.session_id):

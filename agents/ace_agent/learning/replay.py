@@ -56,6 +56,9 @@ class Replayer:
         self.generator, self.retriever = generator, retriever
         self._judge, self._agent = judge, agent
 
+    def has_agent_of(self, case: Experience) -> bool:
+        return not case.agent or self._agent is not None
+
     def can_replay(self, case: Experience) -> bool:
         is_at_hand = not case.agent or bool(self._agent and self._agent.can_rerun(case))
         return is_at_hand and case.correct_answer is not None and not case.lacks_files

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from heapq import nlargest
 from typing import NamedTuple
 
+from ace_agent.errors import ModelError
 from ace_agent.learning.neighbours import with_label
 from ace_agent.learning.people import People
-from ace_agent.learning.replay import Rerun, RerunFailed
+from ace_agent.learning.replay import Rerun
 from ace_agent.learning.review import follow_changes
 from ace_agent.learning.trial import Group, counted, question_key
 from ace_agent.playbook.changes import Change
@@ -45,7 +46,7 @@ async def retry_bullet(group: Group, outdated: Collection[str]) -> Retried | Non
         return Retried(
             bullet, case, control, control if is_needless else await replayer.replay(case, served)
         )
-    except RerunFailed:
+    except ModelError:  # which must not cost this case its own lesson
         return None  # the next neighbour will do
 
 
@@ -59,7 +60,7 @@ def commit_retrial(
         bullet = draft.playbook.get_bullet(retried.bullet.id)
         if not (bullet and bullet.trial and _is_on_trial(bullet, case, enough)):
             return []
-        trial = counted(bullet.trial, case, retried.control, retried.run, is_related=True)
+        trial = counted(bullet.trial, case, retried.control, retried.run, bullet.content)
         is_losing = trial.harm >= max(trial.fixed, 1)
         is_fix = trial.fixed > bullet.trial.fixed and retried.run.credit >= 1
         evidence = "feedback" if is_losing else "verified" if is_fix else bullet.evidence
@@ -68,7 +69,8 @@ def commit_retrial(
             draft.playbook.add_sources(bullet.id, [source])
         # While cases are still to come, one accident is no reason to lose a lesson.
         is_settled = trial.harm > trial.fixed or trial.cases > enough
-        if is_losing and is_settled and may_retire and not bullet.pinned:
+        is_critic = trial.harm > bullet.trial.harm  # or else its author has no say in this
+        if is_losing and is_settled and is_critic and may_retire and not bullet.pinned:
             draft.playbook.remove_bullet(bullet.id, status="retired", note=trial_in_words(trial))
     follow_changes(stored, draft.commit.changes)
     return list(draft.commit.changes)

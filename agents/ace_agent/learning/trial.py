@@ -1,10 +1,11 @@
 """A fair trial of one bullet: each case is answered with it and without it, and all else equal."""
 
 import asyncio
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ace_agent.errors import InputError
+from ace_agent.errors import CallCapError, CapError, InputError, ModelError, QuotaError
 from ace_agent.learning.neighbours import Neighbour, neighbours_of
 from ace_agent.learning.replay import Replayer, Rerun
 from ace_agent.metrics import number_in
@@ -15,6 +16,11 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.selection.budget import fit
 from ace_agent.selection.likeness import RELATED
 from ace_agent.selection.retriever import FEW, NEAR_THE_BEST
+from ace_agent.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_CALLS_BESIDE_NEIGHBOURS = 6  # to reflect, to curate, and two each for its own case and a retrial
 
 
 @dataclass(frozen=True)
@@ -39,13 +45,16 @@ class Group:
     def __init__(self, replayer: Replayer, case: Experience) -> None:
         self.replayer, self.case = replayer, case
         self._retriever, self._stored = replayer.retriever, replayer.retriever.stored
+        settings = replayer.generator.settings
+        self._size = cases_within(settings, settings.learn_calls_per_day)
         self._neighbours: list[Neighbour] | None = None
         self._controls: dict[tuple[str, ...], Rerun] = {}
 
     async def try_on_own_case(
         self, bullet: Bullet, outdated: Collection[str], replaced: Collection[str]
     ) -> Result:
-        case = self.case
+        if not self.replayer.can_replay(case := self.case):
+            return Result(Rerun(""))
         others = await self.first_served({bullet.id, *outdated, *replaced})
         run = await self.replayer.replay(case, await self.beside(bullet, others))
         first = case.judgement.score if case.judgement else None
@@ -53,16 +62,17 @@ class Group:
             return Result(run)
         control = run if case.was_right else await self.control(case, others)
         is_method = not (case.is_correction or is_example(bullet))
-        trial = counted(Trial(is_method=is_method), case, control, run, is_related=False)
+        trial = counted(Trial(is_method=is_method), case, control, run, None)
         return Result(run, trial, control.credit < 1 <= run.credit)
 
     async def try_on_neighbours(
         self, bullet: Bullet, own: Result, outdated: Collection[str], replaced: Collection[str]
     ) -> Result:
         """On a bounded sample of the labelled cases that would be served it."""
-        trial = own.trial or Trial(questions=(question_key(self.case),))
+        trial = own.trial or Trial(questions=(question_key(self.case),) if own.is_wrong else ())
         turned_right, left_wrong = own.turned_right, 0
-        sample = await asyncio.to_thread(self._sample, bullet, {bullet.id, *outdated}, replaced)
+        known = await self.neighbours(), bullet, {bullet.id, *outdated}, replaced
+        sample = await asyncio.to_thread(self._sample, *known)
         for neighbour, without, with_it in sample:
             other = neighbour.case
             try:
@@ -71,12 +81,25 @@ class Group:
                 is_taught = any(s.experience_id == other.id for b in without for s in b.sources)
                 is_as_before = run.credit >= 1 and (other.was_right or is_taught)
                 control = run if is_as_before else await self.control(other, without)
-            except InputError:  # such as a question that is too long for today's model
+            except (CapError, CallCapError, QuotaError):
+                raise
+            except (ModelError, InputError) as error:  # one such case must not block all near it
+                logger.info("A lesson is tried on one case fewer. %s", error)
                 continue
-            trial = counted(trial, other, control, run, is_related=neighbour.is_related)
+            lesson = bullet.content if neighbour.is_related else None
+            trial = counted(trial, other, control, run, lesson)
             turned_right |= run.score is not None and control.credit < 1 <= run.score
             left_wrong += neighbour.is_related and run.credit < 1
-        return Result(own.run, trial, turned_right, left_wrong) if sample else own
+        return Result(own.run, trial, turned_right, left_wrong) if trial.cases else own
+
+    async def neighbours(self) -> list[Neighbour]:
+        """Those that can be replayed."""
+        if not (self._size and self.replayer.has_agent_of(self.case)):
+            return []
+        if self._neighbours is None:
+            found = await asyncio.to_thread(neighbours_of, self._retriever, self.case)
+            self._neighbours = [n for n in found if self.replayer.can_replay(n.case)]
+        return self._neighbours
 
     async def control(self, case: Experience, served: list[Bullet]) -> Rerun:
         key = (case.id, *(f"{bullet.id} {bullet.revision}" for bullet in served))
@@ -95,19 +118,19 @@ class Group:
         return [bullet, *others] if is_first else [*others, bullet]
 
     def _sample(
-        self, bullet: Bullet, absent: Collection[str], replaced: Collection[str]
+        self,
+        neighbours: list[Neighbour],
+        bullet: Bullet,
+        absent: Collection[str],
+        replaced: Collection[str],
     ) -> list[tuple[Neighbour, list[Bullet], list[Bullet]]]:
         """The nearest, with a right one among them if there is any. It blocks.
 
         Each comes with what it is served today, and with what it would be served.
         """
-        if not (size := self.replayer.generator.settings.check_cases):
-            return []
-        if self._neighbours is None:
-            found = neighbours_of(self._retriever, self.case)
-            self._neighbours = [n for n in found if self.replayer.can_replay(n.case)]
+        size = self._size
         sample: list[tuple[Neighbour, list[Bullet], list[Bullet]]] = []
-        for neighbour in self._neighbours:
+        for neighbour in neighbours:
             is_full = len(sample) == size
             if is_full and (size == 1 or any(n.case.was_right for n, *_ in sample)):
                 break
@@ -137,12 +160,18 @@ class Group:
         return [*served[:place], bullet, *served[place:]]
 
 
+def cases_within(settings: Settings, cap: int | None) -> int:
+    """A trial that a cap on calls cuts short starts again, so one must fit or none would end."""
+    affordable = settings.check_cases if cap is None else (cap - _CALLS_BESIDE_NEIGHBOURS) // 2
+    return max(0, min(settings.check_cases, affordable))
+
+
 def counted(
-    trial: Trial, case: Experience, control: Rerun, run: Rerun, *, is_related: bool
+    trial: Trial, case: Experience, control: Rerun, run: Rerun, lesson: str | None
 ) -> Trial:
-    """The trial, with one more case in it."""
+    """The trial, with one more case in it. `lesson` is its text, if the case is a related one."""
     is_judged = None not in (control.score, run.score)
-    is_misled = trial.is_method and is_related and _gives_another_wrong_number(case, control, run)
+    is_misled = bool(trial.is_method and lesson and _misleads(lesson, case, control, run))
     counts = {
         "fixed": trial.fixed + (is_judged and run.credit > control.credit),
         "broken": trial.broken + (run.credit < control.credit),
@@ -156,7 +185,10 @@ def question_key(case: Experience) -> str:
     return text_key(case.whole_task)[:8]
 
 
-def _gives_another_wrong_number(case: Experience, control: Rerun, run: Rerun) -> bool:
+def _misleads(lesson: str, case: Experience, control: Rerun, run: Rerun) -> bool:
     """The mark of a fudge factor: it reaches one label, and moves every other answer in vain."""
     right, before, after = map(number_in, (case.correct_answer or "", control.answer, run.answer))
-    return control.credit == run.credit == 0 and None not in (right, after) and after != before
+    if control.credit or run.credit or right is None or before is None or after is None:
+        return False
+    # A number that the lesson states is a fact served to the wrong question, and no fudge.
+    return after != before and after not in map(number_in, lesson.split())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ace_agent.errors import ModelError
+from ace_agent.errors import CallCapError
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Usage:
     def count_call(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
             self.is_capped = True
-            raise ModelError(f"The cap of {self.max_calls:,} model calls is reached.")
+            raise CallCapError(f"The cap of {self.max_calls:,} model calls is reached.")
         self.calls += 1
 
     def count_cached(self, tokens: int) -> None:

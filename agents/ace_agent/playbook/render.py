@@ -14,7 +14,7 @@ def bullet_line(bullet: Bullet) -> str:
 
 def trial_in_words(trial: Trial) -> str:
     if trial.cases == 1:
-        return "tried on its own case only"
+        return "tried on one case only"
     words = f"tried on {trial.cases:,} cases, it fixed {trial.fixed:,} and broke {trial.broken:,}"
     return words + f", and led {trial.misled:,} to another wrong number" * bool(trial.misled)
 

@@ -34,7 +34,7 @@ class Trial(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    questions: tuple[Text, ...] = Field(default=(), description="A digest of each; its own first.")
+    questions: tuple[Text, ...] = Field(default=(), description="A digest of each question.")
     fixed: NonNegativeInt = 0
     broken: NonNegativeInt = 0
     misled: NonNegativeInt = Field(default=0, description="From one wrong number to another.")

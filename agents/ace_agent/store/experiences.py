@@ -162,8 +162,8 @@ class Experiences:
             )
             return list(newest)[::-1]
 
-    def judged_tasks(self, limit: int) -> list[tuple[str, str]]:
-        """The id and task of the latest right runs, and of as many wrong ones. Newest first.
+    def judged_tasks(self, agent: str | None, limit: int) -> list[tuple[str, str]]:
+        """The id and task of its latest right runs, and of as many wrong ones. Newest first.
 
         Only those that were learned from, which leaves out a training run's validation cases.
         """
@@ -171,7 +171,8 @@ class Experiences:
         query = sa.select(table.created_at, table.id, table.data["task"].as_string())
         # Not `==`, for which SQLite would take the index of stages and read every unjudged run.
         is_learned = table.stage.not_in(["recorded", "expired"])
-        query = query.where(self._ours, is_learned).order_by(table.created_at.desc()).limit(limit)
+        query = query.where(self._ours, is_learned, table.data["agent"].as_string() == agent)
+        query = query.order_by(table.created_at.desc()).limit(limit)
         with self._database.reading() as connection:
             found = [
                 tuple(row)
@@ -179,7 +180,7 @@ class Experiences:
                 for row in connection.execute(query.where(table.outcome == outcome))
             ]
         ours = [(run, task) for _, run, task in sorted(found, reverse=True)]
-        return ours + (self.inherited.judged_tasks(limit) if self.inherited else [])
+        return ours + (self.inherited.judged_tasks(agent, limit) if self.inherited else [])
 
     def _add(self, experience: Experience, **columns: object) -> bool:
         with self._database.writing() as connection:

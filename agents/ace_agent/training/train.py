@@ -8,6 +8,7 @@ from statistics import fmean
 from ace_agent.base.text import count
 from ace_agent.core import Core
 from ace_agent.errors import InputError, QuotaError
+from ace_agent.learning.trial import cases_within
 from ace_agent.playbook.examples import is_example
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
@@ -25,8 +26,6 @@ from ace_agent.training.own_agent import OwnAgent, settings_and_host
 from ace_agent.training.results import Listener, OutOfQuota, Training
 from ace_agent.training.setup import Data, Setup
 from ace_agent.training.trainer import Capped, Plan, Trainer
-
-_CALLS_BESIDE_NEIGHBOURS = 6  # to reflect, to curate, and two each for its own case and a retrial
 
 
 def train(
@@ -90,9 +89,8 @@ def train(
 
 
 def _within_cap(settings: Settings, max_calls: int | None, progress: Listener) -> Settings:
-    """A trial that the cap cuts short starts again, so one must fit or no run would get on."""
-    affordable = max(0, (max_calls - _CALLS_BESIDE_NEIGHBOURS) // 2) if max_calls else None
-    if affordable is None or affordable >= settings.check_cases or not settings.check_rounds:
+    affordable = cases_within(settings, max_calls)
+    if affordable == settings.check_cases or not settings.check_rounds:
         return settings
     progress(f"Under so low a cap, each lesson is tried on {count(affordable, 'other case')}.")
     return settings.model_copy(update={"check_cases": affordable})

@@ -55,7 +55,8 @@ class Meter(BasePlugin):
         if users_own(agent.before_model_callback) or agent.after_model_callback:
             return None
         model = agent.canonical_model
-        address = getattr(model, "base_url", "")
+        address = getattr(model, "base_url", None)
+        address = address or getattr(model, "_additional_args", {}).get("api_base")  # LiteLlm's
         return CacheEntry.of(f"{type(model).__name__} {model.model} {address}", request)
 
 

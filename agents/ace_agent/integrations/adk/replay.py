@@ -15,7 +15,7 @@ from google.adk.runners import InMemoryRunner
 from google.genai import types
 
 from ace_agent.base.text import one_line, storable
-from ace_agent.errors import ModelError, NoUsableReply, QuotaError
+from ace_agent.errors import CallCapError, ModelError, NoUsableReply, QuotaError
 from ace_agent.integrations.adk.callback import users_own
 from ace_agent.integrations.adk.injection import append_instruction
 from ace_agent.integrations.adk.meter import Meter, is_ours
@@ -101,7 +101,8 @@ class AgentRunner:
                 if quota := quotas.used_up(error, ModelChoice(f"The model of {self.name}")):
                     raise quota from error
                 problem = one_line(redact(f"{type(error).__name__}: {error}"))
-                raise ModelError(f"The agent {self.name} failed: {problem}") from error
+                kind = CallCapError if self.usage and self.usage.is_capped else ModelError
+                raise kind(f"The agent {self.name} failed: {problem}") from error
         if trial.run is None or trial.run.is_paused:
             raise ModelError(f"The agent {self.name} stopped to wait for a person.")
         # `AceLlm` reports a failure where other models raise it.
