@@ -111,10 +111,15 @@ def timed_texts() -> dict[str, str]:
         "groups of digits": lambda: f"{number(10**4):04} " + "\n" * (number(5) == 0),
         "phone numbers": lambda: f"020 7946 {number(10**4):04}, +1 415 555 {number(10**4):04}\n",
     }
-    return {
+    texts = {
         name: "".join(line() for _ in range(TIMED_CHARS // 5))[:TIMED_CHARS]
         for name, line in lines.items()
     }
+    # A pattern that backtracks would take minutes on one of these.
+    for unit in ["1 ", "0", "password=[", "a|b\n", "<td>", " ", "+1 ", "a@"]:
+        repeated = unit * (TIMED_CHARS // len(unit))
+        texts[f"repeats of {unit!r}"] = f"password: {repeated} 020 7946 0958"
+    return texts
 
 
 def speed(rules: Callable[[str], str] = redact) -> None:

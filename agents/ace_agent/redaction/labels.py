@@ -37,7 +37,10 @@ _FILLER = re.compile(
 _WORD = re.compile(r"[A-Z]{2,}s\b|[A-Z]?[a-zß-ÿ]+|[A-ZÀ-Þ]+(?![a-zß-ÿ])|\d+|(?:[^\W\d_]|-ド)+|〒")
 _TAG = re.compile(r"</?(?:t[dh]|d[dt]|b|i|em|strong|span|code|p|li|ul|br|div|label)\b[^<>]*>\s*")
 _ABBREVIATION = re.compile(r"(?i)\b(n[or]s?|num|t[eé]l|ph|mob|ref|inv|ord|p\.o)\.")
-_CLAUSE_END = re.compile(r"(?<!\d)[.!?;](?=\s)|[,;]|。|(?<![:\s*])[\s*]*\n|\[[a-z]+\]")
+_CLAUSE_END = re.compile(
+    r"(?<!\d)[.!?;](?=\s)|[,;]|。|(?<![:\s*])[\s*]*\n|\[[a-z]+\]"
+    r"|\b[Cc]all(?:ed|ing)? (?=[\w.-]+(?: with |: ?|\()\{)"  # of a tool, and not of a phone
+)
 _AFTER = re.compile(r"(?i) ?(?:\(|(?:is|was) (?:the|my|your|our|an?) )([^\W\d_]+)(?: ([a-z]+))?")
 _HEADING = re.compile(r"(?m)^([#* ]*[^\W\d]+(?: [^\W\d]+)?[*# ]*)\r?\n(?=[\s*`-]*\Z)")
 _CLASS = re.compile(r"""<\w+ [^<>]*?(?:class|id)=["']([\w -]+)["'][^<>]*>\Z""")
