@@ -39,6 +39,16 @@ FORMS = {
         for n, (q, a) in enumerate(TURNS)
     ],
 }
+FORMS["typed"] = [
+    {
+        "Question": q,
+        "Answer": a,
+        "Earlier Turns": TURNS[:n],
+        "expectedToolCalls": [FIND | {"name": " find "}][n:],
+        "initial-state": {"tier": "gold"},
+    }
+    for n, (q, a) in enumerate(TURNS)
+]
 
 
 @pytest.fixture

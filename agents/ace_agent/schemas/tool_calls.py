@@ -19,6 +19,11 @@ class ToolCall(BaseModel):
         default={}, validation_alias=AliasChoices("args", "tool_input", "arguments")
     )
 
+    @field_validator("name")
+    @classmethod
+    def _without_spaces(cls, name: str) -> str:
+        return name.strip()
+
     @field_validator("args", mode="before")
     @classmethod
     def _null_means_none(cls, args: Any) -> Any:

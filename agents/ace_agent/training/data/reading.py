@@ -20,6 +20,7 @@ from ace_agent.training.data.tables import (
     DataError,
     Table,
     Unreadable,
+    optional_columns,
 )
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Ite
     numbers = columns.locate(table, need_answers)
     if not table.rows:
         raise DataError(table.place, "there are no cases below the header")
-    setting = {n: name for n, name in table.names.items() if name in SETTING}
+    setting = optional_columns(table, SETTING)
     for place, cells in table.rows:
         texts = {}
         for role, number in numbers.items():
@@ -94,7 +95,7 @@ def _cases(table: Table, columns: Columns, file: str, need_answers: bool) -> Ite
         answer = texts.get("answer") or None
         case = Case(question=texts["question"], answer=answer, origin=f"{file}, {place}")
         try:
-            yield with_setting(case, {name: cells.get(n) for n, name in setting.items()})
+            yield with_setting(case, {name: cells.get(n) for name, n in setting.items()})
         except ValueError as error:
             raise DataError(place, str(error)) from None
 

@@ -96,6 +96,16 @@ class Columns:
         return found
 
 
+def optional_columns(table: Table, names: Iterable[str]) -> dict[str, int]:
+    """Returns the number of each that the table has, however its name is cased or spaced."""
+    wanted = {_key(name): name for name in names}
+    found: dict[str, int] = {}
+    for number, spelled in table.names.items():
+        if (name := wanted.get(_key(spelled))) and found.setdefault(name, number) != number:
+            raise DataError(table.place, f"two columns are named like {name!r}; rename one")
+    return found
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]", "", name[:200].casefold())
 
