@@ -100,3 +100,79 @@ def test_a_small_models_agent_is_served_only_what_applies(small, load, host):
     shop.run("stock of lamps")
     prompt = shop.root.model.prompts[-1]
     assert ("count it" in prompt, "French" in prompt) == (True, False)
+
+
+def test_a_rule_that_passed_without_tools_gives_way_to_a_run(small, contents):
+    def reply(request):
+        if result := request.contents[-1].parts[0].function_response:
+            return result.response["result"]
+        if "count it" in prompt_of(request):
+            return "4"
+        return call("count", item="lamp" if SHOWN in prompt_of(request) else "Lamp")
+
+    train(agent(reply, tools=[count]), CASES[:1])
+    assert contents() == [SHOWN]
+
+
+def test_a_rule_stays_where_the_right_answer_needs_no_tool(small, model, contents):
+    def reply(request):
+        if request.contents[-1].parts[0].function_response:
+            return "none"
+        return "4" if "count it" in prompt_of(request) else call("count", item="vase")
+
+    model.always["other"] = {"plan": "", "call": {"name": "count", "args": {"item": "vase"}}}
+    train(agent(reply, tools=[count]), CASES[:1])
+    assert contents() == ["When asked for stock, count it"]
+
+
+DISTANT = "for the spring catalogue tell me the stock of sofa"
+
+
+def served_for(question, host):
+    shop = host()
+    shop.run(question)
+    prompt = shop.root.model.prompts[-1]
+    return {name for name, text in [("rule", "count it"), ("run", SHOWN)] if text in prompt}
+
+
+def test_a_run_is_served_more_widely_than_its_rule(small, host):
+    own = counter(lambda item, request: item if "ace_playbook" in prompt_of(request) else "?")
+    train(own, CASES[:1])
+    assert served_for("stock of desk", host) == {"rule", "run"}
+    assert served_for(DISTANT, host) == {"run"}
+
+
+def copier(item, request):
+    """Needs an example for a lamp, and copies that example for anything else."""
+    return "lamp" if SHOWN in prompt_of(request) else "Lamp" if item == "lamp" else item
+
+
+def test_a_run_that_misleads_a_distant_case_is_narrowed(small, host, stored, ace):
+    train(counter(copier), [CASES[0], (DISTANT, "2")])
+    (run,) = stored().values()
+    assert (run["content"], run["evidence"], run["trial"]["broken"]) == (SHOWN, "verified", 0)
+    assert "for close questions" in ace("playbook", "why", run["id"]).out
+    assert (served_for("stock of lamp", host), served_for(DISTANT, host)) == ({"run"}, set())
+
+
+def test_a_run_that_helps_a_distant_case_stays_wide(small, host):
+    own = counter(lambda item, request: item if SHOWN in prompt_of(request) else item.title())
+    assert train(own, [CASES[0], (DISTANT, "2")]).accuracy == 0.5
+    assert served_for(DISTANT, host) == {"run"}
+
+
+def test_a_bullet_does_not_spread_to_the_questions_that_it_fixed(small, stored):
+    own = counter(lambda item, request: item if SHOWN in prompt_of(request) else item.title())
+    train(own, CASES[:2])
+    (run,) = stored().values()
+    assert (run["trial"]["fixed"], [s["question"] for s in run["sources"]]) == (2, [CASES[0][0]])
+
+
+def test_a_new_run_that_breaks_a_distant_case_is_narrowed_and_not_refused(
+    small, model, env, stored
+):
+    env(ACE_EMBEDDINGS="openai/scripted")
+    model.embed = lambda text: [1.0, 0.0] if "lamp" in text else [0.5, 0.866]
+    train(counter(copier), [CASES[1], CASES[0]])
+    (run,) = stored().values()
+    assert (run["content"], run["trial"]["is_narrow"], run["trial"]["broken"]) == (SHOWN, True, 0)

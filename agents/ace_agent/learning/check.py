@@ -163,7 +163,7 @@ async def _judge(
         result = await group.try_on_neighbours(bullet, result, *gone)
     if (trial := result.trial) is None:
         return result, None
-    if trial.harm >= max(trial.fixed, 1):
+    if trial.is_losing:
         return result, trial_in_words(trial)
     # With no failure to mend, or on a person's word, there may be nothing for a replay to show.
     is_untestable = result.run.score is None or (case.was_right and trial.cases == 1)

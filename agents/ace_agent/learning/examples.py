@@ -24,18 +24,19 @@ class Examples:
         """A run that reached the label, or else the bare answer."""
         if group.case.is_correction or not self._may_quote(group.case):
             return await self._propose(group, empty, None)
-        if run := await worked_run(
-            group, self._reflector, await group.first_served(empty.outdated)
-        ):
-            empty = await self._try(group, empty, run)
+        empty = await self._seek_run(group, empty)
         return empty if empty.operations else await self._try(group, empty, None)
 
     async def beside_lesson(self, group: Group, passed: Proposal, run: Rerun) -> Proposal:
         """Given only a rule, a small model often works it out in prose and calls no tool."""
         case, replayer = group.case, group.replayer
-        is_wanted = run.calls and run.score == 1 and replayer.retriever.serves_few(is_agent=True)
+        is_wanted = case.tools and run.score == 1 and replayer.retriever.serves_few(is_agent=True)
         if not is_wanted or case.is_correction or not self._may_quote(case):
             return passed
+        if not run.calls:
+            # In prose it may have reached the label in spite of the rule, so a run is safer.
+            example = await self._seek_run(group, passed.emptied([]))
+            return example if example.operations else passed
         if not (text := await asyncio.to_thread(as_example, replayer.retriever, case, run)):
             return passed
         example = await self._try(group, passed.emptied([]), text)
@@ -46,6 +47,10 @@ class Examples:
             verified=passed.verified | example.verified,
             trials=passed.trials | example.trials,
         )
+
+    async def _seek_run(self, group: Group, empty: Proposal) -> Proposal:
+        run = await worked_run(group, self._reflector, await group.first_served(empty.outdated))
+        return await self._try(group, empty, run) if run else empty
 
     async def _try(self, group: Group, empty: Proposal, run: str | None) -> Proposal:
         return (await self._checker.check(await self._propose(group, empty, run), group)).passed

@@ -19,6 +19,7 @@ from ace_agent.learning.examples import Examples
 from ace_agent.learning.lease import Lease
 from ace_agent.learning.people import People
 from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta, propose
+from ace_agent.learning.reach import commit_narrowing, misleading_runs
 from ace_agent.learning.reflect import reflect
 from ace_agent.learning.replay import Replayer, Rerunner
 from ace_agent.learning.retrial import commit_retrial, retry_bullet
@@ -138,12 +139,17 @@ class Learner:
             passed = await self._check(draft)
             outdated = passed.outdated if isinstance(passed, Proposal) else {}
             retried = await retry_bullet(draft.group, outdated)
+            misleading = await misleading_runs(draft.group)
             if before_commit:
                 await before_commit()
             outcome = await self._commit(draft, passed) or await self._curate_again(draft)
             if retried:
                 known = self.retriever, self.people, retried, self.settings.check_cases
                 changes = await asyncio.to_thread(commit_retrial, *known)
+                outcome = replace(outcome, changes=[*outcome.changes, *changes])
+            if misleading:
+                blamed = self.stored, self.people, experience, misleading
+                changes = await asyncio.to_thread(commit_narrowing, *blamed)
                 outcome = replace(outcome, changes=[*outcome.changes, *changes])
             settling.set_attribute("ace.changes", len(outcome.changes))
             settling.set_attribute("ace.refused", len(outcome.refused))

@@ -82,11 +82,14 @@ def _similar_cases(
     if experience.was_right is not False or (is_small and not small_model.needs_method(experience)):
         return []
     people = People(retriever.stored, reflector.settings)
+    asked = [retriever.source(experience).question]
     related = [
         neighbour.case
         for neighbour in neighbours_of(retriever, experience)
         # A lesson may repeat what the Reflector has read, and its author sees the reflection.
         if neighbour.is_related and people.may_show(neighbour.case, beside=experience)
+        # Beside a question that is only related, a small model writes that one's method.
+        if not is_small or retriever.is_close(neighbour.case.whole_task, asked)
     ]
     wrong, right = ([c for c in related if c.was_right is kind] for kind in (False, True))
     limit = min(limit // 2, _SIMILAR_CHARS)

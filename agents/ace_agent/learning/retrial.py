@@ -55,22 +55,19 @@ def commit_retrial(
 ) -> list[Change]:
     """One that breaks as much as it fixes is no longer verified, and may retire. It blocks."""
     stored, case = retriever.stored, retried.case
-    may_retire, source = people.would_retire(retried.bullet, case)[0], retriever.source(case)
+    may_retire = people.would_retire(retried.bullet, case)[0]
     with stored.editing(_REASON, ids=[retried.bullet.id], key=case.id) as draft:
         bullet = draft.playbook.get_bullet(retried.bullet.id)
         if not (bullet and bullet.trial and _is_on_trial(bullet, case, enough)):
             return []
         trial = counted(bullet.trial, case, retried.control, retried.run, bullet.content)
-        is_losing = trial.harm >= max(trial.fixed, 1)
         is_fix = trial.fixed > bullet.trial.fixed and retried.run.credit >= 1
-        evidence = "feedback" if is_losing else "verified" if is_fix else bullet.evidence
+        evidence = "feedback" if trial.is_losing else "verified" if is_fix else bullet.evidence
         draft.playbook.amend_bullet(bullet, trial=trial, evidence=evidence)
-        if is_fix:
-            draft.playbook.add_sources(bullet.id, [source])
         # While cases are still to come, one accident is no reason to lose a lesson.
         is_settled = trial.harm > trial.fixed or trial.cases > enough
         is_critic = trial.harm > bullet.trial.harm  # or else its author has no say in this
-        if is_losing and is_settled and is_critic and may_retire and not bullet.pinned:
+        if trial.is_losing and is_settled and is_critic and may_retire and not bullet.pinned:
             draft.playbook.remove_bullet(bullet.id, status="retired", note=trial_in_words(trial))
     follow_changes(stored, draft.commit.changes)
     return list(draft.commit.changes)

@@ -92,7 +92,7 @@ def _in_their_words(brief: Brief[Reflection]) -> Brief[Reflection]:
 def tags_from_label(bullets: list[Bullet], experience: Experience) -> list[BulletTag]:
     """Its own tags and citations go to whichever bullet comes first."""
     naming = [bullet for bullet in bullets if says(bullet.content, experience.answer)]
-    if experience.was_right is None:
+    if experience.was_right is None or needs_method(experience):  # a method names no answer
         return []
     if experience.was_right:
         agreeing = (b for b in bullets if says(b.content, experience.correct_answer or ""))

@@ -4,12 +4,15 @@ import asyncio
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from ace_agent.errors import CallCapError, CapError, InputError, ModelError, QuotaError
 from ace_agent.learning.neighbours import Neighbour, neighbours_of
 from ace_agent.learning.replay import Replayer, Rerun
+from ace_agent.learning.small_model import needs_method
 from ace_agent.metrics import number_in
-from ace_agent.playbook.examples import is_example
+from ace_agent.playbook.examples import is_example, is_run
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet, Trial
 from ace_agent.schemas.experience import Experience
@@ -39,6 +42,13 @@ class Result:
         return self.trial.fixed - self.trial.harm if self.trial else 0
 
 
+class _Pair(NamedTuple):
+    neighbour: Neighbour
+    without: list[Bullet]  # what it is served today
+    with_it: list[Bullet]
+    is_distant: bool  # a narrow bullet would not be served to it
+
+
 class Group:
     """A case and its labelled neighbours. Their controls are run once, for every candidate."""
 
@@ -47,7 +57,10 @@ class Group:
         self._retriever, self._stored = replayer.retriever, replayer.retriever.stored
         settings = replayer.generator.settings
         self._size = cases_within(settings, settings.learn_calls_per_day)
+        # Only where few bullets are served does it matter how far each one reaches.
+        self._has_reach = needs_method(case) and self._retriever.serves_few(is_agent=True)
         self._neighbours: list[Neighbour] | None = None
+        self._served: dict[str, list[Bullet]] = {}  # by neighbour
         self._controls: dict[tuple[str, ...], Rerun] = {}
 
     async def try_on_own_case(
@@ -62,7 +75,9 @@ class Group:
             return Result(run)
         control = run if case.was_right else await self.control(case, others)
         is_method = not (case.is_correction or is_example(bullet))
-        trial = counted(Trial(is_method=is_method), case, control, run, None)
+        # Another question's rule only sets a small model reasoning in prose.
+        new = Trial(is_method=is_method, is_narrow=is_method and self._has_reach)
+        trial = counted(new, case, control, run, None)
         return Result(run, trial, control.credit < 1 <= run.credit)
 
     async def try_on_neighbours(
@@ -72,8 +87,9 @@ class Group:
         trial = own.trial or Trial(questions=(question_key(self.case),) if own.is_wrong else ())
         turned_right, left_wrong = own.turned_right, 0
         known = await self.neighbours(), bullet, {bullet.id, *outdated}, replaced
-        sample = await asyncio.to_thread(self._sample, *known)
-        for neighbour, without, with_it in sample:
+        sample = await asyncio.to_thread(self._sample, *known, is_narrow=trial.is_narrow)
+        if_narrow = trial
+        for neighbour, without, with_it, is_distant in sample:
             other = neighbour.case
             try:
                 run = await self.replayer.replay(other, with_it)
@@ -86,8 +102,12 @@ class Group:
             except (ModelError, InputError) as error:  # one such case must not block all near it
                 logger.info("A lesson is tried on one case fewer. %s", error)
                 continue
+            if is_distant and own.trial and run.credit < control.credit:
+                trial = if_narrow.narrowed()
+                break
             lesson = bullet.content if neighbour.is_related else None
             trial = counted(trial, other, control, run, lesson)
+            if_narrow = if_narrow if is_distant else trial
             turned_right |= run.score is not None and control.credit < 1 <= run.score
             left_wrong += neighbour.is_related and run.credit < 1
         return Result(own.run, trial, turned_right, left_wrong) if trial.cases else own
@@ -108,9 +128,20 @@ class Group:
         return self._controls[key]
 
     async def first_served(self, without: Collection[str] = ()) -> list[Bullet]:
-        """The first attempt's bullets, or a gain could come from losing those."""
+        """The first attempt's bullets, or a gain could come from losing those.
+
+        Distant runs are left out of both arms, since a bullet of the case's own displaces them.
+        """
+        without = {*without, *(run.id for run in await self.distant_runs())}
         ids = [i for i in self.case.served if i not in without]
         return fit(await asyncio.to_thread(self._stored.get, ids), self._retriever.budget)
+
+    async def distant_runs(self) -> list[Bullet]:
+        """Those in the first attempt whose questions are not close to this one."""
+        if not self._has_reach:
+            return []
+        served = await asyncio.to_thread(self._stored.get, self.case.served)
+        return await asyncio.to_thread(self._distant, served, self.case)
 
     async def beside(self, bullet: Bullet, others: list[Bullet]) -> list[Bullet]:
         """Where it will be served: last by age, or first by relevance for a small model."""
@@ -123,25 +154,41 @@ class Group:
         bullet: Bullet,
         absent: Collection[str],
         replaced: Collection[str],
-    ) -> list[tuple[Neighbour, list[Bullet], list[Bullet]]]:
-        """The nearest, with a right one among them if there is any. It blocks.
-
-        Each comes with what it is served today, and with what it would be served.
-        """
-        size = self._size
-        sample: list[tuple[Neighbour, list[Bullet], list[Bullet]]] = []
+        *,
+        is_narrow: bool,
+    ) -> list[_Pair]:
+        """The nearest, with a right one among them if there is any. It blocks."""
+        size, own = self._size, [bullet.content, self._retriever.source(self.case).question]
+        sample: list[_Pair] = []
         for neighbour in neighbours:
             is_full = len(sample) == size
             if is_full and (size == 1 or any(n.case.was_right for n, *_ in sample)):
                 break
             if is_full and not neighbour.case.was_right:
                 continue
-            served = self._retriever.serve(neighbour.case.task, is_agent=bool(self.case.agent))
-            today = [other for other in served if other.id not in absent]
+            case = neighbour.case
+            is_distant = self._has_reach and not self._retriever.is_close(case.whole_task, own)
+            if is_distant and is_narrow:
+                continue
+            today = [other for other in self._served_to(case) if other.id not in absent]
+            if self._has_reach and not is_distant:
+                displaced = self._distant(today, case)
+                today = [other for other in today if other not in displaced]
             staying = [other for other in today if other.id not in replaced]
-            if with_it := self._with(bullet, neighbour.case, staying):
-                sample[size - 1 :] = [(neighbour, today, with_it)]
+            if with_it := self._with(bullet, case, staying):
+                sample[size - 1 :] = [_Pair(neighbour, today, with_it, is_distant)]
         return sample
+
+    def _distant(self, served: list[Bullet], case: Experience) -> list[Bullet]:
+        runs = (bullet for bullet in served if is_run(bullet) and bullet.trial)
+        is_close = partial(self._retriever.is_close, case.whole_task)
+        return [run for run in runs if not (run.pinned or is_close(run.texts[:2]))]
+
+    def _served_to(self, case: Experience) -> list[Bullet]:
+        """Chosen once, so that rival candidates meet the same bullets and share a control."""
+        if case.id not in self._served:
+            self._served[case.id] = self._retriever.serve(case.task, is_agent=bool(case.agent))
+        return self._served[case.id]
 
     def _with(self, bullet: Bullet, case: Experience, served: list[Bullet]) -> list[Bullet] | None:
         """None if the case would not be served the bullet. It is an estimate, with no index."""

@@ -13,10 +13,12 @@ def bullet_line(bullet: Bullet) -> str:
 
 
 def trial_in_words(trial: Trial) -> str:
+    reach = "; for close questions" * trial.is_narrow
     if trial.cases == 1:
-        return "tried on one case only"
+        return f"tried on one case only{reach}"
     words = f"tried on {trial.cases:,} cases, it fixed {trial.fixed:,} and broke {trial.broken:,}"
-    return words + f", and led {trial.misled:,} to another wrong number" * bool(trial.misled)
+    misled = f", and led {trial.misled:,} to another wrong number" * bool(trial.misled)
+    return words + misled + reach
 
 
 def record(bullet: Bullet, contested: Collection[str] = ()) -> str:

@@ -39,6 +39,7 @@ class Trial(BaseModel):
     broken: NonNegativeInt = 0
     misled: NonNegativeInt = Field(default=0, description="From one wrong number to another.")
     is_method: bool = Field(default=False, description="A model wrote it, and saw the label.")
+    is_narrow: bool = Field(default=False, description="A small model gets it for close questions.")
 
     @property
     def cases(self) -> int:
@@ -48,6 +49,14 @@ class Trial(BaseModel):
     def harm(self) -> int:
         """A method that fixes a second case is no fudge, whatever else the model gets wrong."""
         return self.broken + (self.misled if self.fixed < 2 else 0)
+
+    @property
+    def is_losing(self) -> bool:
+        """It has done harm, and no less than it has fixed."""
+        return self.harm >= max(self.fixed, 1)
+
+    def narrowed(self) -> "Trial":
+        return self.model_copy(update={"is_narrow": True})
 
 
 class Bullet(BaseModel):

@@ -11,6 +11,7 @@ from ace_agent.models.embeddings import Embedder
 from ace_agent.playbook.rules import MAX_SOURCE_CHARS
 
 RELATED = 0.4  # on either scale, texts that are less alike are about different things
+_CLOSE = 0.65  # by meaning, questions that are so alike are mostly answered by one method
 
 
 def by_words(text: str, other: str) -> float:
@@ -21,12 +22,23 @@ def by_words(text: str, other: str) -> float:
 
 def likeness(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[float]:
     """By meaning if the embedder can read them all, or else by words. Each may cost a request."""
+    return _by_meaning(embedder, text, others) or [by_words(text, other) for other in others]
+
+
+def is_close(embedder: Embedder | None, text: str, others: Sequence[str]) -> bool:
+    """To any of the others. Words cannot tell a close question from a related one."""
+    if scores := _by_meaning(embedder, text, others):
+        return max(scores) >= _CLOSE
+    return any(by_words(text, other) >= RELATED for other in others)
+
+
+def _by_meaning(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[float]:
     texts = [clip(each, MAX_SOURCE_CHARS) for each in (text, *others)]
     if embedder and others and all(map(embedder.understands, texts)):
         with suppress(ModelError):  # the embedder has said why
             first, *rest = map(embedder.embed_query, texts)
             return [float(first @ vector) for vector in rest]
-    return [by_words(text, other) for other in others]
+    return []
 
 
 @lru_cache(maxsize=2_000)

@@ -22,7 +22,7 @@ from ace_agent.selection import vector_cache
 from ace_agent.selection.boilerplate import LONG, REMEMBERED, Boilerplate
 from ace_agent.selection.budget import fit, serves_few
 from ace_agent.selection.index import FORMAT, Index, texts_in
-from ace_agent.selection.likeness import likeness
+from ace_agent.selection.likeness import is_close, likeness
 from ace_agent.selection.ranking import Match, rank
 from ace_agent.selection.vectors import Vectors
 from ace_agent.settings import Settings
@@ -114,6 +114,9 @@ class Retriever:
     def likeness(self, text: str, others: Sequence[str]) -> list[float]:
         return likeness(self._embedder, text, others)
 
+    def is_close(self, question: str, others: Sequence[str]) -> bool:
+        return is_close(self._embedder, self._boilerplate.strip(question), others)
+
     def search(self, text: str, limit: int) -> list[Bullet]:
         """The best matches for some words or a question."""
 
@@ -195,11 +198,20 @@ class Retriever:
     def _choose_few(self, index: Index, question: str, tokens: int, context: str) -> list[Bullet]:
         matches: list[Match] = []
         for text in filter(None, (question, context)):
-            matches = matches or [
-                m for m in self._for_question(index, text, FEW) if m.relevance >= _APPLIES
-            ]
+            matches = matches or self._applying(index, text)
         least = NEAR_THE_BEST * max((match.relevance for match in matches), default=0)
         return _with_pinned(index, [m.position for m in matches if m.relevance >= least], tokens)
+
+    def _applying(self, index: Index, question: str) -> list[Match]:
+        """A narrow bullet leaves its place empty, since the next would be further off still."""
+        matches = [m for m in self._for_question(index, question, FEW) if m.relevance >= _APPLIES]
+        reaching = {
+            position
+            for position, bullet in index.bullets(dict(matches)).items()
+            if not (bullet.trial and bullet.trial.is_narrow)
+            or self.is_close(question, bullet.texts[:2])
+        }
+        return [match for match in matches if match.position in reaching]
 
     def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
         own = self._boilerplate.strip(question)
