@@ -70,6 +70,8 @@ HARMLESS = [
     "Totals: 12,415,555,013 and 3,100-200-3000,500; sort key=created_at_2026_utc.",
     "The password is forgotten, and the token is expired.",
     'For "GDP", call calculate with {"expression": "4300000000 + 2100000000"}',
+    'call calculate with {"expression": "(0.06-0.025)/0.7"}',
+    'call calculate with {"expression": "200000000/150000"}',
     'I called calculate({"expression": "(0.15 - 0.025) / 0.25"})',
 ]
 # Each id, and whether release 569a0bb made a digest of it in `pseudonym` and in `name_part`.
@@ -151,7 +153,7 @@ def test_the_tuning_half_has_no_miss_and_no_false_alarm():
         ("Kim (+44 20 7946 0958)", "Kim ([phone])"),
         ("1. 020 7946 0958\n2) 020 7946 0959", "1. [phone]\n2) [phone]"),
         ("01 23 45 67 89", "[phone]"),
-        ('call dial with {"to": "4155550132"}', 'call dial with {"to": "[phone]"}'),
+        ('call find with {"who": "4155550132"}', 'call find with {"who": "[phone]"}'),
         ("Phone: 370 9100", "Phone: [phone]"),
         ("order 88213 415-555-0132", "order 88213 [phone]"),
         ("The card on this order is 4111 1111 1111 1111", "The card on this order is [card]"),

@@ -5,33 +5,9 @@ import re
 
 import pytest
 
-import ace_agent
-from tests.support.host import agent, call, prompt_of, question_in
+from tests.support.host import agent, call, prompt_of
 from tests.support.model_server import add, answer, delta, reflection
-
-STOCK = {"lamp": "4", "sofa": "2", "desk": "9"}
-CASES = [(f"stock of {item}", amount) for item, amount in STOCK.items()]
-SHOWN = 'For "stock of lamp", call count with {"item": "lamp"}'
-
-
-def count(item: str):
-    """Count an item."""
-    return STOCK.get(item, "none")
-
-
-def counter(spell):
-    """An agent that looks up whatever `spell` makes of the item and the request."""
-
-    def reply(request):
-        if result := request.contents[-1].parts[0].function_response:
-            return result.response["result"]
-        return call("count", item=spell(question_in(request).split()[-1], request))
-
-    return agent(reply, tools=[count])
-
-
-def train(own, cases=CASES, **options):
-    return ace_agent.train(cases, agent=own, replay=True, concurrency=1, **options)
+from tests.support.stock import CASES, SHOWN, count, counter, train
 
 
 @pytest.fixture
@@ -102,7 +78,7 @@ def test_a_small_models_agent_is_served_only_what_applies(small, load, host):
     assert ("count it" in prompt, "French" in prompt) == (True, False)
 
 
-def test_a_rule_that_passed_without_tools_gives_way_to_a_run(small, contents):
+def test_a_rule_that_passed_without_tools_gains_a_run(small, contents):
     def reply(request):
         if result := request.contents[-1].parts[0].function_response:
             return result.response["result"]
@@ -111,7 +87,7 @@ def test_a_rule_that_passed_without_tools_gives_way_to_a_run(small, contents):
         return call("count", item="lamp" if SHOWN in prompt_of(request) else "Lamp")
 
     train(agent(reply, tools=[count]), CASES[:1])
-    assert contents() == [SHOWN]
+    assert contents() == ["When asked for stock, count it", SHOWN]
 
 
 def test_a_rule_stays_where_the_right_answer_needs_no_tool(small, model, contents):
@@ -123,56 +99,3 @@ def test_a_rule_stays_where_the_right_answer_needs_no_tool(small, model, content
     model.always["other"] = {"plan": "", "call": {"name": "count", "args": {"item": "vase"}}}
     train(agent(reply, tools=[count]), CASES[:1])
     assert contents() == ["When asked for stock, count it"]
-
-
-DISTANT = "for the spring catalogue tell me the stock of sofa"
-
-
-def served_for(question, host):
-    shop = host()
-    shop.run(question)
-    prompt = shop.root.model.prompts[-1]
-    return {name for name, text in [("rule", "count it"), ("run", SHOWN)] if text in prompt}
-
-
-def test_a_run_is_served_more_widely_than_its_rule(small, host):
-    own = counter(lambda item, request: item if "ace_playbook" in prompt_of(request) else "?")
-    train(own, CASES[:1])
-    assert served_for("stock of desk", host) == {"rule", "run"}
-    assert served_for(DISTANT, host) == {"run"}
-
-
-def copier(item, request):
-    """Needs an example for a lamp, and copies that example for anything else."""
-    return "lamp" if SHOWN in prompt_of(request) else "Lamp" if item == "lamp" else item
-
-
-def test_a_run_that_misleads_a_distant_case_is_narrowed(small, host, stored, ace):
-    train(counter(copier), [CASES[0], (DISTANT, "2")])
-    (run,) = stored().values()
-    assert (run["content"], run["evidence"], run["trial"]["broken"]) == (SHOWN, "verified", 0)
-    assert "for close questions" in ace("playbook", "why", run["id"]).out
-    assert (served_for("stock of lamp", host), served_for(DISTANT, host)) == ({"run"}, set())
-
-
-def test_a_run_that_helps_a_distant_case_stays_wide(small, host):
-    own = counter(lambda item, request: item if SHOWN in prompt_of(request) else item.title())
-    assert train(own, [CASES[0], (DISTANT, "2")]).accuracy == 0.5
-    assert served_for(DISTANT, host) == {"run"}
-
-
-def test_a_bullet_does_not_spread_to_the_questions_that_it_fixed(small, stored):
-    own = counter(lambda item, request: item if SHOWN in prompt_of(request) else item.title())
-    train(own, CASES[:2])
-    (run,) = stored().values()
-    assert (run["trial"]["fixed"], [s["question"] for s in run["sources"]]) == (2, [CASES[0][0]])
-
-
-def test_a_new_run_that_breaks_a_distant_case_is_narrowed_and_not_refused(
-    small, model, env, stored
-):
-    env(ACE_EMBEDDINGS="openai/scripted")
-    model.embed = lambda text: [1.0, 0.0] if "lamp" in text else [0.5, 0.866]
-    train(counter(copier), [CASES[1], CASES[0]])
-    (run,) = stored().values()
-    assert (run["content"], run["trial"]["is_narrow"], run["trial"]["broken"]) == (SHOWN, True, 0)

@@ -34,12 +34,11 @@ class Examples:
         if not is_wanted or case.is_correction or not self._may_quote(case):
             return passed
         if not run.calls:
-            # In prose it may have reached the label in spite of the rule, so a run is safer.
             example = await self._seek_run(group, passed.emptied([]))
-            return example if example.operations else passed
-        if not (text := await asyncio.to_thread(as_example, replayer.retriever, case, run)):
+        elif text := await asyncio.to_thread(as_example, replayer.retriever, case, run):
+            example = await self._try(group, passed.emptied([]), text)
+        else:
             return passed
-        example = await self._try(group, passed.emptied([]), text)
         return replace(
             example,
             operations=[*passed.operations, *example.operations],

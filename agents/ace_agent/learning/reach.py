@@ -6,7 +6,6 @@ the two depends on the agent, so each run is served widely until it breaks such 
 
 from ace_agent.errors import ModelError
 from ace_agent.learning.people import People
-from ace_agent.learning.review import follow_changes
 from ace_agent.learning.trial import Group
 from ace_agent.playbook.changes import Change
 from ace_agent.schemas.bullet import Bullet
@@ -23,10 +22,15 @@ async def misleading_runs(group: Group) -> list[Bullet]:
     if not (is_open and replayer.can_replay(case) and (distant := await group.distant_runs())):
         return []
     try:
-        control = await group.control(case, await group.first_served())
+        others = await group.first_served()
+        if (await group.control(case, others)).score != 1:
+            return []
+        # The first attempt may have failed by chance.
+        by_id = {bullet.id: bullet for bullet in (*others, *distant)}
+        again = await replayer.replay(case, [by_id[i] for i in case.served if i in by_id])
     except ModelError:  # which must not cost this case its own lesson
         return []
-    return distant if control.score == 1 else []
+    return distant if again.credit < 1 else []
 
 
 def commit_narrowing(
@@ -40,5 +44,4 @@ def commit_narrowing(
         for bullet in draft.playbook.bullets():
             if bullet.trial and case.was_served(bullet):
                 draft.playbook.amend_bullet(bullet, trial=bullet.trial.narrowed())
-    follow_changes(stored, draft.commit.changes)
     return list(draft.commit.changes)

@@ -4,21 +4,17 @@ import asyncio
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
 
 from ace_agent.errors import CallCapError, CapError, InputError, ModelError, QuotaError
 from ace_agent.learning.neighbours import Neighbour, neighbours_of
 from ace_agent.learning.replay import Replayer, Rerun
-from ace_agent.learning.small_model import needs_method
+from ace_agent.learning.sample import Sampler
 from ace_agent.metrics import number_in
 from ace_agent.playbook.examples import is_example, is_run
 from ace_agent.playbook.rules import text_key
 from ace_agent.schemas.bullet import Bullet, Trial
 from ace_agent.schemas.experience import Experience
 from ace_agent.selection.budget import fit
-from ace_agent.selection.likeness import RELATED
-from ace_agent.selection.retriever import FEW, NEAR_THE_BEST
 from ace_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -42,13 +38,6 @@ class Result:
         return self.trial.fixed - self.trial.harm if self.trial else 0
 
 
-class _Pair(NamedTuple):
-    neighbour: Neighbour
-    without: list[Bullet]  # what it is served today
-    with_it: list[Bullet]
-    is_distant: bool  # a narrow bullet would not be served to it
-
-
 class Group:
     """A case and its labelled neighbours. Their controls are run once, for every candidate."""
 
@@ -56,11 +45,10 @@ class Group:
         self.replayer, self.case = replayer, case
         self._retriever, self._stored = replayer.retriever, replayer.retriever.stored
         settings = replayer.generator.settings
-        self._size = cases_within(settings, settings.learn_calls_per_day)
-        # Only where few bullets are served does it matter how far each one reaches.
-        self._has_reach = needs_method(case) and self._retriever.serves_few(is_agent=True)
+        size = cases_within(settings, settings.learn_calls_per_day)
+        self._sampler = Sampler(self._retriever, case, size)
         self._neighbours: list[Neighbour] | None = None
-        self._served: dict[str, list[Bullet]] = {}  # by neighbour
+        self._distant_runs: list[Bullet] | None = None
         self._controls: dict[tuple[str, ...], Rerun] = {}
 
     async def try_on_own_case(
@@ -76,7 +64,7 @@ class Group:
         control = run if case.was_right else await self.control(case, others)
         is_method = not (case.is_correction or is_example(bullet))
         # Another question's rule only sets a small model reasoning in prose.
-        new = Trial(is_method=is_method, is_narrow=is_method and self._has_reach)
+        new = Trial(is_method=is_method, is_narrow=is_method and self._sampler.has_reach)
         trial = counted(new, case, control, run, None)
         return Result(run, trial, control.credit < 1 <= run.credit)
 
@@ -87,8 +75,8 @@ class Group:
         trial = own.trial or Trial(questions=(question_key(self.case),) if own.is_wrong else ())
         turned_right, left_wrong = own.turned_right, 0
         known = await self.neighbours(), bullet, {bullet.id, *outdated}, replaced
-        sample = await asyncio.to_thread(self._sample, *known, is_narrow=trial.is_narrow)
-        if_narrow = trial
+        sample = await asyncio.to_thread(self._sampler.sample, *known, is_narrow=trial.is_narrow)
+        if_narrow = trial, turned_right  # what the close cases alone show
         for neighbour, without, with_it, is_distant in sample:
             other = neighbour.case
             try:
@@ -102,19 +90,19 @@ class Group:
             except (ModelError, InputError) as error:  # one such case must not block all near it
                 logger.info("A lesson is tried on one case fewer. %s", error)
                 continue
-            if is_distant and own.trial and run.credit < control.credit:
-                trial = if_narrow.narrowed()
+            if is_distant and own.trial and is_run(bullet) and run.credit < control.credit:
+                trial, turned_right = if_narrow[0].narrowed(), if_narrow[1]
                 break
             lesson = bullet.content if neighbour.is_related else None
             trial = counted(trial, other, control, run, lesson)
-            if_narrow = if_narrow if is_distant else trial
             turned_right |= run.score is not None and control.credit < 1 <= run.score
             left_wrong += neighbour.is_related and run.credit < 1
+            if_narrow = if_narrow if is_distant else (trial, turned_right)
         return Result(own.run, trial, turned_right, left_wrong) if trial.cases else own
 
     async def neighbours(self) -> list[Neighbour]:
         """Those that can be replayed."""
-        if not (self._size and self.replayer.has_agent_of(self.case)):
+        if not (self._sampler.size and self.replayer.has_agent_of(self.case)):
             return []
         if self._neighbours is None:
             found = await asyncio.to_thread(neighbours_of, self._retriever, self.case)
@@ -138,73 +126,15 @@ class Group:
 
     async def distant_runs(self) -> list[Bullet]:
         """Those in the first attempt whose questions are not close to this one."""
-        if not self._has_reach:
-            return []
-        served = await asyncio.to_thread(self._stored.get, self.case.served)
-        return await asyncio.to_thread(self._distant, served, self.case)
+        if self._sampler.has_reach and self._distant_runs is None:
+            served = await asyncio.to_thread(self._stored.get, self.case.served)
+            self._distant_runs = await asyncio.to_thread(self._sampler.distant, served, self.case)
+        return self._distant_runs or []
 
     async def beside(self, bullet: Bullet, others: list[Bullet]) -> list[Bullet]:
         """Where it will be served: last by age, or first by relevance for a small model."""
         is_first = (await self.replayer.generator.profile()).few_bullets
         return [bullet, *others] if is_first else [*others, bullet]
-
-    def _sample(
-        self,
-        neighbours: list[Neighbour],
-        bullet: Bullet,
-        absent: Collection[str],
-        replaced: Collection[str],
-        *,
-        is_narrow: bool,
-    ) -> list[_Pair]:
-        """The nearest, with a right one among them if there is any. It blocks."""
-        size, own = self._size, [bullet.content, self._retriever.source(self.case).question]
-        sample: list[_Pair] = []
-        for neighbour in neighbours:
-            is_full = len(sample) == size
-            if is_full and (size == 1 or any(n.case.was_right for n, *_ in sample)):
-                break
-            if is_full and not neighbour.case.was_right:
-                continue
-            case = neighbour.case
-            is_distant = self._has_reach and not self._retriever.is_close(case.whole_task, own)
-            if is_distant and is_narrow:
-                continue
-            today = [other for other in self._served_to(case) if other.id not in absent]
-            if self._has_reach and not is_distant:
-                displaced = self._distant(today, case)
-                today = [other for other in today if other not in displaced]
-            staying = [other for other in today if other.id not in replaced]
-            if with_it := self._with(bullet, case, staying):
-                sample[size - 1 :] = [_Pair(neighbour, today, with_it, is_distant)]
-        return sample
-
-    def _distant(self, served: list[Bullet], case: Experience) -> list[Bullet]:
-        runs = (bullet for bullet in served if is_run(bullet) and bullet.trial)
-        is_close = partial(self._retriever.is_close, case.whole_task)
-        return [run for run in runs if not (run.pinned or is_close(run.texts[:2]))]
-
-    def _served_to(self, case: Experience) -> list[Bullet]:
-        """Chosen once, so that rival candidates meet the same bullets and share a control."""
-        if case.id not in self._served:
-            self._served[case.id] = self._retriever.serve(case.task, is_agent=bool(case.agent))
-        return self._served[case.id]
-
-    def _with(self, bullet: Bullet, case: Experience, served: list[Bullet]) -> list[Bullet] | None:
-        """None if the case would not be served the bullet. It is an estimate, with no index."""
-        retriever = self._retriever
-        is_few = retriever.serves_few(is_agent=bool(case.agent))
-        if not is_few and retriever.total_tokens() < retriever.budget:
-            return [*served, bullet]
-        asked, own = retriever.source(case).question, retriever.source(self.case).question
-        fitness = max(retriever.likeness(asked, [own, *bullet.texts]))
-        if not is_few:
-            return [*served, bullet] if fitness >= RELATED else None
-        rivals = [max(retriever.likeness(asked, other.texts)) for other in served]
-        place = sum(rival > fitness for rival in rivals)
-        if place >= FEW or fitness < max([RELATED, *(NEAR_THE_BEST * r for r in rivals)]):
-            return None
-        return [*served[:place], bullet, *served[place:]]
 
 
 def cases_within(settings: Settings, cap: int | None) -> int:

@@ -37,15 +37,15 @@ _FILLER = re.compile(
 _WORD = re.compile(r"[A-Z]{2,}s\b|[A-Z]?[a-zß-ÿ]+|[A-ZÀ-Þ]+(?![a-zß-ÿ])|\d+|(?:[^\W\d_]|-ド)+|〒")
 _TAG = re.compile(r"</?(?:t[dh]|d[dt]|b|i|em|strong|span|code|p|li|ul|br|div|label)\b[^<>]*>\s*")
 _ABBREVIATION = re.compile(r"(?i)\b(n[or]s?|num|t[eé]l|ph|mob|ref|inv|ord|p\.o)\.")
-_CLAUSE_END = re.compile(
-    r"(?<!\d)[.!?;](?=\s)|[,;]|。|(?<![:\s*])[\s*]*\n|\[[a-z]+\]"
-    r"|\b[Cc]all(?:ed|ing)? (?=[\w.-]+(?: with |: ?|\()\{)"  # of a tool, and not of a phone
-)
+_CLAUSE_END = re.compile(r"(?<!\d)[.!?;](?=\s)|[,;]|。|(?<![:\s*])[\s*]*\n|\[[a-z]+\]")
 _AFTER = re.compile(r"(?i) ?(?:\(|(?:is|was) (?:the|my|your|our|an?) )([^\W\d_]+)(?: ([a-z]+))?")
 _HEADING = re.compile(r"(?m)^([#* ]*[^\W\d]+(?: [^\W\d]+)?[*# ]*)\r?\n(?=[\s*`-]*\Z)")
 _CLASS = re.compile(r"""<\w+ [^<>]*?(?:class|id)=["']([\w -]+)["'][^<>]*>\Z""")
 _BETWEEN_ITEMS = re.compile(r"""[\s,;"'`*-]*(?:(?:and|or|to|&) )?[#"'`]?""")
 _LETTER = re.compile(r"[^\W\d]|[#〒]")
+_SUM_BEFORE = re.compile(r'": ?"([\d .,()+*/^-]*)\Z')
+_SUM_AFTER = re.compile(r'[\d .,()+*/^-]*(?="|\Z)')
+_OPERATOR = re.compile(r"[*^]|[\d)] ?\+| [/-] |\)/|\d{6}/|\b0\.\d")
 _NUMBERED = (["member"], ["membership"], ["employee"], ["return"], ["refund"], ["catalog"])
 _REACH, _OTHER_WORDS = 70, 3
 
@@ -65,8 +65,16 @@ class Labels:
             or self._of_list(start, end)
             or self._trailing(end)
         )
+        if label == "contact" and self._is_in_a_sum(before, start):
+            label = None  # what is called there is a tool
         self._last = (start, end, label)
         return label
+
+    def _is_in_a_sum(self, before: str, start: int) -> bool:
+        """Whether it is part of a JSON value that is nothing but arithmetic."""
+        opening = _SUM_BEFORE.search(before)
+        rest = _SUM_AFTER.match(self._text, start, start + 4 * _REACH)
+        return bool(opening and rest and _OPERATOR.search(opening[1] + rest[0]))
 
     @cached_property
     def _cells(self) -> list[Cell]:

@@ -22,17 +22,18 @@ def by_words(text: str, other: str) -> float:
 
 def likeness(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[float]:
     """By meaning if the embedder can read them all, or else by words. Each may cost a request."""
-    return _by_meaning(embedder, text, others) or [by_words(text, other) for other in others]
+    return by_meaning(embedder, text, others) or [by_words(text, other) for other in others]
 
 
-def is_close(embedder: Embedder | None, text: str, others: Sequence[str]) -> bool:
+def is_close(text: str, others: Sequence[str], cosine: float | None) -> bool:
     """To any of the others. Words cannot tell a close question from a related one."""
-    if scores := _by_meaning(embedder, text, others):
-        return max(scores) >= _CLOSE
+    if cosine is not None:
+        return cosine >= _CLOSE
     return any(by_words(text, other) >= RELATED for other in others)
 
 
-def _by_meaning(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[float]:
+def by_meaning(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[float]:
+    """Empty unless the embedder can read them all."""
     texts = [clip(each, MAX_SOURCE_CHARS) for each in (text, *others)]
     if embedder and others and all(map(embedder.understands, texts)):
         with suppress(ModelError):  # the embedder has said why

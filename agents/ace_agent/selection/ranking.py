@@ -17,6 +17,7 @@ _HALF_LIFE_DAYS = 90
 class Match(NamedTuple):
     position: int
     relevance: float  # about 0 to 1
+    cosine: float | None  # None if it was matched by keywords alone
 
 
 def rank(candidates: list[Candidate], nearness: Nearness | None, scoring: Scoring) -> list[Match]:
@@ -26,7 +27,8 @@ def rank(candidates: list[Candidate], nearness: Nearness | None, scoring: Scorin
         near = nearness.of(candidate.position) if nearness else None
         if relevance := _relevance(candidate.keyword_score, near):
             weight = _weight(candidate, scoring, now)
-            weighed.append((relevance * weight, Match(candidate.position, relevance)))
+            cosine = nearness.cosine(candidate.position) if nearness else None
+            weighed.append((relevance * weight, Match(candidate.position, relevance, cosine)))
     return [match for _, match in sorted(weighed, reverse=True)]
 
 

@@ -22,7 +22,7 @@ from ace_agent.selection import vector_cache
 from ace_agent.selection.boilerplate import LONG, REMEMBERED, Boilerplate
 from ace_agent.selection.budget import fit, serves_few
 from ace_agent.selection.index import FORMAT, Index, texts_in
-from ace_agent.selection.likeness import is_close, likeness
+from ace_agent.selection.likeness import by_meaning, is_close, likeness
 from ace_agent.selection.ranking import Match, rank
 from ace_agent.selection.vectors import Vectors
 from ace_agent.settings import Settings
@@ -115,13 +115,16 @@ class Retriever:
         return likeness(self._embedder, text, others)
 
     def is_close(self, question: str, others: Sequence[str]) -> bool:
-        return is_close(self._embedder, self._boilerplate.strip(question), others)
+        """For texts that no index holds."""
+        own = self._boilerplate.strip(question)
+        return is_close(own, others, max(by_meaning(self._embedder, own, others), default=None))
 
     def search(self, text: str, limit: int) -> list[Bullet]:
         """The best matches for some words or a question."""
 
         def find(index: Index) -> list[Bullet]:
-            return list(index.bullets(dict(self._for_question(index, text, limit))).values())
+            matches = self._for_question(index, text, limit)
+            return list(index.bullets([match.position for match in matches]).values())
 
         return self._using_index(find)
 
@@ -129,7 +132,7 @@ class Retriever:
         """The bullets most like a lesson, each with its relevance."""
 
         def find(index: Index) -> list[tuple[Bullet, float]]:
-            relevance = dict(self._matches(index, text, limit))
+            relevance = {m.position: m.relevance for m in self._matches(index, text, limit)}
             return [(bullet, relevance[p]) for p, bullet in index.bullets(relevance).items()]
 
         return self._using_index(find)
@@ -196,29 +199,19 @@ class Retriever:
         return _with_pinned(index, list(in_turn), tokens)
 
     def _choose_few(self, index: Index, question: str, tokens: int, context: str) -> list[Bullet]:
-        matches: list[Match] = []
         for text in filter(None, (question, context)):
-            matches = matches or self._applying(index, text)
-        least = NEAR_THE_BEST * max((match.relevance for match in matches), default=0)
-        return _with_pinned(index, [m.position for m in matches if m.relevance >= least], tokens)
-
-    def _applying(self, index: Index, question: str) -> list[Match]:
-        """A narrow bullet leaves its place empty, since the next would be further off still."""
-        matches = [m for m in self._for_question(index, question, FEW) if m.relevance >= _APPLIES]
-        reaching = {
-            position
-            for position, bullet in index.bullets(dict(matches)).items()
-            if not (bullet.trial and bullet.trial.is_narrow)
-            or self.is_close(question, bullet.texts[:2])
-        }
-        return [match for match in matches if match.position in reaching]
+            matches = [m for m in self._for_question(index, text, FEW) if m.relevance >= _APPLIES]
+            if matches:
+                own = self._boilerplate.strip(text)
+                return _with_pinned(index, _applying(index, own, matches), tokens)
+        return _with_pinned(index, [], tokens)
 
     def _for_question(self, index: Index, question: str, limit: int) -> list[Match]:
         own = self._boilerplate.strip(question)
         matches = self._matches(index, own, limit)
         if own != question and not any(match.relevance >= _WEAK for match in matches):
             # Perhaps what it shares with the others was its subject.
-            found = dict(matches)
+            found = {match.position for match in matches}
             matches += [m for m in self._matches(index, question, limit) if m.position not in found]
         return matches[:limit]
 
@@ -226,12 +219,12 @@ class Retriever:
         wanted = max(limit, _CANDIDATES)
         vectors, nearness = self._vectors, None
         # The model, NumPy and SQLite all let go of Python's lock, so the two searches overlap.
-        by_meaning = vectors and vectors.search_meanwhile(clip(text, MAX_SOURCE_CHARS), wanted)
+        search = vectors and vectors.search_meanwhile(clip(text, MAX_SOURCE_CHARS), wanted)
         keywords = index.query(text)
         # Beside vectors, keywords need only find what those cannot see, such as an error code.
         is_brief = bool(vectors and vectors.can_find_all(text))
         found = index.candidates(keywords, wanted // 2 if is_brief else wanted, by_rarest=is_brief)
-        if by_meaning and (nearness := by_meaning.result()):
+        if search and (nearness := search.result()):
             found += nearness.nearest
         elif is_brief:
             found = index.candidates(keywords, wanted)
@@ -303,6 +296,18 @@ class Retriever:
             for path in paths:
                 for suffix in ("", "-wal", "-shm"):
                     Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _applying(index: Index, question: str, matches: list[Match]) -> list[int]:
+    """A narrow bullet leaves its place empty, since the next would be further off still."""
+    least = NEAR_THE_BEST * max(match.relevance for match in matches)
+    near = {match.position: match for match in matches if match.relevance >= least}
+    return [
+        position
+        for position, bullet in index.bullets(near).items()
+        if not (bullet.trial and bullet.trial.is_narrow)
+        or is_close(question, bullet.texts, near[position].cosine)
+    ]
 
 
 def _worth_ranking(tokens: int) -> int:

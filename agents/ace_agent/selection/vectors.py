@@ -38,10 +38,14 @@ class Nearness:
     nearest: list[int]
     background: float
 
+    def cosine(self, position: int) -> float | None:
+        """None for a bullet that has no vector."""
+        cosine = self.cosines.item(position) if position < len(self.cosines) else math.nan
+        return None if math.isnan(cosine) else cosine
+
     def of(self, position: int) -> float | None:
         """From 0 to 1, or None for a bullet that has no vector."""
-        cosine = self.cosines.item(position) if position < len(self.cosines) else math.nan
-        if math.isnan(cosine):
+        if (cosine := self.cosine(position)) is None:
             return None
         return max(0.0, (cosine - self.background) / (1 - self.background))
 
