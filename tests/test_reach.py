@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 import ace_agent
-from tests.support.host import prompt_of
+from tests.support.host import agent, prompt_of
 from tests.support.model_server import reflection
-from tests.support.stock import CASES, SHOWN, counter, train
+from tests.support.stock import CASES, SHOWN, count, counter, train
 
 DISTANT = "for the spring catalogue tell me the stock of sofa"
 
@@ -61,6 +61,17 @@ def test_a_rule_reaches_every_question_that_it_was_learned_from(served_for, env)
     env(ACE_WORKED_EXAMPLES="false")
     train(counter(follower), [CASES[0], (DISTANT, "2")])
     assert served_for(DISTANT) == {"rule"}
+
+
+@pytest.mark.parametrize("reply", ["4", "no idea"])
+def test_a_bare_answer_is_served_only_for_close_questions(host, stored, reply):
+    guesser = agent(lambda r: reply if '", answer 4' in prompt_of(r) else "7", tools=[count])
+    train(guesser, CASES[:1])
+    assert [b["content"] for b in stored().values()] == ['For "stock of lamp", answer 4']
+    for question, is_served in [("stock of desk", True), (DISTANT, False)]:
+        shop = host()
+        shop.run(question)
+        assert ('", answer 4' in shop.root.model.prompts[-1]) == is_served
 
 
 def test_a_run_that_misleads_a_distant_case_is_narrowed(served_for, stored, ace):

@@ -63,8 +63,7 @@ class Group:
             return Result(run)
         control = run if case.was_right else await self.control(case, others)
         is_method = not (case.is_correction or is_example(bullet))
-        # Another question's rule only sets a small model reasoning in prose.
-        new = Trial(is_method=is_method, is_narrow=is_method and self._sampler.has_reach)
+        new = Trial(is_method=is_method, is_narrow=self._starts_narrow(bullet))
         trial = counted(new, case, control, run, None)
         return Result(run, trial, control.credit < 1 <= run.credit)
 
@@ -72,7 +71,8 @@ class Group:
         self, bullet: Bullet, own: Result, outdated: Collection[str], replaced: Collection[str]
     ) -> Result:
         """On a bounded sample of the labelled cases that would be served it."""
-        trial = own.trial or Trial(questions=(question_key(self.case),) if own.is_wrong else ())
+        failed = Trial(questions=(question_key(self.case),), is_narrow=self._starts_narrow(bullet))
+        trial = own.trial or (failed if own.is_wrong else Trial())
         turned_right, left_wrong = own.turned_right, 0
         known = await self.neighbours(), bullet, {bullet.id, *outdated}, replaced
         sample = await asyncio.to_thread(self._sampler.sample, *known, is_narrow=trial.is_narrow)
@@ -135,6 +135,10 @@ class Group:
         """Where it will be served: last by age, or first by relevance for a small model."""
         is_first = (await self.replayer.generator.profile()).few_bullets
         return [bullet, *others] if is_first else [*others, bullet]
+
+    def _starts_narrow(self, bullet: Bullet) -> bool:
+        """Another question's rule or bare answer only leads a small model to skip its tools."""
+        return self._sampler.has_reach and not (is_run(bullet) or self.case.is_correction)
 
 
 def cases_within(settings: Settings, cap: int | None) -> int:
