@@ -175,6 +175,30 @@ def test_feedback_on_one_answer_is_one_vote(chat, model, load, stored):
     assert votes == {2}  # the model's own, and the person's
 
 
+@pytest.mark.parametrize(("typed", "bullets"), [("/good", 1), ("/good but name the desk too", 2)])
+def test_bare_praise_has_a_small_model_repeat_no_bullet(
+    typed, bullets, start, model, load, contents
+):
+    load(lesson(FORM, "R-17"))
+    model.always["generator"] = answer("R-17", "b-1")
+    model.always["reflector"] = reflection("R-17 was right.", tags={"b-1": "helpful"})
+    (chat := Chat(start(**SMALL))).say(FORM)
+    model.always["curator"] = delta(add("When asked for a form, name R-17 and its desk."))
+    chat.say(typed)
+    assert len(contents()) == bullets
+
+
+@pytest.mark.parametrize(("length", "is_cut"), [(240, True), (239, False)])
+def test_a_small_models_lesson_does_not_end_mid_word(length, is_cut, start, model, contents):
+    written = (
+        "When asked for a form, " + ("name the desk. " + "And so on " * 30)[: length - 1] + "x"
+    )
+    (chat := Chat(start(**SMALL))).say(FORM)
+    model.next("curator", delta(add(written)))
+    chat.say("/bad name the desk")
+    assert contents() == ["When asked for a form, name the desk." if is_cut else written]
+
+
 def test_a_correction_in_other_words_counts_once(chat, model, stored):
     chat.say(FORM)
     chat.say("/correct R-17")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # `select` and `record` import this module, and must stay qui
 
 Schema = dict[str, Any]
 NO_ALTERNATIVES: dict[str, Schema | None] = {"alternatives": None}
+ACTION_CHARS = 240  # of a small model's lesson, after its "When …,"
 _WHEN = r'When [^",.\\\n]{8,140}'
 R = TypeVar("R", bound=BaseModel)
 
@@ -73,7 +74,7 @@ def text(max_chars: int, min_chars: int = 0) -> Schema:
 
 def lesson(right_answer: str | None) -> Schema:
     """The form `When <situation>, <action>`. Left free, a small model writes platitudes."""
-    action = r'[^"\\\n]{5,240}'
+    action = rf'[^"\\\n]{{5,{ACTION_CHARS}}}'
     if right_answer and re.fullmatch(r"[\w ,.:/$%+-]{1,80}", right_answer):
         action = "answer " + re.sub(r"[.$+]", r"[\g<0>]", right_answer)
     return {"type": "string", "pattern": rf"^{_WHEN}, {action}$"}

@@ -119,6 +119,10 @@ def fit_curation(
     if not experience.feedback and (is_backed or not reflection.error_identification.strip()):
         # Unchecked, it restates the answer, or argues with a lesson that a person taught.
         return replace(brief, known_reply=DeltaBatch(operations=[]))
+    is_praise = experience.was_right and not (experience.feedback and experience.feedback.comment)
+    if is_praise and any(tag.tag == "helpful" for tag in reflection.bullet_tags):
+        # The bullet that helped has its tag, and would only be written out again.
+        return replace(brief, known_reply=DeltaBatch(operations=[]))
     add = schema.record(
         type=schema.one_of(["ADD"]),
         section=schema.one_of([DEFAULT_SECTION]),
@@ -129,4 +133,18 @@ def fit_curation(
         "reasoning": schema.text(100),
         "operations": schema.list_of(add, 1, int(experience.was_right is False)),
     }
-    return replace(brief, narrowed=narrowed)
+    return replace(brief, narrowed=narrowed, correct=lambda reply: brief.correct(_finished(reply)))
+
+
+def _finished(reply: DeltaBatch) -> DeltaBatch:
+    """Without the sentence that the limit on a lesson's length broke off."""
+
+    def whole(lesson: str) -> str:
+        is_cut = len(lesson.partition(", ")[2]) == schema.ACTION_CHARS and lesson[-1] != "."
+        return lesson[: lesson.rindex(". ") + 1] if is_cut and ". " in lesson else lesson
+
+    operations = [
+        op.model_copy(update={"content": op.content and whole(op.content)})
+        for op in reply.operations
+    ]
+    return reply.model_copy(update={"operations": operations})
