@@ -1,6 +1,7 @@
 """What a person may do to a playbook. Each action is one commit, and blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change
@@ -12,10 +13,11 @@ from ace_agent.playbook.importing import (
     import_bullets,
     with_safe_sources,
 )
+from ace_agent.playbook.replacing import replace_bullets
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.task import Task
 from ace_agent.store.commit import Commit
-from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.store.playbooks import Draft, StoredPlaybook
 
 _CONTENT = set(Bullet.model_fields) - {"id", "revision", "updated_at"}
 
@@ -96,14 +98,34 @@ def rollback(stored: StoredPlaybook, version: int) -> Commit:
     raise InputError("The playbook keeps changing. Stop what is learning, then roll back.")
 
 
-def import_file(stored: StoredPlaybook, file: PlaybookFile) -> tuple[Imported, Commit]:
-    ids, texts = [b.id for b in file.bullets], [b.content for b in file.bullets]
+def import_file(
+    stored: StoredPlaybook, file: PlaybookFile, *, dry_run: bool = False
+) -> tuple[Imported, Commit]:
     bullets = [with_safe_sources(bullet) for bullet in file.bullets]
-    with stored.editing("import", ids=ids, texts=texts) as draft:
+    with _importing(stored, file, all_active=False, dry_run=dry_run) as draft:
         imported = import_bullets(draft.playbook, bullets, file.next_id)
-    if file.task and stored.head().task == Task():
-        stored.save_task(file.task)
     return imported, draft.commit
+
+
+def replace_with_file(stored: StoredPlaybook, file: PlaybookFile, *, dry_run: bool) -> Commit:
+    bullets = [with_safe_sources(bullet) for bullet in file.bullets]
+    with _importing(stored, file, all_active=True, dry_run=dry_run) as draft:
+        replace_bullets(draft.playbook, bullets, file.next_id)
+    return draft.commit
+
+
+@contextmanager
+def _importing(
+    stored: StoredPlaybook, file: PlaybookFile, *, all_active: bool, dry_run: bool
+) -> Iterator[Draft]:
+    ids, texts = [b.id for b in file.bullets], [b.content for b in file.bullets]
+    with stored.editing(
+        "import", ids=ids, texts=texts, all_active=all_active, dry_run=dry_run
+    ) as draft:
+        yield draft
+    # A task has no versions, so one that is replaced could not be rolled back.
+    if file.task and not dry_run and stored.head().task == Task():
+        stored.save_task(file.task)
 
 
 def _undone(change: Change) -> dict[str, object]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ace_agent.playbook import rules
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import COUNTERS, Bullet
 
-CLEARED, ROLLED_BACK = "cleared", "rolled back"
+CLEARED, ROLLED_BACK, NOT_IN_FILE = "cleared", "rolled back", "not in the imported file"
 # Such a number could be one that the playbook hands out later without knowing.
 _LONG_NUMBER = re.compile(r"-\d{10,}$")
 
@@ -23,14 +24,13 @@ class Imported:
 
 def import_bullets(playbook: Playbook, bullets: Sequence[Bullet], next_id: int) -> Imported:
     """Importing the same bullets twice changes nothing the second time."""
-    numbers = (rules.id_number(bullet.id) for bullet in bullets)
-    playbook.next_id = max(playbook.next_id, next_id, *numbers)
+    reserve_ids(playbook, bullets, next_id)
     before, result = Playbook(playbook.bullets(include_inactive=True)), Imported()
-    for bullet in _without_repeats(bullets):
+    for bullet in without_repeats(bullets):
         twins = before.twins(bullet.content)
-        undone = [twin for twin in twins if twin.note in (CLEARED, ROLLED_BACK)]
+        undone = [twin for twin in twins if twin.note in (CLEARED, ROLLED_BACK, NOT_IN_FILE)]
         if not twins:
-            _add(playbook, bullet)
+            add_from_file(playbook, bullet)
             result.added += 1
             result.inactive += bullet.status != "active"
         elif bullet.status != "active":
@@ -46,7 +46,12 @@ def import_bullets(playbook: Playbook, bullets: Sequence[Bullet], next_id: int) 
     return result
 
 
-def _add(playbook: Playbook, bullet: Bullet) -> None:
+def reserve_ids(playbook: Playbook, bullets: Sequence[Bullet], next_id: int) -> None:
+    numbers = (rules.id_number(bullet.id) for bullet in bullets)
+    playbook.next_id = max(playbook.next_id, next_id, *numbers)
+
+
+def add_from_file(playbook: Playbook, bullet: Bullet) -> None:
     is_taken = playbook.get_bullet(bullet.id, include_inactive=True)
     if is_taken or not bullet.id or _LONG_NUMBER.search(bullet.id):
         bullet = bullet.model_copy(update={"id": playbook.new_id(bullet.section)})
@@ -61,7 +66,7 @@ def with_safe_sources(bullet: Bullet) -> Bullet:
     return bullet.model_copy(update={"sources": rules.joined_sources(sources)})
 
 
-def _without_repeats(bullets: Sequence[Bullet]) -> list[Bullet]:
+def without_repeats(bullets: Sequence[Bullet]) -> list[Bullet]:
     """Only active bullets are one by their text: the others are history."""
     unique: dict[str | int, Bullet] = {}
     for number, bullet in enumerate(bullets):
@@ -70,15 +75,16 @@ def _without_repeats(bullets: Sequence[Bullet]) -> list[Bullet]:
         if first is not bullet:
             has_record = bullet.helpful or bullet.harmful or bullet.neutral
             vote = bullet if has_record else bullet.model_copy(update={"helpful": 1})
-            pinned = {"pinned": first.pinned or bullet.pinned}
+            pinned = {"pinned": True} if bullet.pinned else {}
             unique[key] = first.model_copy(update=rules.combined_record(first, vote) | pinned)
     return list(unique.values())
 
 
+def joined_record(ours: Bullet, theirs: Bullet) -> dict[str, Any]:
+    """The larger of each counter, since the file may hold votes that are counted here already."""
+    counters = {name: max(getattr(ours, name), getattr(theirs, name)) for name in COUNTERS}
+    return counters | {"sources": rules.joined_sources(ours.sources, theirs.sources)}
+
+
 def _join(playbook: Playbook, ours: Bullet, theirs: Bullet) -> None:
-    playbook.amend_bullet(
-        ours,
-        sources=rules.joined_sources(ours.sources, theirs.sources),
-        pinned=ours.pinned or theirs.pinned,
-        **{name: max(getattr(ours, name), getattr(theirs, name)) for name in COUNTERS},
-    )
+    playbook.amend_bullet(ours, pinned=ours.pinned or theirs.pinned, **joined_record(ours, theirs))

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from ace_agent.base.text import storable
 from ace_agent.errors import StoreError
+from ace_agent.playbook.changes import changes_between
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet
@@ -86,7 +87,9 @@ class StoredPlaybook:
                 bullets_then[change.before.id] = change.before
             else:
                 del bullets_then[change.after.id]
-        return Playbook(bullets_then.values(), next_id=playbook.next_id, version=version)
+        return Playbook(
+            bullets_then.values(), next_id=playbook.next_id, version=version, task=playbook.task
+        )
 
     def excerpt(self, *, ids: Collection[str], texts: Iterable[str]) -> Playbook:
         """What `editing` would put in the draft, for a trial that commits nothing."""
@@ -174,6 +177,7 @@ class StoredPlaybook:
         progress: Progress | None = None,
         key: str | None = None,
         approves: str | None = None,
+        dry_run: bool = False,
     ) -> Iterator[Draft]:
         """Edit in one transaction; an exception undoes it all.
 
@@ -183,6 +187,7 @@ class StoredPlaybook:
         `progress` moves an experience on in the same transaction. `AlreadyLearned` is raised if
         it has passed that stage. Without it, `key` names the commit for `History.of_experience`.
         `approves` takes a held lesson off the review queue, in the same transaction too.
+        With `dry_run`, the commit says what would change, and nothing is written.
         """
         with self.database.writing() as connection:
             head = lock_head(connection, self.name)
@@ -198,6 +203,11 @@ class StoredPlaybook:
             draft = Draft(playbook, Commit(head.version))
             yield draft
             self._archive_excess(connection, head, before, playbook)
+            if dry_run:
+                after = playbook.bullets(include_inactive=True)
+                draft.commit = Commit(head.version, changes_between(before, after))
+                connection.rollback()  # taking the lock may have created the playbook
+                return
             draft.commit = write_commit(
                 connection,
                 head,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from ace_agent.cli.playbook import editing, refining, viewing
+from ace_agent.cli.playbook import editing, files, refining, viewing
 
 # In the order that --help lists them.
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -25,8 +25,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "undo": editing.undo,
     "rollback": editing.rollback,
     "why": viewing.why,
-    "import": editing.import_file,
-    "export": viewing.export,
+    "import": files.import_file,
+    "export": files.export,
 }
 
 app = typer.Typer(help="Read and change what was learned.", no_args_is_help=True)

@@ -1,8 +1,6 @@
 """The commands that change a playbook."""
 
 import sys
-from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,11 +8,10 @@ import typer
 from ace_agent.base.text import count
 from ace_agent.cli.options import Choices, Id, Ids, Instruction, JsonOption, PlaybookOption
 from ace_agent.cli.playbook.current import CurrentPlaybook
-from ace_agent.cli.terminal import note, say, say_fields, say_json
+from ace_agent.cli.terminal import note, say_fields, say_json
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.learning import undo as undoing
-from ace_agent.playbook.formats import read_playbook
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.task import Task
 from ace_agent.training.setup import make_task
@@ -130,38 +127,3 @@ def undo(
     if left := undone.left:
         note(f"Left {count(len(left), 'bullet')} changed or taught again since, such as {left[0]}.")
     current.report(undone.commit, as_json)
-
-
-def import_file(
-    file: Annotated[Path, typer.Argument(help="A playbook in any known format.")],
-    playbook: PlaybookOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Add a file's bullets to the playbook. A bad file changes nothing."""
-    current, found = CurrentPlaybook(playbook), read_playbook(file)
-    imported, commit = manual.import_file(current.stored, found)
-    if skipped := found.skipped_lines:
-        shown = ", ".join(map(str, skipped[:10])) + ", …" * (len(skipped) > 10)
-        note(f"Skipped {count(len(skipped), 'line')} outside any bullet: {shown}.")
-    evicted = sum(change.after.note == current.stored.OVER_SIZE for change in commit.changes)
-    if as_json:
-        extra = {"archived": evicted, "version": commit.version}
-        say_json({"format": found.format, **asdict(imported), **extra})
-    else:
-        inactive = f" ({imported.inactive:,} inactive)" if imported.inactive else ""
-        say(
-            f"Read {found.format}: added {count(imported.added, 'bullet')}{inactive}, "
-            f"folded {count(imported.folded, 'repeat')}."
-            + (f" {evicted:,} archived, beyond ACE_MAX_BULLETS." if evicted else "")
-        )
-    if imported.left_out:
-        note(
-            f"Left out {count(imported.left_out, 'bullet')} that this playbook has set aside: "
-            "see `ace playbook show --all`, and `restore`."
-        )
-    served = [change.after for change in commit.changes if change.after.status == "active"]
-    if poor := [bullet.id for bullet in served if current.stored.scoring.should_retire(bullet)]:
-        note(
-            f"{count(len(poor), 'bullet')} will retire at the next harmful tag, such as {poor[0]}."
-        )
-    current.finish(commit)

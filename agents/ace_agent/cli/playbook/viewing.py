@@ -1,7 +1,6 @@
 """The commands that show a playbook or its history, and change nothing."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,12 +8,10 @@ import typer
 from ace_agent.base.text import count, one_line
 from ace_agent.cli.options import Id, JsonOption, Limit, PlaybookOption
 from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_bullets
-from ace_agent.cli.terminal import note, say, say_fields, say_json, say_verbatim, write_file
-from ace_agent.errors import InputError
+from ace_agent.cli.terminal import note, say, say_fields, say_json
 from ace_agent.learning.provenance import describe_entry, life_of
 from ace_agent.models.profile import token_budget
 from ace_agent.playbook.changes import diff_text
-from ace_agent.playbook.formats import ExportFormat, skill_name, write_playbook
 from ace_agent.store.head import all_heads
 
 
@@ -159,30 +156,3 @@ def why(
 
 def _time(stamp: str) -> str:
     return f"{stamp[:10]} {stamp[11:16]} UTC"
-
-
-def export(
-    file_format: Annotated[ExportFormat, typer.Option("--format")] = "json",
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A file; for a skill, a folder.")
-    ] = None,
-    playbook: PlaybookOption = None,
-) -> None:
-    """Print the whole playbook, or write it to a file."""
-    stored = CurrentPlaybook(playbook).stored
-    if file_format == "skill" and output is None:
-        raise InputError("A skill is a folder. Name it with --output.")
-    loaded = stored.load()
-    if not loaded.version:
-        note(f"The playbook {stored.name} is empty.")
-    if output is None:
-        text = write_playbook(loaded, file_format, stored.name)
-        say_verbatim(text, is_json=file_format in ("json", "jsonl"))
-    elif file_format == "skill":
-        # A skill's name must be that of its folder.
-        name = output.resolve().name
-        write_file(output / "SKILL.md", write_playbook(loaded, "skill", name))
-        if skill_name(name) != name:
-            note(f"ADK loads it only from a folder named {skill_name(name)}.")
-    else:
-        write_file(output, write_playbook(loaded, file_format, stored.name))

@@ -1,0 +1,132 @@
+"""The commands that move a playbook to and from files."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ace_agent.base.text import count
+from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json
+from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
+from ace_agent.errors import InputError
+from ace_agent.learning import manual
+from ace_agent.playbook.changes import diff_text
+from ace_agent.playbook.formats import (
+    ExportFormat,
+    PlaybookFile,
+    read_playbook,
+    skill_name,
+    write_playbook,
+)
+from ace_agent.playbook.importing import Imported
+from ace_agent.schemas.task import Task
+from ace_agent.store.commit import Commit
+from ace_agent.store.playbooks import StoredPlaybook
+
+
+def import_file(
+    file: Annotated[Path, typer.Argument(help="A playbook in any known format.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Make the playbook match the file.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
+    ] = False,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a file's bullets to the playbook, or replace its own. A bad file changes nothing."""
+    current, found = CurrentPlaybook(playbook), read_playbook(file)
+    stored, imported = current.stored, None
+    if replace:
+        commit = manual.replace_with_file(stored, found, dry_run=dry_run)
+    else:
+        imported, commit = manual.import_file(stored, found, dry_run=dry_run)
+    figures = asdict(imported) if imported else _replaced(commit)
+    evicted = sum(change.after.note == stored.OVER_SIZE for change in commit.changes)
+    if as_json:
+        extra = {"archived": evicted, "version": commit.version}
+        changes = {"changes": changes_json(commit.changes)} if dry_run else {}
+        say_json({"format": found.format, **figures, **extra, **changes})
+    else:
+        if dry_run and commit.changes:
+            say(diff_text(commit.changes))
+        done = _added(imported) if imported else ", ".join(f"{k} {n:,}" for k, n in figures.items())
+        say(
+            f"{'A dry run of' if dry_run else 'Read'} {found.format}: {done}."
+            + (f" {evicted:,} archived, beyond ACE_MAX_BULLETS." if evicted else "")
+        )
+    _warn(stored, found, imported, commit)
+    if dry_run:
+        note("Nothing was changed. Leave out --dry-run to import it.")
+    else:
+        current.finish(commit)
+
+
+def _added(imported: Imported) -> str:
+    inactive = f" ({imported.inactive:,} inactive)" if imported.inactive else ""
+    added, folded = count(imported.added, "bullet"), count(imported.folded, "repeat")
+    return f"added {added}{inactive}, folded {folded}"
+
+
+def _replaced(commit: Commit) -> dict[str, int]:
+    kinds = Counter(c.kind for c in commit.changes if c.before or c.after.status == "active")
+    return {
+        "added": kinds["add"] + kinds["restore"],
+        "rewritten": kinds["update"],
+        "removed": kinds["remove"],
+        "marked": kinds["tag"],
+    }
+
+
+def _warn(
+    stored: StoredPlaybook, found: PlaybookFile, imported: Imported | None, commit: Commit
+) -> None:
+    if skipped := found.skipped_lines:
+        shown = ", ".join(map(str, skipped[:10])) + ", …" * (len(skipped) > 10)
+        note(f"Skipped {count(len(skipped), 'line')} outside any bullet: {shown}.")
+    if imported and imported.left_out:
+        note(
+            f"Left out {count(imported.left_out, 'bullet')} that this playbook has set aside: "
+            "see `ace playbook show --all`, and `restore`."
+        )
+    if found.task and stored.head().task not in (found.task, Task()):
+        note("The file has another task. This playbook keeps its own: see `ace playbook task`.")
+    served = [change.after for change in commit.changes if change.after.status == "active"]
+    if poor := [bullet.id for bullet in served if stored.scoring.should_retire(bullet)]:
+        note(
+            f"{count(len(poor), 'bullet')} will retire at the next harmful tag, such as {poor[0]}."
+        )
+
+
+def export(
+    file_format: Annotated[ExportFormat, typer.Option("--format")] = "json",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file; for a skill, a folder.")
+    ] = None,
+    version: Annotated[
+        int | None, typer.Option(help="A version from `history`; by default the latest.")
+    ] = None,
+    playbook: PlaybookOption = None,
+) -> None:
+    """Print the whole playbook, or write it to a file."""
+    stored = CurrentPlaybook(playbook).stored
+    if file_format == "skill" and output is None:
+        raise InputError("A skill is a folder. Name it with --output.")
+    loaded = stored.load() if version is None else stored.at_version(version)
+    if not loaded.version:
+        note(f"The playbook {stored.name} is empty.")
+    if output is None:
+        text = write_playbook(loaded, file_format, stored.name)
+        say_verbatim(text, is_json=file_format in ("json", "jsonl"))
+    elif file_format == "skill":
+        # A skill's name must be that of its folder.
+        name = output.resolve().name
+        write_file(output / "SKILL.md", write_playbook(loaded, "skill", name))
+        if skill_name(name) != name:
+            note(f"ADK loads it only from a folder named {skill_name(name)}.")
+    else:
+        write_file(output, write_playbook(loaded, file_format, stored.name))
