@@ -95,3 +95,20 @@ def test_what_was_forgotten_is_on_no_page(database, start, ace):
     for view in (*VIEWS, "/bullets?status=any", "/version?version=1", "/bullet?id=general-00002"):
         response = client.get(f"/ace{view}")
         assert response.status_code == 200 and "secret form" not in response.text, view
+
+
+@pytest.mark.parametrize(
+    ("address", "form", "message"),
+    [
+        ("do/add", {}, "Lesson: Field required"),
+        ("do/add", {"content": "x", "pinned": "maybe"}, "Pin it: Input should be a valid boolean"),
+        ("do/feedback", {"invocation_id": "a", "comment": " "}, "Fill in “Correct answer”"),
+        ("do/feedback", {"correct_answer": "x" * 200_001}, "Correct answer: String should have"),
+        ("history?since=yesterday", None, "From: Input should be a valid date"),
+        ("bullets?q=" + "x" * 501, None, "Search: "),
+    ],
+    ids=range(6),
+)
+def test_a_bad_value_is_named_by_its_label(start, address, form, message):
+    response = start().request("GET" if form is None else "POST", f"/ace/{address}", data=form)
+    assert response.status_code == 422 and message in response.text

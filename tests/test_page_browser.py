@@ -103,3 +103,34 @@ def test_with_a_token_the_chat_works_and_links_to_the_page(model, env, tmp_path)
         page.get_by_role("link", name="answer R-17").wait_for()
         press(page, "Sign out")
         page.get_by_label("Token").wait_for()
+
+
+def test_text_typed_before_the_sign_in_lapsed_is_saved(model, env, contents):
+    env(ACE_API_TOKEN="a-long-token-for-these-tests")
+    with serving() as server, page_at(f"{server.base_url}/ace/bullets") as page:
+
+        def sign_in():
+            page.get_by_label("Token").fill("a-long-token-for-these-tests")
+            press(page, "Sign in")
+
+        sign_in()
+        page.get_by_label("Lesson").fill(f"{HOSTILE}\nSecond line.")
+        page.context.clear_cookies()
+        press(page, "Add")
+        sign_in()
+        assert "Added" in page.get_by_role("status").inner_text()
+    assert contents() == [f"{HOSTILE}\nSecond line."]
+
+
+def test_a_rated_answer_stays_in_view_while_new_ones_arrive(model):
+    with serving() as server:
+        for number in range(12):
+            Chat(server).say(f"Question {number}?")
+        with page_at(f"{server.base_url}/ace/answers") as page:
+            for number in range(5):
+                Chat(server).say(f"Newer {number}?")
+            card = page.locator("article", has_text="Question 4?")
+            card.get_by_role("button", name="Bad").click()
+            rated = card.get_by_role("button", name="Bad", pressed=True)
+            page.wait_for_url("**done=feedback**")
+            assert card.bounding_box()["y"] > 100 and rated.bounding_box()["y"] < 700

@@ -62,3 +62,22 @@ def test_the_plugins_review_binds_a_worker_with_other_settings(host, model, ace,
     ace("worker", "--drain")
     assert [item["operations"][0]["content"] for item in held()] == [lesson("Which form?", "R-17")]
     assert contents() == []
+
+
+def test_the_lessons_of_agents_playbooks_wait_in_one_place(env, ace, held, start, contents):
+    env(ACE_REVIEW="true")
+    names = [f"default/agent:{name}" for name in "abcd"]
+    for name in (*names, "default-two"):
+        ace("ask", "Which form?", "--ground-truth", "R-17", "--playbook", name)
+    client, items = start(), held()
+    listed = client.get("/ace/api/review").json()["items"]
+    assert [item["playbook"] for item in items] == [item["playbook"] for item in listed] == names
+    assert client.get("/ace/api/status").json()["held"] == 4
+    assert ace("playbook", "status", "--json").json["held_for_review"] == 4
+    assert "default/agent:c" in client.get("/ace/review").text
+    ace("review", "approve", items[0]["id"])
+    ace("review", "reject", items[1]["id"])
+    client.post("/ace/api/approve", json={"id": items[2]["id"]})
+    client.post("/ace/api/reject", json={"id": items[3]["id"]})
+    assert [len(contents("--playbook", name)) for name in names] == [1, 0, 1, 0]
+    assert (held(), contents()) == ([], [])

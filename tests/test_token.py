@@ -175,3 +175,32 @@ def test_the_agent_token_needs_a_different_api_token(listened, ace, env):
     assert "hunter2" not in ace("config").out
     ace("serve")
     assert listened == ["127.0.0.1"]
+
+
+def test_the_sign_in_address_shows_the_form(client, start):
+    for _ in range(2):
+        page = client.get("/ace/sign-in")
+        assert page.status_code == 200 and 'name="back" value="/ace"' in page.text
+        sign_in(client)
+    assert start(ACE_API_TOKEN=None).get("/ace/sign-in").url.path == "/ace"
+
+
+def test_a_form_outlives_its_sign_in(client, contents):
+    form, html = {"content": "Long <thought>."}, {"Accept": "text/html"}
+    kept = client.post("/ace/do/add?playbook=team", data=form | {"token": TOKEN}, headers=html)
+    assert kept.status_code == 401 and "Long &lt;thought&gt;.</textarea>" in kept.text
+    assert 'name="resume" value="/ace/do/add?playbook=team"' in kept.text and not client.cookies
+    form |= {"resume": "/ace/do/add?playbook=team"}
+    assert "thought" in client.post("/ace/sign-in", data=form | {"token": "a-near-miss"}).text
+    assert contents("--playbook", "team") == []
+    assert "Added." in client.post("/ace/sign-in", data=form | {"token": TOKEN}).text
+    assert contents("--playbook", "team") == ["Long <thought>."]
+
+
+def test_no_other_site_can_plant_a_form_or_be_sent_the_token(client):
+    foreign = {"Accept": "text/html", "Origin": "https://other.example"}
+    assert client.post("/ace/do/add", data={"content": "x"}, headers=foreign).status_code == 403
+    for resume in ("//other.example/ace/do/add", "https://other.example", "/run"):
+        form = {"token": TOKEN, "resume": resume}
+        response = client.post("/ace/sign-in", data=form, follow_redirects=False)
+        assert (response.status_code, response.headers["Location"]) == (303, "/ace")

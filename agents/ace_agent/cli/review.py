@@ -11,6 +11,7 @@ from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.learning import review
 from ace_agent.learning.taught import why_held
 from ace_agent.playbook.changes import diff_text
+from ace_agent.store.held import HeldLesson, ReviewQueue
 
 app = typer.Typer(
     help="Approve or reject the lessons that wait for the owner.", no_args_is_help=True
@@ -22,22 +23,25 @@ Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="From `ace revie
 def list_held(
     limit: Limit = 50, playbook: PlaybookOption = None, as_json: JsonOption = False
 ) -> None:
-    """Show what each held lesson would change, oldest first."""
+    """Show what each held lesson would change, oldest first, in child playbooks too."""
     opened = CurrentPlaybook(playbook)
-    stored, settings = opened.stored, opened.settings
-    found = [(lesson, review.preview(stored, lesson)) for lesson in stored.held.oldest(limit)]
+    queue, settings = ReviewQueue(opened.stored.database, opened.stored.name), opened.settings
+    held = [(opened.sibling(name).stored, lesson) for name, lesson in queue.oldest(slice(0, limit))]
+    found = [(stored, lesson, review.preview(stored, lesson)) for stored, lesson in held]
     if as_json:
         say_json(
             [
                 lesson.model_dump(mode="json", exclude={"seen", "verified"})
+                | {"playbook": stored.name}
                 | {"changes": changes_json(preview.changes), "problem": preview.problem}
-                for lesson, preview in found
+                for stored, lesson, preview in found
             ]
         )
         return
-    for lesson, preview in found:
+    for stored, lesson, preview in found:
         question = one_line(lesson.source.question, 120) if lesson.source else "-"
-        say(f"{lesson.id}  {lesson.evidence}, from: {question}")
+        where = "" if stored.name == opened.stored.name else f" in {stored.name}"
+        say(f"{lesson.id}  {lesson.evidence}{where}, from: {question}")
         for bullet, backers in review.other_side(stored, settings, lesson):
             text = one_line(bullet.content)
             say(f"{bullet.id} is contested. Backed by {backers}, it says: {text}")
@@ -49,21 +53,27 @@ def list_held(
             state = "It cannot be approved" if preview.changes else "Out of date"
             say(f"{state}: {preview.problem}.")
         say("")
-    note(f"{stored.held.count():,} held for review in {stored.name}.")
+    note(f"{queue.count():,} held for review in {opened.stored.name}.")
 
 
 @app.command()
 def approve(ids: Ids, playbook: PlaybookOption = None) -> None:
     """Put held lessons into the playbook."""
-    opened = CurrentPlaybook(playbook)
-    for lesson in [opened.stored.held.get(i) for i in dict.fromkeys(ids)]:
-        opened.report(review.approve(opened.stored, lesson.id), as_json=False)
+    for holder, lesson in _find(ids, playbook):
+        holder.report(review.approve(holder.stored, lesson.id), as_json=False)
 
 
 @app.command()
 def reject(ids: Ids, playbook: PlaybookOption = None) -> None:
     """Drop held lessons."""
-    stored = CurrentPlaybook(playbook).stored
-    for lesson in [stored.held.get(i) for i in dict.fromkeys(ids)]:
-        review.reject(stored, lesson.id)
+    for holder, lesson in _find(ids, playbook):
+        review.reject(holder.stored, lesson.id)
         say(f"Rejected {lesson.id}.")
+
+
+def _find(ids: list[str], playbook: str | None) -> list[tuple[CurrentPlaybook, HeldLesson]]:
+    """All of them first, so that a wrong id changes nothing."""
+    opened = CurrentPlaybook(playbook)
+    queue = ReviewQueue(opened.stored.database, opened.stored.name)
+    holders = {i: opened.sibling(queue.playbook_of(i)) for i in ids}
+    return [(holder, holder.stored.held.get(i)) for i, holder in holders.items()]

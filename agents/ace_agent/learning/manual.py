@@ -26,6 +26,10 @@ class StaleEdit(InputError):
     """The bullet has changed since the person read it."""
 
 
+class StaleRollback(StaleEdit):
+    """It would undo a change that the person has not seen."""
+
+
 def add(stored: StoredPlaybook, content: str, section: str, *, pinned: bool) -> Commit:
     with stored.editing("add", texts=[content]) as draft:
         bullet = draft.playbook.add_bullet(section, content, evidence="feedback")
@@ -83,10 +87,16 @@ def clear(stored: StoredPlaybook, key: str | None = None) -> Commit:
     return draft.commit
 
 
-def rollback(stored: StoredPlaybook, version: int) -> Commit:
-    """Make the playbook what it was at `version`, by a new commit."""
+def rollback(stored: StoredPlaybook, version: int, *, seen: int | None = None) -> Commit:
+    """Make the playbook what it was at `version`, by a new commit.
+
+    `seen` is the latest version that the person knows of. Votes since then do not count as news,
+    or a busy playbook could never be rolled back.
+    """
     for _ in range(10):
         latest = stored.head().version
+        if seen is not None and (stored.history.latest_edit() or 0) > max(seen, version):
+            raise StaleRollback(f"The playbook has changed since version {seen}. Read it again.")
         since = stored.history.between(version, latest)
         ids = [change.after.id for change in since]
         with stored.editing(f"rollback to {version}", ids=ids) as draft:

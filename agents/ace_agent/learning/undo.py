@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import OUTDATED
@@ -49,18 +50,21 @@ def version_that_undid(stored: StoredPlaybook, experience_id: str) -> int | None
     return max((entry.version for entry in undone), default=None)
 
 
-def undo(stored: StoredPlaybook, version: int) -> Undone:
+def undo(stored: StoredPlaybook, version: int, bullet_id: str | None = None) -> Undone:
     """Votes stay. Raises `InputError` if there is no such version, or it only counted votes."""
     if not (changes := changes_of(stored, version)):
         raise InputError(f"Version {version} only counted votes, so there is nothing to undo.")
+    chosen = [change for change in changes if bullet_id in (None, change.after.id)]
+    if not chosen:
+        raise InputError(f"Version {version} did not change {one_line(bullet_id or '', 60)}.")
+    # The key says that the whole version is undone.
+    key, changes = _key(stored, version) if chosen == changes else None, chosen
     ids = {change.after.id for change in changes}
     texts = [change.before.content for change in changes if change.before]
     shared, left = _taught_again(stored, changes, version), []
     # The lesson that stays must not get back the bullet that it contradicts.
     shared |= {change.after.id for change in changes if shared and change.after.note == OUTDATED}
-    with stored.editing(
-        f"undo {version}", ids=ids, texts=texts, key=_key(stored, version)
-    ) as draft:
+    with stored.editing(f"undo {version}", ids=ids, texts=texts, key=key) as draft:
         for change in changes:
             if change.after.id in shared or not _take_back(draft.playbook, change):
                 left.append(change.after.id)

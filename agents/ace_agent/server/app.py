@@ -18,8 +18,9 @@ from ace_agent.chat.answers import is_drawn
 from ace_agent.core import Core
 from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
-from ace_agent.server.access import Token, guard
-from ace_agent.server.page import forms, views
+from ace_agent.server.access import Token
+from ace_agent.server.guard import Guard
+from ace_agent.server.page import forms, sign_in, views
 from ace_agent.settings import Settings
 
 
@@ -75,11 +76,11 @@ def create_app(
         lifespan=lifespan,
     )
     app.state.ace = core
-    for router in (api.router, views.router, forms.router):
+    for router in (api.router, views.router, forms.router, sign_in.router):
         app.include_router(router)
     app.add_middleware(WhoIsReading)
     if token := Token.of(settings.api_token):
-        guard(app, token, Token.of(settings.agent_token))
+        app.add_middleware(Guard, token, Token.of(settings.agent_token))
     return app
 
 

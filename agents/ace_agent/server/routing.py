@@ -17,6 +17,7 @@ from ace_agent.errors import AceError, NotFoundError, StoreError
 from ace_agent.learning.manual import StaleEdit
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.settings import PlaybookName
+from ace_agent.store.held import ReviewQueue
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.queue import Queue
 
@@ -37,6 +38,10 @@ class Route(APIRoute):
     def refuse(self, request: Request, status: int, message: str) -> Response:
         return JSONResponse({"detail": message}, status)
 
+    def label(self, field: str) -> str:
+        """What the caller knows a field as."""
+        return field
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -47,7 +52,7 @@ class Route(APIRoute):
                 status = next(s for kind, s in _STATUSES.items() if isinstance(error, kind))
                 message = str(error)
             except RequestValidationError as error:
-                status, message = 422, _describe(error)
+                status, message = 422, _describe(error, self.label)
             except HTTPException as error:
                 status, message = error.status_code, error.detail
             return self.refuse(request, status, storable(message))
@@ -55,12 +60,14 @@ class Route(APIRoute):
         return handle_or_refuse
 
 
-def _describe(error: RequestValidationError) -> str:
+def _describe(error: RequestValidationError, label: Callable[[str], str]) -> str:
     """Without the input, which FastAPI would echo: JSON can hold neither NaN nor a surrogate."""
     first = error.errors()[0]
     names = [part for part in first["loc"] if isinstance(part, str)]
     problem = first["msg"].removeprefix("Value error, ")
-    return f"{one_line(names[1 if len(names) > 1 else 0], 60)}: {problem}."
+    if not names:  # a rule about several fields
+        return f"{problem}."
+    return f"{one_line(label(names[1 if len(names) > 1 else 0]), 60)}: {problem}."
 
 
 def _bounded(request: Request) -> Request:
@@ -107,10 +114,20 @@ class Window(BaseModel):
         next_offset = self.offset + self.limit if has_more else None
         return Page(items=found[: self.limit], next_offset=next_offset)
 
+    def counted(self, found: list[T], count: Callable[[], int | None]) -> "CountedPage[T]":
+        """The last page tells the total by itself, which spares a second search."""
+        page = self.page(found)
+        is_last = page.next_offset is None and (found or not self.offset)
+        return CountedPage(**dict(page), total=self.offset + len(found) if is_last else count())
+
 
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next_offset: int | None = Field(description="The next page's `offset`; null on the last.")
+
+
+class CountedPage(Page[T], Generic[T]):
+    total: int | None = Field(description="On all pages. Answers are counted only in a search.")
 
 
 async def _core(request: Request) -> Core:
@@ -137,6 +154,7 @@ class OpenPlaybook:
         self.stored = StoredPlaybook(self.database, self.name, core.stored.scoring)
         self.stored.after_commit = lambda: core.retriever(self.name).stored.after_commit()
         self.queue = Queue(self.database, self.name, with_children=True)
+        self.review = ReviewQueue(self.database, self.name)
 
     def bullet(self, bullet_id: str) -> Bullet:
         if found := self.stored.get([bullet_id], include_inactive=True):

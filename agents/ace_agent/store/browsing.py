@@ -1,12 +1,15 @@
 """Finding playbooks, bullets and runs, a page at a time."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from ace_agent.base.text import storable
+from ace_agent.errors import InputError
 from ace_agent.schemas.bullet import Bullet, Evidence, Status
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.text import Text
@@ -16,6 +19,7 @@ from ace_agent.store.head import playbook_id
 from ace_agent.store.tables import bullets, experiences, held, playbooks
 
 _MOST_WORDS = 12
+_TERM = re.compile(r'(?<!\S)["“„]([^"“”]+)["“”]|(\S+)')
 _NEWEST = bullets.c.position.desc()
 _ORDERS: dict[str, list[sa.ColumnElement[Any]]] = {
     "newest": [_NEWEST],
@@ -32,10 +36,16 @@ _SAME_RUN = sa.and_(
 )
 _IS_FIRST = ~sa.exists().where(_SAME_RUN, _sibling.c.created_at < experiences.c.created_at)
 _LATEST = experiences.c.created_at.desc()
+_SEARCHED = (
+    *((name,) for name in ("task", "answer", "error", "served")),
+    *(("feedback", name) for name in ("correct_answer", "comment")),
+)
 
 
 class BulletFilter(BaseModel):
-    q: Text = Field(default="", max_length=500, description="Words in the text, section or id.")
+    q: Text = Field(
+        default="", max_length=500, description='Words or "phrases" in the text, section or id.'
+    )
     status: Status | Literal["pinned", "inactive", "any"] = "active"
     evidence: Evidence | Literal[""] = ""
     section: Text = ""
@@ -54,20 +64,27 @@ def find_bullets(
     database: Database, playbook: str, wanted: BulletFilter, rows: slice
 ) -> list[Bullet]:
     """In the store, and not the search index, which has only active bullets and cannot page."""
-    content = bullets.c.data["content"].as_string()
-    ours = bullets.c.playbook_id == playbook_id(playbook)
-    query = sa.select(bullets.c.data).where(
-        ours,
-        _with_status(wanted.status),
-        *_holding(bullets.c.id + " " + bullets.c.section + " " + content, wanted.q),
-    )
-    if wanted.section:
-        query = query.where(bullets.c.section == wanted.section)
-    if wanted.evidence:
-        query = query.where(bullets.c.data["evidence"].as_string() == wanted.evidence)
+    query = sa.select(bullets.c.data).where(*_matching(playbook, wanted))
     query = query.order_by(*_ORDERS[wanted.order]).slice(rows.start, rows.stop)
     with database.reading() as connection:
         return [Bullet.model_validate(data) for data in connection.scalars(query)]
+
+
+def count_bullets(database: Database, playbook: str, wanted: BulletFilter) -> int:
+    query = sa.select(sa.func.count()).where(*_matching(playbook, wanted))
+    with database.reading() as connection:
+        return connection.scalar(query) or 0
+
+
+def _matching(playbook: str, wanted: BulletFilter) -> list[sa.ColumnElement[bool]]:
+    content = bullets.c.data["content"].as_string()
+    found = [bullets.c.playbook_id == playbook_id(playbook), _with_status(wanted.status)]
+    found += _holding(bullets.c.id + " " + bullets.c.section + " " + content, wanted.q)
+    if wanted.section:
+        found.append(bullets.c.section == wanted.section)
+    if wanted.evidence:
+        found.append(bullets.c.data["evidence"].as_string() == wanted.evidence)
+    return found
 
 
 def find_playbooks(database: Database, words: str, rows: slice) -> list[PlaybookSummary]:
@@ -98,8 +115,14 @@ def _holding(text: sa.ColumnElement[str], words: str) -> list[sa.ColumnElement[b
 
     return [
         sa.or_(*(text.icontains(case, autoescape=True) for case in cases(word)))
-        for word in words.split()[:_MOST_WORDS]
+        for word in search_terms(words)
     ]
+
+
+def search_terms(typed: str) -> list[str]:
+    """A quoted phrase is one term, and an id may keep the brackets that it is served in."""
+    terms = (" ".join(p.split()) or word.strip('[]"“”') or word for p, word in _TERM.findall(typed))
+    return [term for term in terms if term][:_MOST_WORDS]
 
 
 @dataclass(frozen=True)
@@ -124,14 +147,58 @@ _OUTCOME = sa.func.coalesce(_deciding("outcome"), "unjudged")
 _IS_DECIDING = experiences.c.id == _deciding("id")
 
 
+class RunFilter(BaseModel):
+    outcome: Outcome | Literal[""] | None = None
+    q: Text = Field(
+        default="",
+        max_length=500,
+        description='Words or "phrases" in the question, the answer, the error or the feedback; '
+        "or the id of the run, or of a bullet that it was served.",
+    )
+    as_of: AwareDatetime | None = Field(
+        default=None, description="Leave out what came later, so that pages do not shift."
+    )
+
+
+def _runs(playbook: str, wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+    """They hold for one row of each run."""
+    which = (experiences.c.outcome == wanted.outcome) & _IS_DECIDING
+    ours = playbook_id(playbook)
+    found = [experiences.c.playbook_id == ours, KEPT, which if wanted.outcome else _IS_FIRST]
+    if wanted.as_of:
+        found.append(experiences.c.created_at <= _stamp(wanted.as_of))
+    if wanted.q.strip():
+        part = experiences.alias("part")
+        text: sa.ColumnElement[str] = part.c.invocation_id
+        for path in _SEARCHED:
+            text = text + " " + sa.func.coalesce(part.c.data[path].as_string(), "")
+        holding = sa.select(part.c.invocation_id).where(
+            part.c.playbook_id + 0 == ours, *_holding(text, wanted.q)
+        )
+        found.append(experiences.c.invocation_id.in_(holding))
+    return found
+
+
+def _stamp(moment: datetime) -> str:
+    try:
+        return moment.astimezone(UTC).isoformat(timespec="microseconds")
+    except OverflowError:
+        raise InputError("That time is out of range.") from None
+
+
+def count_runs(database: Database, playbook: str, wanted: RunFilter) -> int:
+    query = sa.select(sa.func.count()).select_from(experiences).where(*_runs(playbook, wanted))
+    with database.reading() as connection:
+        return connection.scalar(query) or 0
+
+
 def latest_runs(
-    database: Database, playbook: str, outcome: Outcome | None, rows: slice
+    database: Database, playbook: str, wanted: RunFilter, rows: slice
 ) -> list[RecordedRun]:
     """Newest first; with an `outcome`, by when they got it."""
     ours = playbook_id(playbook)
-    which = (experiences.c.outcome == outcome) & _IS_DECIDING if outcome else _IS_FIRST
     chosen = sa.select(experiences.c.invocation_id, _OUTCOME)
-    chosen = chosen.where(experiences.c.playbook_id == ours, KEPT, which).order_by(_LATEST)
+    chosen = chosen.where(*_runs(playbook, wanted)).order_by(_LATEST)
     with database.reading() as connection:
         page = connection.execute(chosen.slice(rows.start, rows.stop))
         outcomes = {row[0]: row[1] for row in page}

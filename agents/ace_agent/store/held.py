@@ -1,4 +1,4 @@
-"""One playbook's lessons that wait for review."""
+"""The lessons that wait for review."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -14,7 +14,8 @@ from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Progress, advance, note_untaught
 from ace_agent.store.head import lock_head, playbook_id
-from ace_agent.store.tables import experiences, held
+from ace_agent.store.queue import is_named
+from ace_agent.store.tables import experiences, held, playbooks
 
 _MOST_CONTESTS = 2_000
 
@@ -63,10 +64,10 @@ class HeldLessons:
         with self._database.reading() as connection:
             return connection.scalar(sa.select(sa.func.count()).where(self._ours)) or 0
 
-    def oldest(self, limit: int, *, skip: int = 0) -> list[HeldLesson]:
+    def oldest(self, limit: int) -> list[HeldLesson]:
         query = sa.select(held.c.data).where(self._ours).order_by(held.c.created_at)
         with self._database.reading() as connection:
-            found = connection.scalars(query.limit(limit).offset(skip))
+            found = connection.scalars(query.limit(limit))
             return [HeldLesson.model_validate(data) for data in found]
 
     def contests(self, bullet_ids: Collection[str] | None = None) -> list[HeldLesson]:
@@ -128,3 +129,32 @@ class HeldLessons:
     def _unknown(self, lesson_id: str) -> NotFoundError:
         name = one_line(storable(lesson_id), 60)
         return NotFoundError(f"No lesson {name} waits for review in {self._playbook}.")
+
+
+class ReviewQueue:
+    """What waits in a playbook, and in those of its agents and its users."""
+
+    def __init__(self, database: Database, playbook: str) -> None:
+        self._database, self._playbook = database, playbook
+        named = is_named(playbook, with_children=True)
+        self._ours = (held.c.playbook_id == playbooks.c.id) & named
+
+    def count(self) -> int:
+        query = sa.select(sa.func.count(held.c.id)).where(self._ours)
+        with self._database.reading() as connection:
+            return connection.scalar(query) or 0
+
+    def oldest(self, rows: slice) -> list[tuple[str, HeldLesson]]:
+        """Each with the name of its playbook."""
+        query = sa.select(playbooks.c.name, held.c.data).where(self._ours)
+        query = query.order_by(held.c.created_at, held.c.id).slice(rows.start, rows.stop)
+        with self._database.reading() as connection:
+            return [
+                (row[0], HeldLesson.model_validate(row[1])) for row in connection.execute(query)
+            ]
+
+    def playbook_of(self, lesson_id: str) -> str:
+        """The parent, if no playbook holds it: asking that one gives the usual error."""
+        query = sa.select(playbooks.c.name).where(self._ours, held.c.id == storable(lesson_id))
+        with self._database.reading() as connection:
+            return connection.scalar(query) or self._playbook

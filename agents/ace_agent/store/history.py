@@ -12,6 +12,7 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.commit import replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id, read_head
+from ace_agent.store.history_filter import HAS_EDIT, HistoryFilter
 from ace_agent.store.tables import bullets, changes, commits, experiences
 
 _MOST_EDITS = 1_000
@@ -46,10 +47,19 @@ class History:
         self._database = database
         self._playbook = playbook
 
-    def commits(self, limit: int, *, up_to: int | None = None) -> list[CommitSummary]:
+    def commits(
+        self,
+        limit: int,
+        *,
+        up_to: int | None = None,
+        skip: int = 0,
+        wanted: HistoryFilter | None = None,
+    ) -> list[CommitSummary]:
         """Newest first."""
         ours = playbook_id(self._playbook)
-        query = sa.select(*_COMMIT).where(commits.c.playbook_id == ours)
+        query = sa.select(*_COMMIT).where(commits.c.playbook_id == ours).offset(skip)
+        if wanted:
+            query = query.where(*wanted.conditions(self._playbook))
         if up_to is not None:
             query = query.where(commits.c.version <= up_to)
         with self._database.reading() as connection:
@@ -58,7 +68,7 @@ class History:
             counts = (
                 sa.select(changes.c.version, changes.c.kind, sa.func.count())
                 .where(changes.c.playbook_id == ours)
-                .where(changes.c.version.between(min(found, default=0), max(found, default=0)))
+                .where(changes.c.version.in_(sa.bindparam("all", [*found], literal_execute=True)))
                 .group_by(changes.c.version, changes.c.kind)
             )
             for version, kind, number in connection.execute(counts):
@@ -107,13 +117,8 @@ class History:
         return self._edits(commits.c.experience_id.in_(named), _MOST_EDITS)
 
     def _edits(self, which: sa.ColumnElement[bool], limit: int) -> list[int]:
-        is_edit = sa.exists().where(
-            changes.c.playbook_id == commits.c.playbook_id,
-            changes.c.version == commits.c.version,
-            (changes.c.kind != "tag") | commits.c.reason.in_(["pin", "unpin"]),
-        )
         query = sa.select(commits.c.version).where(
-            commits.c.playbook_id == playbook_id(self._playbook), which, is_edit
+            commits.c.playbook_id == playbook_id(self._playbook), which, HAS_EDIT
         )
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(commits.c.version.desc()).limit(limit)))
@@ -179,10 +184,12 @@ class Size:
 
 
 def changes_of_commit(
-    database: Database, playbook: str, version: int, rows: slice
+    database: Database, playbook: str, version: int, rows: slice, bullet_id: str = ""
 ) -> list[tuple[LogEntry, str]]:
     """By id, each with its bullet's text."""
     which = changes.c.version == version
+    if bullet_id:
+        which &= changes.c.bullet_id == bullet_id
     ids = sa.select(changes.c.bullet_id).where(
         which, changes.c.playbook_id == playbook_id(playbook)
     )

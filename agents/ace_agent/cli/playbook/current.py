@@ -1,8 +1,9 @@
 """The playbook that a command works on, and how its bullets and changes are printed."""
 
+import copy
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
@@ -26,6 +27,13 @@ class CurrentPlaybook:
         self.settings = load_settings(playbook=playbook)
         self.stored = StoredPlaybook.of(self.settings)
         self.retriever = Retriever(self.stored, self.settings)
+
+    def sibling(self, name: str) -> Self:
+        """Another playbook of the same store, whose name need not be one that a user may type."""
+        other = copy.copy(self)
+        other.stored = StoredPlaybook(self.stored.database, name, self.stored.scoring)
+        other.retriever = Retriever(other.stored, self.settings)
+        return other
 
     def bullet(self, bullet_id: str) -> Bullet:
         found = self.stored.get([bullet_id], include_inactive=True)

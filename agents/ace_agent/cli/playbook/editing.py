@@ -115,6 +115,7 @@ def undo(
     version: Annotated[
         int | None, typer.Argument(help="A version from `history`; by default the last change.")
     ] = None,
+    bullet: Annotated[str | None, typer.Option(help="Only what it did to this bullet.")] = None,
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -123,7 +124,7 @@ def undo(
     version = current.stored.history.latest_edit() if version is None else version
     if version is None:
         raise InputError(f"The playbook {current.stored.name} has no change to undo.")
-    undone = undoing.undo(current.stored, version)
+    undone = undoing.undo(current.stored, version, bullet)
     if left := undone.left:
         note(f"Left {count(len(left), 'bullet')} changed or taught again since, such as {left[0]}.")
     current.report(undone.commit, as_json)

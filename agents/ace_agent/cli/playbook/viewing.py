@@ -13,6 +13,7 @@ from ace_agent.learning.provenance import describe_entry, life_of
 from ace_agent.models.profile import token_budget
 from ace_agent.playbook.changes import diff_text
 from ace_agent.store.head import all_heads
+from ace_agent.store.held import ReviewQueue
 
 
 def list_playbooks(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
@@ -44,7 +45,7 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         "token_budget": token_budget(current.settings),
         "sections": stored.section_sizes(),
         "waiting_experiences": stored.queue.count_waiting(),
-        "held_for_review": stored.held.count(),
+        "held_for_review": ReviewQueue(stored.database, stored.name).count(),
     }
     (say_json if as_json else say_fields)(fields)
 

@@ -11,8 +11,8 @@ from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.selection.budget import bullet_tokens
 from ace_agent.server.api.changes import BulletChange, Committed
-from ace_agent.server.routing import Body, ById, Opened, Page, Route, Window
-from ace_agent.store.browsing import BulletFilter, find_bullets
+from ace_agent.server.routing import Body, ById, CountedPage, Opened, Page, Route, Window
+from ace_agent.store.browsing import BulletFilter, count_bullets, find_bullets, search_terms
 from ace_agent.store.history import LogEntry, changes_of_bullet
 
 router = APIRouter(route_class=Route)
@@ -61,9 +61,15 @@ class Pin(ById):
 
 
 @router.get("/bullets")
-def list_bullets(opened: Opened, query: Annotated[BulletQuery, Query()]) -> Page[Bullet]:
-    """Search and browse."""
-    return query.page(find_bullets(opened.database, opened.name, query, query.rows))
+def list_bullets(opened: Opened, query: Annotated[BulletQuery, Query()]) -> CountedPage[Bullet]:
+    """Search and browse. A whole id finds its bullet even if that is no longer active."""
+    terms = search_terms(query.q)
+    if query.status == "active" and len(terms) == 1:
+        named = opened.stored.get(terms, include_inactive=True)
+        if named and named[0].status != "active":
+            query = query.model_copy(update={"status": "any"})
+    wanted = opened.database, opened.name, query
+    return query.counted(find_bullets(*wanted, query.rows), lambda: count_bullets(*wanted))
 
 
 @router.get("/bullet")

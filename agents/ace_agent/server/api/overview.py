@@ -26,7 +26,7 @@ class Status(BaseModel):
     playbook: str
     version: int
     bullets: int
-    held: int = Field(description="Lessons that wait for review.")
+    held: int = Field(description="Lessons that wait for review, its agents' and users' too.")
     queue: dict[State, int]
     learn: Literal["inline", "background", "off"]
 
@@ -60,7 +60,7 @@ def read_status(opened: Opened) -> Status:
         playbook=opened.name,
         version=head.version,
         bullets=head.active,
-        held=opened.stored.held.count(),
+        held=opened.review.count(),
         queue=opened.queue.counts(opened.settings.learn_attempts),
         learn=opened.settings.learn,
     )

@@ -10,8 +10,9 @@ from ace_agent.learning.taught import why_held
 from ace_agent.schemas.bullet import Evidence
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.server.api.changes import BulletChange, Committed
-from ace_agent.server.routing import ById, Opened, Page, Route, Window
+from ace_agent.server.routing import ById, Opened, OpenPlaybook, Page, Route, Window
 from ace_agent.store.held import HeldLesson
+from ace_agent.store.playbooks import StoredPlaybook
 
 router = APIRouter(route_class=Route)
 
@@ -24,6 +25,7 @@ class ContestedBullet(BaseModel):
 
 class Held(BaseModel):
     id: str
+    playbook: str
     created_at: str
     evidence: Evidence
     experience: dict[str, str] | None = Field(description="What it was learned from.")
@@ -41,22 +43,26 @@ class Rejected(BaseModel):
 
 @router.get("/review")
 def list_held(opened: Opened, query: Annotated[Window, Query()]) -> Page[Held]:
-    """Oldest first."""
-    lessons = opened.stored.held.oldest(query.limit + 1, skip=query.offset)
-    return query.page([_held(opened, lesson) for lesson in lessons])
+    """Those of the playbook and of its agents' and users' playbooks, oldest first."""
+    found = opened.review.oldest(query.rows)
+    return query.page([_held(OpenPlaybook(opened.core, name), lesson) for name, lesson in found])
 
 
 @router.post("/approve")
 def approve_lesson(opened: Opened, body: ById) -> Committed:
     """Put a held lesson into the playbook."""
-    return Committed.of(review.approve(opened.stored, body.id))
+    return Committed.of(review.approve(_holder(opened, body.id), body.id))
 
 
 @router.post("/reject")
 def reject_lesson(opened: Opened, body: ById) -> Rejected:
     """Drop a held lesson."""
-    review.reject(opened.stored, body.id)
+    review.reject(_holder(opened, body.id), body.id)
     return Rejected(id=body.id)
+
+
+def _holder(opened: OpenPlaybook, lesson_id: str) -> StoredPlaybook:
+    return OpenPlaybook(opened.core, opened.review.playbook_of(lesson_id)).stored
 
 
 def _held(opened: Opened, lesson: HeldLesson) -> Held:
@@ -65,6 +71,7 @@ def _held(opened: Opened, lesson: HeldLesson) -> Held:
     source = {"question": lesson.source.question} if lesson.source else None
     return Held(
         id=lesson.id,
+        playbook=opened.name,
         created_at=lesson.created_at,
         evidence=lesson.evidence,
         experience=cause.summary() if cause else source,

@@ -8,15 +8,15 @@ from pydantic import BaseModel, Field
 from ace_agent.base.text import one_line
 from ace_agent.errors import NotFoundError
 from ace_agent.learning.taught import what_it_taught
-from ace_agent.server.routing import Body, Opened, Page, Route, Window
-from ace_agent.store.browsing import Outcome, RecordedRun, latest_runs
+from ace_agent.server.routing import Body, CountedPage, Opened, Page, Route, Window
+from ace_agent.store.browsing import RecordedRun, RunFilter, count_runs, latest_runs
 from ace_agent.store.queue import Pending
 
 router = APIRouter(route_class=Route)
 
 
-class AnswerQuery(Window):
-    outcome: Outcome | None = None
+class AnswerQuery(Window, RunFilter):
+    pass
 
 
 class Retry(Body):
@@ -28,9 +28,13 @@ class Retried(BaseModel):
 
 
 @router.get("/answers")
-def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Page[RecordedRun]:
+def list_answers(
+    opened: Opened, query: Annotated[AnswerQuery, Query()]
+) -> CountedPage[RecordedRun]:
     """Recent runs with their steps, their feedback and what it taught, newest first."""
-    page = query.page(latest_runs(opened.database, opened.name, query.outcome, query.rows))
+    wanted = opened.database, opened.name, query
+    found = latest_runs(*wanted, query.rows)
+    page = query.counted(found, lambda: count_runs(*wanted) if query.q.strip() else None)
     for run in page.items:
         if not run.experience.is_from_data_set:  # whose changes were committed together
             run.taught.extend(what_it_taught(opened.stored, i) for i in run.feedback_ids[-5:])

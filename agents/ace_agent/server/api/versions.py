@@ -6,14 +6,19 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ace_agent.errors import NotFoundError
-from ace_agent.learning import manual
+from ace_agent.learning import manual, undo
 from ace_agent.server.api.changes import BulletChange, Committed
 from ace_agent.server.routing import Body, Count, Opened, Page, Route, Window
 from ace_agent.store.history import CommitSummary, changes_of_commit
+from ace_agent.store.history_filter import HistoryFilter
 
 router = APIRouter(route_class=Route)
 
 _PREVIEW = Window(limit=3)
+
+
+class HistoryQuery(Window, HistoryFilter):
+    pass
 
 
 class VersionQuery(Window):
@@ -30,14 +35,26 @@ class Version(BaseModel):
 
 class Rollback(Body):
     version: Count = Field(description="0 is the empty playbook.")
+    latest: Count | None = Field(
+        default=None,
+        description="The latest version that you read. If more than votes came after it, 409.",
+    )
+
+
+class Undo(Body):
+    version: Count
+    id: str | None = Field(default=None, description="Only what it did to this bullet.")
+
+
+class Undone(Committed):
+    left: list[str] = Field(description="Bullets changed or taught again since, which stay.")
 
 
 @router.get("/history")
-def list_versions(opened: Opened, query: Annotated[Window, Query()]) -> Page[Version]:
-    """Newest first, each with its first few changes."""
-    up_to = opened.stored.head().version - query.offset
-    commits = opened.stored.history.commits(query.limit + 1, up_to=up_to)
-    return query.page([_version(opened, commit, _PREVIEW) for commit in commits])
+def list_versions(opened: Opened, query: Annotated[HistoryQuery, Query()]) -> Page[Version]:
+    """Newest first, each with its first few changes, or with its change to `bullet`."""
+    commits = opened.stored.history.commits(query.limit + 1, skip=query.offset, wanted=query)
+    return query.page([_version(opened, commit, _PREVIEW, query.bullet) for commit in commits])
 
 
 @router.get("/version")
@@ -52,11 +69,18 @@ def read_version(opened: Opened, query: Annotated[VersionQuery, Query()]) -> Ver
 @router.post("/rollback")
 def roll_back(opened: Opened, body: Rollback) -> Committed:
     """Go back to an earlier version. This makes a new one, so it can be undone too."""
-    return Committed.of(manual.rollback(opened.stored, body.version))
+    return Committed.of(manual.rollback(opened.stored, body.version, seen=body.latest))
 
 
-def _version(opened: Opened, commit: CommitSummary, window: Window) -> Version:
-    found = changes_of_commit(opened.database, opened.name, commit.version, window.rows)
+@router.post("/undo")
+def undo_version(opened: Opened, body: Undo) -> Undone:
+    """Take back one version's change, and keep all that came after it."""
+    undone = undo.undo(opened.stored, body.version, body.id)
+    return Undone(**dict(Committed.of(undone.commit)), left=undone.left)
+
+
+def _version(opened: Opened, commit: CommitSummary, window: Window, bullet: str = "") -> Version:
+    found = changes_of_commit(opened.database, opened.name, commit.version, window.rows, bullet)
     return Version(
         version=commit.version,
         created_at=commit.created_at,

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Mapping
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -37,6 +38,20 @@ templates = jinja2.Environment(
     auto_reload=False,
     extensions=["jinja2.ext.do"],
 )
+_TYPED = ("content", "correct_answer", "comment")
+_LABELS = {
+    "content": "Lesson",
+    "correct_answer": "Correct answer",
+    "comment": "Comment",
+    "q": "Search",
+    "since": "From",
+    "until": "To",
+    "score": "Rating",
+    "invocation_id": "Answer",
+    "pinned": "Pin it",
+    "offset": "First row",
+    "limit": "Rows on a page",
+}
 Marked = list[tuple[str, bool]]  # pieces of a text, and whether each one differs
 _PIECE = re.compile(r" ?[^\W\u3040-\u9fff]+|.", re.DOTALL)  # Chinese and Japanese by character
 _MOST_PIECES = 800  # matching takes time that grows with the square of this
@@ -56,9 +71,16 @@ class PageRoute(Route):
     def refuse(self, request: Request, status: int, message: str) -> Response:
         """With what was typed into the form, so that it is not lost."""
         form = getattr(request.state, "form", {})
-        typed = [form[name] for name in ("content", "correct_answer", "comment") if name in form]
         back = local_address(form.get("back", ""))
-        return render("problem", status, message=message, back=back, typed=typed)
+        return render("problem", status, message=message, back=back, typed=typed_into(form))
+
+    def label(self, field: str) -> str:
+        return _LABELS.get(field) or field.replace("_", " ").capitalize()
+
+
+def typed_into(form: Mapping[str, str]) -> dict[str, str]:
+    """A person's own words, by the label of their field."""
+    return {_LABELS[name]: form[name] for name in _TYPED if form.get(name)}
 
 
 def word_diff(old: str, new: str) -> tuple[Marked, Marked]:

@@ -6,11 +6,12 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ace_agent.schemas.bullet import now
 from ace_agent.server.access import COOKIE, Token
 from ace_agent.server.api import bullets, overview, review, runs, versions
 from ace_agent.server.page.forms import NOTICES
 from ace_agent.server.page.rendering import PageRoute, render
-from ace_agent.server.routing import Opened, Window
+from ace_agent.server.routing import Count, Opened, Window
 
 router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
 
@@ -26,7 +27,13 @@ def bullets_page(
     request: Request, opened: Opened, query: Annotated[bullets.BulletQuery, Query()]
 ) -> Response:
     page, sections = bullets.list_bullets(opened, query), overview.list_sections(opened)
-    return _show("bullets", request, opened, query=query, page=page, sections=sections)
+    inactive = None
+    if query.q and query.status == "active" and all(b.status == "active" for b in page.items):
+        others = query.model_copy(update={"status": "inactive", "offset": 0})
+        inactive = bullets.list_bullets(opened, others)
+    return _show(
+        "bullets", request, opened, query=query, page=page, inactive=inactive, sections=sections
+    )
 
 
 @router.get("/bullet")
@@ -37,7 +44,9 @@ def bullet_page(
 
 
 @router.get("/history")
-def history_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
+def history_page(
+    request: Request, opened: Opened, query: Annotated[versions.HistoryQuery, Query()]
+) -> Response:
     return _show(
         "history", request, opened, query=query, page=versions.list_versions(opened, query)
     )
@@ -51,6 +60,16 @@ def version_page(
     return _show("version", request, opened, query=query, commit=commit)
 
 
+@router.get("/rollback")
+def rollback_page(request: Request, opened: Opened, version: Count, latest: Count) -> Response:
+    """Asks again, when the playbook has changed since `latest`."""
+    head = opened.stored.head().version  # read first, so that the form covers nothing unlisted
+    page = versions.list_versions(opened, versions.HistoryQuery(edits_only=True))
+    news = [commit for commit in page.items if commit.version > latest]
+    has_more = news == page.items and page.next_offset is not None
+    return _show("rollback", request, opened, to=version, head=head, news=news, has_more=has_more)
+
+
 @router.get("/review")
 def review_page(request: Request, opened: Opened, query: Annotated[Window, Query()]) -> Response:
     return _show("review", request, opened, query=query, page=review.list_held(opened, query))
@@ -60,7 +79,9 @@ def review_page(request: Request, opened: Opened, query: Annotated[Window, Query
 def answers_page(
     request: Request, opened: Opened, query: Annotated[runs.AnswerQuery, Query()]
 ) -> Response:
-    return _show("answers", request, opened, query=query, page=runs.list_answers(opened, query))
+    as_of = query.as_of.isoformat() if query.as_of else now()
+    page = runs.list_answers(opened, query)
+    return _show("answers", request, opened, query=query, page=page, as_of=as_of)
 
 
 @router.get("/queue")
@@ -79,6 +100,7 @@ def playbooks_page(
 def _show(view: str, request: Request, opened: Opened, **values: object) -> Response:
     asked = dict(request.query_params)
     done, made = asked.pop("done", ""), asked.pop("made", "")
+    made_in = asked.pop("of", opened.name)
 
     def link(to: str, /, **parameters: object) -> str:
         """To a view, of this playbook unless another is named."""
@@ -96,6 +118,7 @@ def _show(view: str, request: Request, opened: Opened, **values: object) -> Resp
         here=here,
         notice=NOTICES.get(done),
         made=made if made.isdecimal() else None,
+        made_in=made_in,
         drawn=uuid.uuid4().hex,
         contested=opened.stored.contested(),
         status=overview.read_status(opened),
