@@ -11,6 +11,8 @@ from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.learning.taught import CHANGED_SINCE
 from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation
+from ace_agent.playbook.importing import NOT_IN_FILE
+from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import Bullet, Source, now
 from ace_agent.schemas.values import mentions, same_value
 from ace_agent.settings import Settings
@@ -133,7 +135,27 @@ def _set_against_rivals(
             stored.held.amend(rival)
 
 
+class _FileSide(Proposal):
+    """Settling a conflict is the owner's own edit, which neither a pin nor evidence stops."""
+
+    def apply(self, playbook: Playbook, source: Source | None = None, **_: bool) -> DeltaResult:
+        (operation,), ((bullet_id, revision),) = self.operations, self.seen.items()
+        bullet = playbook.get_bullet(bullet_id, include_inactive=True)
+        if bullet is None or bullet.revision != revision:
+            return DeltaResult(stale=[bullet_id])
+        if not operation.content:
+            playbook.remove_bullet(bullet_id, status="archived", note=NOT_IN_FILE)
+        elif twin := playbook.find_bullet(operation.content):
+            return DeltaResult(refused=[RefusedOperation(operation, f"{twin.id} says that now")])
+        else:
+            served = {"status": "active", "note": "", "barred": False}
+            playbook.amend_bullet(bullet, content=operation.content, evidence="feedback", **served)
+        return DeltaResult(applied=[operation])
+
+
 def _proposal(lesson: HeldLesson) -> Proposal:
+    if lesson.reason == "conflict":
+        return _FileSide(lesson.operations, lesson.seen, "feedback")
     # Once it is approved, a person backs it.
     return Proposal(
         lesson.operations,

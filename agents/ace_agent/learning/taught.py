@@ -77,6 +77,11 @@ def why_held(lesson: HeldLesson) -> str:
                 else "It changes when a second person says the same, or when the owner approves."
             )
         )
+    if lesson.reason == "conflict":
+        return (
+            "A synced file and this playbook disagree about this bullet. Approve to take the "
+            "file's side, or reject to keep the playbook's. Then sync again."
+        )
     if lesson.reason == "private":
         return (
             "No general lesson could be drawn from it. The case itself is kept, and waits for the "

@@ -10,6 +10,7 @@ from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import COUNTERS, Bullet
 
 CLEARED, ROLLED_BACK, NOT_IN_FILE = "cleared", "rolled back", "not in the imported file"
+OVER_SIZE = "among the weakest, beyond ACE_MAX_BULLETS"
 # Such a number could be one that the playbook hands out later without knowing.
 _LONG_NUMBER = re.compile(r"-\d{10,}$")
 
@@ -51,11 +52,11 @@ def reserve_ids(playbook: Playbook, bullets: Sequence[Bullet], next_id: int) -> 
     playbook.next_id = max(playbook.next_id, next_id, *numbers)
 
 
-def add_from_file(playbook: Playbook, bullet: Bullet) -> None:
+def add_from_file(playbook: Playbook, bullet: Bullet) -> Bullet:
     is_taken = playbook.get_bullet(bullet.id, include_inactive=True)
     if is_taken or not bullet.id or _LONG_NUMBER.search(bullet.id):
         bullet = bullet.model_copy(update={"id": playbook.new_id(bullet.section)})
-    playbook.put_bullet(bullet)
+    return playbook.put_bullet(bullet)
 
 
 def with_safe_sources(bullet: Bullet) -> Bullet:

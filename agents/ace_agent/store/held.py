@@ -18,6 +18,7 @@ from ace_agent.store.queue import is_named
 from ace_agent.store.tables import experiences, held, playbooks
 
 _MOST_CONTESTS = 2_000
+Reason = Literal["review", "contested", "private", "conflict"]
 
 
 class HeldLesson(BaseModel):
@@ -34,8 +35,9 @@ class HeldLesson(BaseModel):
     trials: dict[str, Trial] = {}  # by text key
     outdated: dict[str, int] = {}  # see `Proposal`
     afresh: list[str] = []
-    # Review mode holds it; it goes against other people; or it quotes a user's question.
-    reason: Literal["review", "contested", "private"] = "review"
+    # Review mode holds it; it goes against other people; it quotes a user's question; or a
+    # synced file and the playbook both changed the bullet.
+    reason: Reason = "review"
     contests: dict[str, int] = {}  # the revision of each bullet that it goes against
     is_against_pinned: bool = False
 

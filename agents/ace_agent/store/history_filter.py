@@ -19,7 +19,7 @@ _SOURCES = {
     "learning": _REASON.in_(["reflection", "curation", "retrial", "narrowing", "refine"]),
     "review": _REASON == "approval",
     "training": _REASON == "train",
-    "file": _REASON == "import",
+    "file": _REASON.in_(["import", "sync"]),
     "person": _REASON.in_(["add", "edit", "remove", "restore", "pin", "unpin", "clear"])
     | _REASON.startswith("undo ")
     | _REASON.startswith("rollback "),

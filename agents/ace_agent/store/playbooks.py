@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from ace_agent.base.text import storable
 from ace_agent.errors import StoreError
 from ace_agent.playbook.changes import changes_between
+from ace_agent.playbook.importing import OVER_SIZE
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet
@@ -33,6 +34,7 @@ class Draft:
 
     playbook: Playbook
     commit: Commit
+    connection: sa.Connection  # for what the store must write in the same transaction
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Updates:
 
 
 class StoredPlaybook:
-    OVER_SIZE = "among the weakest, beyond ACE_MAX_BULLETS"
+    OVER_SIZE = OVER_SIZE
 
     def __init__(self, database: Database, name: str, scoring: Scoring) -> None:
         self.database = database
@@ -200,7 +202,7 @@ class StoredPlaybook:
                 query = _of(head).where(bullets.c.status == "active").order_by(bullets.c.position)
                 before |= {bullet.id: bullet for bullet in _read(connection, query)}
             playbook = Playbook(before.values(), next_id=head.next_id, version=head.version)
-            draft = Draft(playbook, Commit(head.version))
+            draft = Draft(playbook, Commit(head.version), connection)
             yield draft
             self._archive_excess(connection, head, before, playbook)
             if dry_run:

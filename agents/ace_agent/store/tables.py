@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from ace_agent.errors import StoreError
 
-SCHEMA_REVISION = "0005"
+SCHEMA_REVISION = "0006"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -133,6 +133,13 @@ seen = Table(
     metadata,
     Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
     Column("key", Text, primary_key=True),  # a digest of a transcript's entry
+)
+synced_files = Table(
+    "ace_synced_files",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("path", Text, primary_key=True),  # a digest
+    Column("data", JSON, nullable=False),  # an `Agreed` for each of the file's keys
 )
 selections, conversations = (
     Table(

@@ -27,6 +27,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "why": viewing.why,
     "import": files.import_file,
     "export": files.export,
+    "sync": files.sync,
 }
 
 app = typer.Typer(help="Read and change what was learned.", no_args_is_help=True)

@@ -13,6 +13,7 @@ from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json
 from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
+from ace_agent.learning import sync as syncing
 from ace_agent.playbook.changes import diff_text
 from ace_agent.playbook.formats import (
     ExportFormat,
@@ -26,15 +27,17 @@ from ace_agent.schemas.task import Task
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
 
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
+]
+
 
 def import_file(
     file: Annotated[Path, typer.Argument(help="A playbook in any known format.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Make the playbook match the file.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -54,7 +57,7 @@ def import_file(
     else:
         if dry_run and commit.changes:
             say(diff_text(commit.changes))
-        done = _added(imported) if imported else ", ".join(f"{k} {n:,}" for k, n in figures.items())
+        done = _added(imported) if imported else _listed(figures)
         say(
             f"{'A dry run of' if dry_run else 'Read'} {found.format}: {done}."
             + (f" {evicted:,} archived, beyond ACE_MAX_BULLETS." if evicted else "")
@@ -64,6 +67,37 @@ def import_file(
         note("Nothing was changed. Leave out --dry-run to import it.")
     else:
         current.finish(commit)
+
+
+def sync(
+    file: Annotated[Path, typer.Argument(help="A Markdown file. It is created if it is missing.")],
+    dry_run: DryRun = False,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Merge the playbook and a Markdown file both ways, to share it through git."""
+    current = CurrentPlaybook(playbook)
+    synced = syncing.sync(current.stored, file, dry_run=dry_run)
+    commit, here = synced.commit, _replaced(synced.commit)
+    if as_json:
+        rest = {"conflicts": synced.conflicts, "private": synced.private, "version": commit.version}
+        say_json({"playbook": here, "file": synced.file, **rest})
+    else:
+        if dry_run and commit.changes:
+            say(diff_text(commit.changes))
+        say(f"In the playbook: {_listed(here)}.\nIn the file: {_listed(synced.file)}.")
+    if synced.private:
+        note(f"Kept {count(synced.private, 'bullet')} with someone's question out of the file.")
+    if synced.conflicts:
+        note(f"{count(len(synced.conflicts), 'conflict')} for review: see `ace review list`.")
+    if dry_run:
+        note("Nothing was changed. Leave out --dry-run to sync.")
+    else:
+        current.finish(commit)
+
+
+def _listed(figures: dict[str, int]) -> str:
+    return ", ".join(f"{name} {number:,}" for name, number in figures.items())
 
 
 def _added(imported: Imported) -> str:

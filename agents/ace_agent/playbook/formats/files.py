@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -19,10 +21,18 @@ ExportFormat = Literal["json", "jsonl", "text", "markdown", "skill"]
 
 def read_playbook(path: Path) -> PlaybookFile:
     """Reads a playbook file, or a skill's folder. The content decides the format."""
+    with naming_file(path):
+        path = path / "SKILL.md" if path.is_dir() else path
+    with naming_file(path):
+        return _read(read_text(path)[0])
+
+
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Turns a problem with the file into an `InputError` that names it."""
     try:
-        if path.is_dir():
-            path /= "SKILL.md"
-        return _read(_text(path))
+        yield
+        return
     except OSError as error:
         problem = f": {error.strerror or one_line(error)}"
     except LineError as error:
@@ -30,13 +40,14 @@ def read_playbook(path: Path) -> PlaybookFile:
     raise InputError(" ".join(f"{path}{problem}".splitlines()))
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> tuple[str, str]:
+    """The text with plain newlines, and the ending that its lines had."""
     if (data := read_at_most(path, MAX_FILE_BYTES)) is None:
         raise OSError(f"the file is too large: over {MAX_FILE_BYTES:,} bytes")
     text = decode(data)
     # The first ending is the file's own. Any other belongs to a bullet, and is kept.
-    ending = re.search(r"\r\n?|\n", text)
-    return text.replace(ending[0], "\n") if ending else text
+    ending = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+    return text.replace(ending, "\n"), ending
 
 
 def _read(text: str) -> PlaybookFile:
@@ -45,12 +56,16 @@ def _read(text: str) -> PlaybookFile:
     if json_files.START.match(text):
         return json_files.read(text)
     rows = split_lines(text)
-    first = next((row for row in rows if paper.BULLET.match(row) or markdown.ITEM.match(row)), "")
-    file = paper.read(rows) if paper.BULLET.match(first) else markdown.read(rows)
+    file = paper.read(rows) if is_paper_text(rows) else markdown.read(rows)
     if not file.bullets:
         line = min(file.skipped_lines, default=1)
         raise LineError(line, 'no bullets found: expected JSON, "[id] text" or a Markdown list')
     return file
+
+
+def is_paper_text(rows: list[str]) -> bool:
+    first = next((row for row in rows if paper.BULLET.match(row) or markdown.ITEM.match(row)), "")
+    return bool(paper.BULLET.match(first))
 
 
 def write_playbook(playbook: Playbook, file_format: ExportFormat, name: str) -> str:

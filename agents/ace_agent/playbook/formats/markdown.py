@@ -16,6 +16,7 @@ from ace_agent.playbook.formats.entries import (
     checked_bullet,
     hanging,
     margin,
+    split_lines,
 )
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.text_files import LineError
@@ -41,18 +42,34 @@ _COMMAND = r"(?:(?<=\s!){0}(?=\\*`)|(?<=```){0}(?=\\*!))"
 _ARMED, _DISARMED = re.compile(_COMMAND.format("")), re.compile(_COMMAND.format(r"\\"))
 _BLOCK = re.compile(r"(`{3,})lesson(\n.*)\n\1", re.DOTALL)
 _SPAN = re.compile(r"(`++)( .*) \1")
+_LABEL = re.compile(rf"{_CODE_SPAN.pattern}| ?<!--\s*ace:([0-9a-f]{{10}})(\s+pinned)?\s*-->")
 
 
 @dataclass
-class _Item:
+class Item:
     """An item is `lines[start:end]`, with all that is nested in it."""
 
     section: str
     start: int
     end: int
 
-    def content(self, lines: list[str]) -> str:
-        first, *later = lines[self.start : self.end]
+    def bullet(self, lines: list[str]) -> Bullet | None:
+        """Its id is empty. None if the item has no text."""
+        unlabelled, label = self.without_label(lines)
+        content = _from_block(self._content(*split_lines(unlabelled)))
+        fields = {"section": self.section, "content": content}
+        pin = {"pinned": bool(label[2])} if label else {}
+        return checked_bullet(fields | pin, self.start + 1) if content else None
+
+    def without_label(self, lines: list[str]) -> tuple[str, re.Match[str] | None]:
+        """A synced file labels each item with a comment, in which group 1 is its key."""
+        text = "".join(lines[self.start : self.end])
+        reach = len(lines[self.start]) if "```" in lines[self.start] else len(text)
+        label = next((found for found in _LABEL.finditer(text, 0, reach) if found[1]), None)
+        return (text[: label.start()] + text[label.end() :] if label else text), label
+
+    @staticmethod
+    def _content(first: str, *later: str) -> str:
         text = ITEM.sub("", first, count=1)
         if not later:
             return _BOX.sub("", text).strip()
@@ -61,11 +78,26 @@ class _Item:
         return (_BOX.sub("", text) + "".join(_dedent(line, cut) for line in later)).strip()
 
 
+@dataclass
+class Outline:
+    items: list[Item]
+    headings: dict[str, tuple[int, int]]  # the lines of each title's last heading
+    skipped: list[int]
+
+
 def read(lines: list[str]) -> PlaybookFile:
+    found = outline(lines)
+    bullets = [bullet for item in found.items if (bullet := item.bullet(lines))]
+    is_skill = any(line.startswith("name:") for line in lines[: _after_front_matter(lines)])
+    return PlaybookFile("a skill" if is_skill else "Markdown", bullets, skipped_lines=found.skipped)
+
+
+def outline(lines: list[str]) -> Outline:
     body = _after_front_matter(lines)
-    items: list[_Item] = []
+    items: list[Item] = []
+    headings: dict[str, tuple[int, int]] = {}
     skipped: list[int] = []
-    item: _Item | None = None
+    item: Item | None = None
     section = ""
     for kind, start, end, title in _blocks(lines, body):
         line = lines[start]
@@ -77,28 +109,30 @@ def read(lines: list[str]) -> PlaybookFile:
             item = None
         elif kind == "heading_open":
             section, item = _from_span(title), None
+            headings[section] = start, end
         elif kind == "list_item_open" and ITEM.match(line):
-            items.append(item := _Item(section, start, end))
+            items.append(item := Item(section, start, end))
         elif item and (kind == "fence" or (kind != "html_block" and lines[start - 1].strip())):
             item.end = end
         else:
             skipped += (n + 1 for n in range(start, end) if lines[n].strip())
             item = None
-    bullets = [
-        checked_bullet({"section": item.section, "content": _from_block(content)}, item.start + 1)
-        for item in items
-        if (content := item.content(lines))
-    ]
-    is_skill = any(line.startswith("name:") for line in lines[:body])
-    return PlaybookFile("a skill" if is_skill else "Markdown", bullets, skipped_lines=skipped)
+    return Outline(items, headings, skipped)
 
 
 def write(bullets: list[Bullet], title: str) -> str:
-    parts = [f"# {_as_span(' '.join(storable(title).split()))}\n"]
+    parts = [heading(title, level=1)]
     for section, group in by_section(bullets).items():
-        parts.append(f"\n## {_as_span(section)}\n\n")
-        parts += (f"- {hanging(_as_block(bullet.content))}\n" for bullet in group)
+        parts += ["\n", heading(section), "\n", *map(list_item, group)]
     return "".join(parts)
+
+
+def heading(title: str, level: int = 2) -> str:
+    return f"{'#' * level} {_as_span(' '.join(storable(title).split()))}\n"
+
+
+def list_item(bullet: Bullet) -> str:
+    return f"- {hanging(_as_block(bullet.content))}\n"
 
 
 def _after_front_matter(lines: list[str]) -> int:

@@ -1,6 +1,6 @@
 """The lessons that wait for the owner."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
@@ -11,7 +11,7 @@ from ace_agent.schemas.bullet import Evidence
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.server.api.changes import BulletChange, Committed
 from ace_agent.server.routing import ById, Opened, OpenPlaybook, Page, Route, Window
-from ace_agent.store.held import HeldLesson
+from ace_agent.store.held import HeldLesson, Reason
 from ace_agent.store.playbooks import StoredPlaybook
 
 router = APIRouter(route_class=Route)
@@ -32,7 +32,7 @@ class Held(BaseModel):
     operations: list[DeltaOperation]
     changes: list[BulletChange] = Field(description="What approval would do now.")
     problem: str | None = Field(description="Why it cannot be approved.")
-    reason: Literal["review", "contested", "private"]
+    reason: Reason
     waits_because: str
     contests: list[ContestedBullet] = Field(description="The other side: what it goes against.")
 
