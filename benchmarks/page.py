@@ -17,6 +17,7 @@ from ace_agent.settings import load_settings
 from ace_agent.store import tables
 from ace_agent.store.playbooks import StoredPlaybook
 from benchmarks.support import fresh_home, import_playbook, print_row, prose, write_playbook
+from tests.support import traffic
 from tests.support.model_server import ModelServer
 from tests.support.postgres import PostgresServer
 from tests.support.processes import serving
@@ -30,6 +31,7 @@ HELD = 100
 def views(size: int) -> dict[str, str]:
     return {
         "Overview, with charts": "/ace",
+        "Impact": "/ace/impact",
         "Bullets": "/ace/bullets",
         "Bullets, last page": f"/ace/bullets?offset={size - 25}",
         "Search, common word": "/ace/bullets?q=bababa",
@@ -57,7 +59,7 @@ def views(size: int) -> dict[str, str]:
 
 
 def fill(home: Path, size: int) -> None:
-    """One import of `size` bullets, some edits, `size` runs, and feedback on one run in five."""
+    """One import of `size` bullets, some edits, and `size` runs under a holdout, half rated."""
     import_playbook(write_playbook(home / "seed.json", size))
     stored = StoredPlaybook.of(load_settings())
     for n in range(EDITS):
@@ -68,7 +70,7 @@ def fill(home: Path, size: int) -> None:
         texts = [prose(f"{part} {n}", 200) for part in range(4)]
         run = Experience(id=f"run-{n}", task=texts[0], answer=texts[1], steps=texts[2:])
         judged = run.with_feedback(Feedback(score=random.Random(n).randint(0, 1)))
-        for delay, part in enumerate([run, judged] if n % 5 == 0 else [run]):
+        for delay, part in enumerate([run, judged] if n % 2 == 0 else [run]):
             has_failed = n % 100 == 1
             rows.append(
                 {
@@ -93,6 +95,11 @@ def fill(home: Path, size: int) -> None:
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("ANALYZE")  # as autovacuum would within a minute
     stored.database.close()
+    rng, ids = random.Random(0), [f"general-{n + 1:05d}" for n in range(min(size, 2_000))]
+    runs = traffic.sessions(
+        rng, size, share=0.1, choose=lambda _: dict.fromkeys(rng.sample(ids, 30), 0)
+    )
+    traffic.store(run | ({"score": None} if n % 2 else {}) for n, run in enumerate(runs))
 
 
 def held_row(playbook_id: int, n: int) -> dict[str, object]:

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
 from ace_agent.learning.feedback import FeedbackReceipt, make_feedback
 from ace_agent.learning.recording import Recording, RecordReceipt
 from ace_agent.schemas.served import Selection
-from ace_agent.settings import load_settings
+from ace_agent.settings import LearnMode, load_settings
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Ace:
         playbook: str | None = None,
         *,
         review: bool | None = None,
-        learn: Literal["inline", "background", "off"] | None = None,
+        learn: LearnMode | None = None,
     ) -> None:
         self._core = Core(agent_settings(playbook=playbook, review=review, learn=learn))
         self._core.check_setup()
@@ -60,13 +60,15 @@ class Ace:
         messages: Iterable[Any] | None = None,
         error: str | BaseException | None = None,
         tools: Sequence[Any] | None = None,
+        tokens: int | None = None,
     ) -> RecordReceipt:
         """Say what the agent did in the turn with this selection's id. A repeat counts once.
 
         `messages` are in OpenAI's chat form, and may be the whole conversation. `tools` are those
-        that the model was offered, in the same form. An unknown id is a `LookupError`.
+        that the model was offered, in the same form. `tokens` is what the turn used, for
+        `ace impact`. An unknown id is a `LookupError`.
         """
-        receipt = self._record(id, answer, messages, error, tools)
+        receipt = self._record(id, answer, messages, error, tools, tokens)
         self._learn_from(receipt.id)
         return receipt
 
@@ -117,9 +119,12 @@ class Ace:
         messages: Iterable[Any] | None = None,
         error: str | BaseException | None = None,
         tools: Sequence[Any] | None = None,
+        tokens: int | None = None,
     ) -> RecordReceipt:
         """`record`, for async code."""
-        receipt = await self._core.in_thread(self._record, id, answer, messages, error, tools)
+        receipt = await self._core.in_thread(
+            self._record, id, answer, messages, error, tools, tokens
+        )
         await self._core.learn_from(receipt.id)
         return receipt
 
@@ -161,10 +166,16 @@ class Ace:
         await self.aclose()
 
     def _record(
-        self, id: str, answer: object, messages: object, error: object, tools: object
+        self,
+        id: str,
+        answer: object,
+        messages: object,
+        error: object,
+        tools: object,
+        tokens: object,
     ) -> RecordReceipt:
         playbook = self._core.settings.playbook
-        return self._core.record(Recording.of(id, playbook, answer, messages, error, tools))
+        return self._core.record(Recording.of(id, playbook, answer, messages, error, tools, tokens))
 
     def _feedback(
         self, id: str | None, session_id: str | None, user_id: str | None, *judgement: object

@@ -9,14 +9,14 @@ import atexit
 import logging
 import os
 import random
-import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 from weakref import WeakSet
 
+from ace_agent import telemetry
 from ace_agent.base.text import one_line
 from ace_agent.base.threads import Threads
 from ace_agent.errors import InputError, NotFoundError, StoreError
@@ -26,7 +26,9 @@ from ace_agent.learning.feedback import (
     give_feedback,
     last_run_of,
     require_learning,
+    require_recording,
 )
+from ace_agent.learning.housekeeping import Housekeeping
 from ace_agent.learning.recording import Recording, RecordReceipt
 from ace_agent.learning.spool import Spool, Spooled, SpooledRun
 from ace_agent.learning.worker import Worker
@@ -41,10 +43,12 @@ from ace_agent.schemas.served import Selection, StoredSelection
 from ace_agent.selection.budget import agent_budget
 from ace_agent.selection.conversation import Message, Placement
 from ace_agent.selection.retriever import Retriever
-from ace_agent.selection.selector import KEPT_DAYS, Selector, expire_old
+from ace_agent.selection.selector import KEPT_DAYS, Selector
 from ace_agent.settings import Role, Settings, load_settings
 from ace_agent.store.database import Database
-from ace_agent.store.experiences import Experiences, expire
+from ace_agent.store.experiences import Experiences
+from ace_agent.store.head import keep_agent_budget
+from ace_agent.store.past_version import PastVersion
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.queue import HEAD_START_SECONDS, Queue, Work
 from ace_agent.store.served import read_selection, write_served
@@ -62,8 +66,6 @@ CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
 MAX_TASK_CHARS = 1_000_000
 MAX_ID_CHARS = 1_000
 _OPEN_PLAYBOOKS = 64  # each holds a few files open, and there may be one for every user
-_CHORE_SECONDS = 2
-_EXPIRY_SECONDS = 3_600
 _THREADS = 16
 _CORES: "WeakSet[Core]" = WeakSet()
 _INHERITED: list[object] = []  # never freed: a child that closes its parent's files may harm them
@@ -109,18 +111,22 @@ class Core:
         """Make all that belongs to one process: connections, threads and locks."""
         settings, learns_for = self.settings, self._learns_for
         self.database, self.usage = Database(settings), Usage()
-        name = None if learns_for == "store" else settings.playbook
-        queue = Queue(self.database, name, with_children=learns_for != "playbook")
+        self._queue_name = None if learns_for == "store" else settings.playbook
+        queue = Queue(self.database, self._queue_name, with_children=learns_for != "playbook")
         self.queue = queue.without_sessions()
         self.spool = Spool(self.database, settings.home, self._store)
-        has_worker = settings.in_process_worker and settings.learn != "off"
+        has_worker = settings.in_process_worker and settings.learns
         self.background = Background(self._work_in_background if has_worker else None)
         self._main = self._open(settings.playbook)
+        self._served = self._main
+        if (version := settings.playbook_version) is not None:
+            self._served = Retriever(PastVersion(self._main.stored, version), settings)
         self._others = lru_cache(_OPEN_PLAYBOOKS)(self._open)
         self._learners = lru_cache(_OPEN_PLAYBOOKS)(self._new_learner)
         # Not an event loop's own pool, which a store that hangs would take from the agent.
         self.threads = Threads(_THREADS, "ace-turn")
-        self._tidied_at = self._expired_at = -float("inf")
+        self._housekeeping = Housekeeping(settings, self.database, self._chores)
+        self._note_budget = lru_cache(_OPEN_PLAYBOOKS)(self._keep_budget)  # once is enough
         for cached in ("endpoints", "worker", "_selector"):
             vars(self).pop(cached, None)
 
@@ -140,7 +146,7 @@ class Core:
             raise InputError(f"The task is too long: the limit is {MAX_TASK_CHARS:,} characters.")
         ids = _valid_id(session_id, "session_id"), _valid_id(user_id, "user_id")
         self.background.give_way()
-        return self._selector.select(self.retriever(playbook), task, *ids, afresh=afresh)
+        return self._selector.select(self.serving(playbook), task, *ids, afresh=afresh)
 
     def place(
         self,
@@ -156,7 +162,7 @@ class Core:
         """`select`, for an adapter that sees each request. See `Selector.place`."""
         self.background.give_way()
         return self._selector.place(
-            self.retriever(playbook),
+            self.serving(playbook),
             task,
             messages,
             session_id,
@@ -169,7 +175,7 @@ class Core:
         self, sources: Sequence[str], view: str, *, session_id: str | None, user_id: str | None
     ) -> None:
         """Carry what was served over to another view of `place`. See `Selector.branch`."""
-        self._selector.branch(self._main, sources, view, session_id, user_id)
+        self._selector.branch(self._served, sources, view, session_id, user_id)
 
     def record(self, recording: Recording) -> RecordReceipt:
         """Queue the turn that `select` began. It raises nothing if the store is down."""
@@ -182,10 +188,12 @@ class Core:
                 return self._store(recording)
 
         is_new = True
-        if self.settings.learn != "off":
+        if self.settings.records:
             self.background.give_way()
             try:
                 is_new = self.database.in_time(store)
+                if recording.playbook:
+                    self._note_budget(recording.playbook)
             except StoreError as error:
                 logger.warning("The run is kept on disk for now. %s", error)
                 self.spool.put(recording.redacted())
@@ -202,6 +210,7 @@ class Core:
             self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
             self.background.wake()
             return None
+        self._note_budget(playbook)
         if self.settings.learn == "background":
             self.background.wake()
         return work
@@ -226,7 +235,7 @@ class Core:
         by_owner: bool = False,
     ) -> FeedbackReceipt:
         """Queue feedback on a run, or on a session's latest run in this or else any playbook."""
-        require_learning(self.settings)
+        require_recording(self.settings)
         session_id, user_id = _valid_id(session_id, "session_id"), _valid_id(user_id, "user_id")
         if (invocation_id is None) == (session_id is None):
             raise InputError("Name either a run, by its id, or a session, by session_id.")
@@ -234,7 +243,7 @@ class Core:
         if session_id is not None:
             invocation_id = last_run_of(self.database, session_id, user_id, playbook)
         return give_feedback(
-            self.database, self.stored.scoring, str(invocation_id), judgement, by_owner=by_owner
+            self.database, self.settings, str(invocation_id), judgement, by_owner=by_owner
         )
 
     def served(self, selection_id: str, playbook: str) -> StoredSelection:
@@ -277,7 +286,7 @@ class Core:
         _ = self._selector, self.worker
         settings = self.settings
         is_trial = choose_model(settings, "reflector").name == DEFAULT_LOCAL and not settings.model
-        will_learn = is_trial and settings.in_process_worker and settings.learn != "off"
+        will_learn = is_trial and settings.in_process_worker and settings.learns
         if will_learn and not cached_file(DEFAULT_LOCAL.removeprefix("local/"), settings.home):
             logger.warning(
                 "ACE learns with its trial model, a 3.4 GB download. Set ACE_MODEL to choose one."
@@ -286,6 +295,10 @@ class Core:
 
     def retriever(self, playbook: str | None = None) -> Retriever:
         return self._main if playbook in (None, self.settings.playbook) else self._others(playbook)
+
+    def serving(self, playbook: str | None = None) -> Retriever:
+        """The retriever for answers, which `ACE_PLAYBOOK_VERSION` keeps at a past version."""
+        return self._served if (latest := self.retriever(playbook)) is self._main else latest
 
     def learner(self, playbook: str | None = None) -> "Learner":
         return self._learners(playbook or self.settings.playbook)
@@ -310,7 +323,9 @@ class Core:
 
     @cached_property
     def _selector(self) -> Selector:
-        return Selector(self.settings, self.database, self.prompts, self.spool.put)
+        return Selector(
+            self.settings, self.database, self.prompts, self.spool.put, self._note_budget
+        )
 
     def _open(self, playbook: str) -> Retriever:
         stored = StoredPlaybook(self.database, playbook, Scoring.of(self.settings))
@@ -324,14 +339,20 @@ class Core:
 
     def _is_to_be_learned(self, experience: Experience) -> bool:
         is_telling = bool(experience.feedback) or experience.has_failures
-        return is_telling or random.random() < self.settings.learn_sample
+        return self.settings.learns and (is_telling or random.random() < self.settings.learn_sample)
+
+    def _keep_budget(self, playbook: str) -> None:
+        with suppress(StoreError):
+            tokens = agent_budget(self.settings)
+            self.database.in_time(partial(keep_agent_budget, self.database, playbook, tokens))
 
     def _store(self, entry: Spooled) -> bool:
         """False if the store has it already."""
         if isinstance(entry, StoredSelection):
             return write_served(self.database, None, entry)
         if isinstance(entry, SpooledRun):
-            return Experiences(self.database, entry.playbook).enqueue(entry.experience)
+            experiences = Experiences(self.database, entry.playbook)
+            return experiences.enqueue(entry.experience, to_learn=self.settings.learns)
         selection = self._selection(entry.selection_id, entry.playbook)
         stored = self.retriever(selection.playbook).stored
         served = stored.get(selection.served, include_inactive=True)
@@ -356,15 +377,25 @@ class Core:
 
     def _tidy(self) -> None:
         self.spool.flush()
-        if time.monotonic() - self._tidied_at > _CHORE_SECONDS:
-            self._chores()
-            self._tidied_at = time.monotonic()
-        if time.monotonic() - self._expired_at > _EXPIRY_SECONDS:
-            if days := self.settings.retention_days:
-                oldest = datetime.now(UTC) - timedelta(days=days)
-                expire(self.database, oldest.isoformat(timespec="microseconds"))
-            expire_old(self.database, self.settings)
-            self._expired_at = time.monotonic()
+        self._housekeeping.do_what_is_due()
+
+
+def _queue_states() -> list[telemetry.QueueState]:
+    """Of the queues that this process works on. Cores that share one report it once."""
+    states = []
+    for name, core in {
+        core._queue_name: core for core in list(_CORES) if core.settings.learns
+    }.items():
+        with suppress(StoreError):
+            queue = Queue(core.database, name, with_children=True)
+            counts = queue.counts(core.settings.learn_attempts)
+            states.append(
+                telemetry.QueueState(name or "", dict(counts.items()), queue.oldest_seconds())
+            )
+    return states
+
+
+telemetry.watch_queues(_queue_states)
 
 
 def _before_fork() -> None:

@@ -31,6 +31,7 @@ from ace_agent.redaction import AllowList, use_allow_list
 logger = logging.getLogger(__name__)
 
 Role = Literal["generator", "reflector", "curator"]
+LearnMode = Literal["inline", "background", "record", "off"]
 ROLES: tuple[Role, ...] = ("generator", "reflector", "curator")
 
 
@@ -111,14 +112,17 @@ class Settings(BaseModel):
     neutral_score: float = 0
     retire_score: float = Field(default=-5, lt=0)
     max_bullets: int = Field(default=100_000, ge=1)
+    holdout: float = Field(default=0, ge=0, le=1)
+    playbook_version: int | None = Field(default=None, ge=0, le=10**9)
 
-    learn: Literal["inline", "background", "off"] = "inline"
+    learn: LearnMode = "inline"
     in_process_worker: bool = True
     worker_concurrency: int | None = Field(default=None, ge=1, le=64)
     learn_attempts: int = Field(default=5, ge=1, le=1000)
     learn_retry_seconds: float = Field(default=30, ge=0)
     learn_calls_per_day: int | None = Field(default=None, ge=0, le=10**15)
     learn_tokens_per_day: int | None = Field(default=None, ge=0, le=10**15)
+    learn_dollars_per_day: float | None = Field(default=None, ge=0)
     learn_sample: float = Field(default=1, ge=0, le=1)
     review: bool = False
     redact_allow: str = ""
@@ -154,6 +158,15 @@ class Settings(BaseModel):
         if isinstance(value, str):
             AllowList.parse(value)
         return value
+
+    @property
+    def learns(self) -> bool:
+        return self.learn in ("inline", "background")
+
+    @property
+    def records(self) -> bool:
+        """Whether runs and feedback are kept."""
+        return self.learn != "off"
 
     @property
     def model_call_log(self) -> Path:

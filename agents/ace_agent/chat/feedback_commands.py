@@ -9,6 +9,7 @@ from ace_agent.chat.messages import answered
 from ace_agent.errors import InputError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.describe import describe_held, describe_outcome
+from ace_agent.learning.feedback import only_recorded, require_recording
 from ace_agent.learning.taught import PENDING, what_it_taught
 from ace_agent.learning.undo import version_that_undid
 from ace_agent.redaction import pseudonym
@@ -55,7 +56,7 @@ async def retry(chat: CommandContext, _: str) -> str:
 
 async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
     """Hand the last answer, with this feedback, to the Reflector."""
-    chat.require_learning()
+    require_recording(chat.core.settings)
     exchanges, experiences = answered(chat.session), chat.playbook.experiences
     if not exchanges:
         raise InputError("There is no answer to give feedback on yet. Ask a question first.")
@@ -66,6 +67,9 @@ async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")
     settings = chat.core.settings
     judged = await asyncio.to_thread(experiences.judged, original, feedback)
+    if not settings.learns:
+        is_new = await asyncio.to_thread(experiences.enqueue, judged := only_recorded(judged))
+        return f"Noted. {plain(judged.untaught)}" if is_new else _COUNTED
     if settings.learn == "background":
         is_new = await asyncio.to_thread(experiences.enqueue, judged)
         if is_new and not judged.untaught:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,9 +14,11 @@ from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import AceError, InputError
 from ace_agent.hooks.journal import Journal
+from ace_agent.integrations.coding_agents.estimate import likely_usage
 from ace_agent.integrations.coding_agents.intake import Intake, Taken
 from ace_agent.integrations.coding_agents.model import transcript_core
 from ace_agent.integrations.coding_agents.transcripts import SUFFIXES, Transcript
+from ace_agent.learning.cost import Bill
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
 from ace_agent.playbook.changes import Change, diff_text
@@ -31,7 +33,9 @@ Files = Annotated[
 
 def learn(
     files: Files,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the pieces.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count the pieces, and estimate their cost.")
+    ] = False,
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -39,15 +43,22 @@ def learn(
     settings = load_settings(playbook=playbook)
     require_learning(settings)
     database = Database(settings)
-    intake, reports = Intake(settings, database), []
+    intake, bills = Intake(settings, database), []
+    reports: list[dict[str, Any]] = []
     problems: list[str] = []
     for transcript in _transcripts(files, problems):
         session = transcript.session_id or transcript.path.stem
         name = _playbook_of(settings, transcript, session)
         taken = intake.take(transcript, name, session, dry_run=dry_run)
         reports.append({"file": str(transcript.path), "host": transcript.host, "playbook": name})
-        reports[-1] |= vars(taken)
+        reports[-1] |= {name: value for name, value in vars(taken).items() if name != "tokens"}
+        if dry_run:
+            bills.append(likely_usage(settings, transcript.host, taken))
+            reports[-1] |= {"estimate": bills[-1].model_dump()}
         (note if as_json else say)(f"{transcript.path}: {_describe(taken)}, for {name}.")
+    if (total := sum(bills, Bill())).calls and not as_json:
+        money = "" if total.dollars is None else f", or {total.amount}"
+        say(f"Estimate: about {total.calls:,} model calls and {total.tokens:,} tokens{money}.")
     failed = 0
     for host, name in [] if dry_run else dict.fromkeys((r["host"], r["playbook"]) for r in reports):
         changes, failures = _drain(settings, host, Queue(database, name).of_sessions(host))

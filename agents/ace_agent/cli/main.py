@@ -24,6 +24,7 @@ _COMMANDS = {
     "dev": "dev:dev",
     "train": "training:train",
     "eval": "training:evaluate",
+    "impact": "impact:impact",
     "learn": "learn:learn",
     "worker": "worker:worker",
     "queue": "worker:queue",

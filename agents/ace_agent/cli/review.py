@@ -41,7 +41,10 @@ def list_held(
     for stored, lesson, preview in found:
         question = one_line(lesson.source.question, 120) if lesson.source else "-"
         where = "" if stored.name == opened.stored.name else f" in {stored.name}"
-        say(f"{lesson.id}  {lesson.evidence}{where}, from: {question}")
+        if lesson.reason in ("conflict", "hurts"):
+            say(f"{lesson.id}  {lesson.reason}{where}")
+        else:
+            say(f"{lesson.id}  {lesson.evidence}{where}, from: {question}")
         for bullet, backers in review.other_side(stored, settings, lesson):
             text = one_line(bullet.content)
             say(f"{bullet.id} is contested. Backed by {backers}, it says: {text}")

@@ -27,6 +27,7 @@ from ace_agent.cli.options import (
 from ace_agent.cli.terminal import note, progress_bar, say, say_json, write_file
 from ace_agent.errors import AceError, InputError
 from ace_agent.metrics import TOOL_METRICS
+from ace_agent.models.prices import as_money
 from ace_agent.models.waiting import Notice, listening, without_repeats
 from ace_agent.training.data import read_cases
 from ace_agent.training.results import Listener, OutOfQuota, StageStatus, Training
@@ -214,6 +215,8 @@ def _describe(result: Training) -> str:
         f"Learned from {count(result.cases, 'case')}, "
         f"with {count(result.calls, 'model call')} and {count(result.tokens, 'token')}."
     ]
+    if result.dollars is not None:
+        lines.append(f"At list prices, that cost {as_money(result.dollars)}.")
     if result.cached_calls:
         lines.append(f"The cache saved {count(result.cached_calls, 'more call')}.")
     if result.failures:

@@ -153,7 +153,7 @@ class EventHandler:
         )
 
     def _spool(self, session: HookSession, *, is_wanted: bool, is_open: bool) -> None:
-        if is_wanted and os.environ.get("ACE_LEARN", "").strip() != "off":
+        if is_wanted and os.environ.get("ACE_LEARN", "").strip() not in ("off", "record"):
             spooled = handover.spool(self._home, session, self._journal.served(session))
             self._needs_worker |= bool(handover.spooled_jobs(self._home, self._host))
         else:

@@ -52,10 +52,10 @@ def mcp_server(
     core: Core, playbook: str, user_id: str | None = None, *, may_edit: bool = True
 ) -> MCPServer:
     """Without `may_edit` it has only the tools that stand for select, record and feedback."""
-    tools, is_learning = _Tools(core, playbook, user_id), core.settings.learn != "off"
+    tools, is_recording = _Tools(core, playbook, user_id), core.settings.records
     server = MCPServer(
         "ace",
-        instructions=_INSTRUCTIONS + (_REPORTING if is_learning else ""),
+        instructions=_INSTRUCTIONS + (_REPORTING if is_recording else ""),
         version=_VERSION,
         log_level=None,
         subscriptions=False,
@@ -64,8 +64,8 @@ def mcp_server(
     server.add_tool(
         tools.get_lessons, description=inspect.getdoc(tools.get_lessons), annotations=reads
     )
-    writing: list[Callable[..., str]] = [tools.report_outcome] if is_learning else []
-    if is_learning and may_edit:
+    writing: list[Callable[..., str]] = [tools.report_outcome] if is_recording else []
+    if core.settings.learns and may_edit:
         writing += [tools.remember, tools.flag_lesson]
     for tool in writing:
         server.add_tool(

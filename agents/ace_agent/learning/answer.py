@@ -16,6 +16,7 @@ from ace_agent.models.capabilities import ModelProfile
 from ace_agent.redaction import redact, redact_and_clip
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience, Feedback, serving
+from ace_agent.schemas.holdout import Arm
 from ace_agent.schemas.replies import GeneratorOutput
 from ace_agent.schemas.text import EARLIER_CHARS, bounded_turns, says
 from ace_agent.selection.retriever import Retriever
@@ -42,6 +43,7 @@ class Question:
     id: str = ""  # for its experience
     media: Sequence[Sequence["Part"]] = ()  # the images and PDFs of each turn; its own last
     temperature: float | None = None  # in place of the usual
+    arm: Arm | None = None
 
 
 async def answer(generator: RoleModel, retriever: Retriever, question: Question) -> Experience:
@@ -66,6 +68,10 @@ async def answer_brief(
     (bullets, stable), task = await asyncio.to_thread(
         lambda: (_select(retriever, question, profile), retriever.stored.task())
     )
+    exposure = question.arm.choosing(bullets) if question.arm else None
+    if question.arm and question.arm.is_held_out:
+        bullets = [bullet for bullet in bullets if bullet.pinned]
+        stable = min(stable, len(bullets))
     narrowed: dict[str, Schema] = {"reasoning": _EXPLANATION}
     if profile.short_replies:
         narrowed = small_model.answer_fields(bullets, task)
@@ -87,6 +93,7 @@ async def answer_brief(
         correct,
         task=task,
         stable_bullets=stable,
+        exposure=exposure,
         counts_as_learning=question.bullets is not None,
         temperature=question.temperature,
         media=_media(question, profile, generator.endpoint.choice.name),
@@ -109,6 +116,7 @@ def attempt_at(
         **serving(brief.bullets),
         cited=[bullet.id for bullet in brief.bullets if bullet.id in reply.bullet_ids],
         feedback=question.label,
+        exposure=brief.exposure,
         **fields,
     )
 

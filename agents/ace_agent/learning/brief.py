@@ -12,6 +12,7 @@ from ace_agent.base.text import clip
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.holdout import Exposure
 from ace_agent.schemas.task import Task
 from ace_agent.schemas.text import bounded_steps
 
@@ -41,6 +42,7 @@ class Brief(Generic[R]):
     stable_bullets: int = 0  # how many of the first the next request will have too
     counts_as_learning: bool = True  # for the daily caps
     media: Sequence["types.Part"] = ()  # images and PDFs, sent after the text
+    exposure: Exposure | None = None  # of an answer under a holdout
     temperature: float | None = None  # in place of the usual
 
     @property

@@ -1,5 +1,6 @@
 """The commit stage: an experience's tags, then its delta. Everything here blocks."""
 
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,19 @@ class Outcome:
     @property
     def failure(self) -> str | None:
         return str(self.error) if self.error else None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many lessons ended in each way. It is one `none` if there was no lesson."""
+        kinds = Counter(change.kind for change in self.changes)
+        counts = {
+            "added": kinds["add"] + kinds["restore"],
+            "rewritten": kinds["update"],
+            "removed": kinds["remove"],
+            "refused": len(self.refused),
+            "held": int(self.held is not None),
+        }
+        return counts if any(counts.values()) else {"none": 1}
 
     @property
     def quota(self) -> QuotaError | None:

@@ -4,9 +4,9 @@ from pydantic import BaseModel, Field
 
 from ace_agent.base.text import one_line, storable
 from ace_agent.errors import InputError, NotFoundError
-from ace_agent.learning.taught import PENDING, what_it_taught
+from ace_agent.learning.taught import ONLY_RECORDED, PENDING, what_it_taught
 from ace_agent.playbook.rules import Scoring
-from ace_agent.schemas.experience import Feedback
+from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.settings import Settings
 from ace_agent.store.database import Database
 from ace_agent.store.experiences import Experiences, last_runs, with_feedback
@@ -46,7 +46,12 @@ def make_feedback(
 
 
 def give_feedback(
-    database: Database, scoring: Scoring, invocation_id: str, judgement: Feedback, *, by_owner: bool
+    database: Database,
+    settings: Settings,
+    invocation_id: str,
+    judgement: Feedback,
+    *,
+    by_owner: bool,
 ) -> FeedbackReceipt:
     """Queue the feedback in each playbook that served the run. It blocks."""
     invocation_id = storable(str(invocation_id))
@@ -55,9 +60,11 @@ def give_feedback(
         raise NotFoundError(f"{invocation_id} is not recorded yet. Record its answer first.")
     if not judged:
         raise NotFoundError(f"No run with the invocation id {one_line(invocation_id, 80)} is kept.")
+    if not settings.learns:
+        judged = {name: only_recorded(run) for name, run in judged.items()}
     is_new = [Experiences(database, name).enqueue(run) for name, run in judged.items()]
     told = [
-        what_it_taught(StoredPlaybook(database, name, scoring), run.id)
+        what_it_taught(StoredPlaybook(database, name, Scoring.of(settings)), run.id)
         for name, run in judged.items()
         if run.untaught or not any(is_new)
     ]
@@ -83,8 +90,20 @@ def last_run_of(
 
 
 def require_learning(settings: Settings) -> None:
-    if settings.learn == "off":
-        raise InputError("Learning is off (ACE_LEARN=off), so the playbook stays as it is.")
+    if not settings.learns:
+        raise InputError(
+            f"Learning is off (ACE_LEARN={settings.learn}), so the playbook stays as it is."
+        )
+
+
+def require_recording(settings: Settings) -> None:
+    if not settings.records:
+        require_learning(settings)
+
+
+def only_recorded(judged: Experience) -> Experience:
+    """Feedback that counts towards the figures, and that no worker will take."""
+    return judged.model_copy(update={"untaught": judged.untaught or ONLY_RECORDED})
 
 
 def _text(value: object, name: str) -> str | None:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from opentelemetry.trace import StatusCode
 
+from ace_agent import telemetry
 from ace_agent.base.keywords import terms
 from ace_agent.errors import AceError, ModelError, QuotaError
 from ace_agent.learning import fallbacks
@@ -153,6 +154,8 @@ class Learner:
                 outcome = replace(outcome, changes=[*outcome.changes, *changes])
             settling.set_attribute("ace.changes", len(outcome.changes))
             settling.set_attribute("ace.refused", len(outcome.refused))
+        for name, number in outcome.counts.items():
+            telemetry.count_lessons(self.stored.name, name, number)
         return replace(outcome, delta=draft.proposal.written)
 
     async def _check(self, draft: _Draft) -> Proposal | StaleDelta:

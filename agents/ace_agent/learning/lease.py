@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from ace_agent import telemetry
 from ace_agent.errors import AceError, CapError, QuotaError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.settings import Settings
@@ -46,6 +47,7 @@ class Lease:
             wait = seconds_until_reset()
         is_its_fault = not isinstance(error, CapError | QuotaError)
         await asyncio.to_thread(self._release, str(error), wait, is_its_fault)
+        telemetry.count_failure("learning", error)
         logger.warning("Learning failed. %s", error)
         return Outcome(error=error)
 

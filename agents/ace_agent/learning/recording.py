@@ -18,6 +18,7 @@ from ace_agent.schemas.text import ERROR, HISTORY_CHARS, STEP_CHARS, TEXT_CHARS,
 from ace_agent.selection.quotes import without_blocks
 
 MAX_MESSAGES = 10_000
+MAX_TOKENS = 10**9
 _AGENT = "assistant"
 _FORM = "Give messages in OpenAI's chat form, such as {'role': 'user', 'content': 'Hello'}."
 _TOOL_FORM = "Give tools in OpenAI's form, such as {'type': 'function', 'function': {'name': 'f'}}."
@@ -46,6 +47,7 @@ class Recording(BaseModel):
     lines: list[Line]
     answer: str | None
     error: str | None
+    tokens: int | None = None
 
     @staticmethod
     def of(
@@ -55,6 +57,7 @@ class Recording(BaseModel):
         messages: object,
         error: object,
         tools: object = None,
+        tokens: object = None,
     ) -> "Recording":
         """Raises `InputError` for arguments that cannot be used."""
         if not isinstance(selection_id, str) or not selection_id:
@@ -63,6 +66,8 @@ class Recording(BaseModel):
             raise InputError("Give at least one of answer, messages and error.")
         if not isinstance(answer, str | int | float | None):
             raise InputError("The answer must be text. Give a whole reply among the messages.")
+        if tokens is not None and not (type(tokens) is int and 0 <= tokens <= MAX_TOKENS):
+            raise InputError(f"The tokens must be a whole number from 0 to {MAX_TOKENS:,}.")
         if isinstance(error, BaseException):
             error = f"{type(error).__name__}: {error}"
         return Recording.model_construct(
@@ -71,6 +76,7 @@ class Recording(BaseModel):
             lines=[*_tool_lines(tools), *(() if messages is None else _lines(messages))],
             answer=None if answer is None else str(answer),
             error=str(error) if error else None,
+            tokens=tokens,
         )
 
     def redacted(self) -> "Recording":
@@ -112,7 +118,9 @@ class Recording(BaseModel):
         )
         # As they were served: one that has been rewritten since is not for this turn to judge.
         revisions = {i: revision for i, revision in selection.served.items() if revision > 1}
-        return experience.model_copy(update={"served": [*selection.served], "revisions": revisions})
+        as_served = {"served": [*selection.served], "revisions": revisions}
+        measures = {"exposure": selection.exposure, "tokens": self.tokens}
+        return experience.model_copy(update=as_served | measures)
 
     def _start(self, task: str) -> int:
         """The index of the last user's message that holds the task, or else of their last."""

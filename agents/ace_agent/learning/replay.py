@@ -1,8 +1,8 @@
 """Answering a labelled case again, with bullets of our choosing, and scoring the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ace_agent.base.text import estimate_tokens
@@ -13,6 +13,7 @@ from ace_agent.learning.verdict import Judge
 from ace_agent.models.reply_cache import caching
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.tokens import Model, Tokens
 from ace_agent.schemas.tool_calls import ToolCall
 from ace_agent.selection.budget import bullet_tokens
 from ace_agent.selection.retriever import Retriever
@@ -28,6 +29,7 @@ class Rerun:
     failed_calls: Sequence[ToolCall] = ()
     reasoning: Sequence[str] = ()  # the Generator's
     model_calls: int = 1
+    used: Mapping[Model, Tokens] = field(default_factory=dict)  # by the user's agent
 
     @property
     def credit(self) -> float:
@@ -87,6 +89,8 @@ class Replayer:
         tokens = estimate_tokens(case.instruction + case.task) + sum(map(bullet_tokens, served))
         await self.generator.spend(tokens)
         run = await self._agent.rerun(case, served, vary=vary)
+        for model, used in run.used.items():
+            await self.generator.bill("replays", model, used)
         for _ in range(run.model_calls - 1):  # how many it makes is known only afterwards
             await self.generator.spend(tokens)
         return run

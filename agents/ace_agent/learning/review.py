@@ -13,7 +13,7 @@ from ace_agent.playbook.changes import Change
 from ace_agent.playbook.delta import DeltaResult, RefusedOperation
 from ace_agent.playbook.importing import NOT_IN_FILE
 from ace_agent.playbook.playbook import Playbook
-from ace_agent.schemas.bullet import Bullet, Source, now
+from ace_agent.schemas.bullet import Bullet, Source, Status, now
 from ace_agent.schemas.values import mentions, same_value
 from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit
@@ -135,8 +135,12 @@ def _set_against_rivals(
             stored.held.amend(rival)
 
 
-class _FileSide(Proposal):
-    """Settling a conflict is the owner's own edit, which neither a pin nor evidence stops."""
+@dataclass
+class _OwnersEdit(Proposal):
+    """What no model proposed, and so what neither a pin nor stronger evidence stops."""
+
+    status: Status = "archived"  # of a bullet that it removes
+    note: str = NOT_IN_FILE
 
     def apply(self, playbook: Playbook, source: Source | None = None, **_: bool) -> DeltaResult:
         (operation,), ((bullet_id, revision),) = self.operations, self.seen.items()
@@ -144,7 +148,7 @@ class _FileSide(Proposal):
         if bullet is None or bullet.revision != revision:
             return DeltaResult(stale=[bullet_id])
         if not operation.content:
-            playbook.remove_bullet(bullet_id, status="archived", note=NOT_IN_FILE)
+            playbook.remove_bullet(bullet_id, status=self.status, note=self.note)
         elif twin := playbook.find_bullet(operation.content):
             return DeltaResult(refused=[RefusedOperation(operation, f"{twin.id} says that now")])
         else:
@@ -155,7 +159,10 @@ class _FileSide(Proposal):
 
 def _proposal(lesson: HeldLesson) -> Proposal:
     if lesson.reason == "conflict":
-        return _FileSide(lesson.operations, lesson.seen, "feedback")
+        return _OwnersEdit(lesson.operations, lesson.seen, "feedback")
+    if lesson.reason == "hurts":
+        note = "it hurt in live traffic"
+        return _OwnersEdit(lesson.operations, lesson.seen, "feedback", status="retired", note=note)
     # Once it is approved, a person backs it.
     return Proposal(
         lesson.operations,

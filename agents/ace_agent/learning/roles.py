@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -11,9 +12,11 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 from opentelemetry import trace
 
+from ace_agent import telemetry
 from ace_agent.base.text import estimate_tokens
-from ace_agent.errors import AceError
+from ace_agent.errors import AceError, StoreError
 from ace_agent.learning.brief import Brief, R
+from ace_agent.learning.cost import require_money
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import choose_model
 from ace_agent.models.endings import reply_text
@@ -21,9 +24,11 @@ from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.reliable import ReliableLlm
 from ace_agent.models.usage import Usage
 from ace_agent.prompts import Prompts
+from ace_agent.schemas.tokens import Model, Tokens
 from ace_agent.settings import ROLES, Role, Settings
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.spending import spend
+from ace_agent.store.usage import Payer, record_usage
 
 _TRACER = trace.get_tracer("ace_agent")
 
@@ -69,17 +74,31 @@ class RoleModel:
         if brief.known_reply is not None:
             return brief.correct(brief.known_reply)
         request = await self.request(brief)
+        model = self.model(
+            brief.reply_type, is_replay=self.name == "generator" and brief.counts_as_learning
+        )
         with span(self.name, self.stored.name):
-            response = await self.model(brief.reply_type).ask_until_valid(request)
+            response = await model.ask_until_valid(request)
         return brief.correct(brief.reply_type.model_validate_json(reply_text(response)))
 
-    def model(self, reply_type: type[R]) -> ReliableLlm:
+    def model(self, reply_type: type[R], *, is_replay: bool = False) -> ReliableLlm:
+        payer: Payer = "replays" if is_replay else self.name
         return ReliableLlm(
             model=self.endpoint.choice.name,
             endpoint=self.endpoint,
             reply_type=reply_type,
             answers=self.name == "generator",
+            bill=partial(self.bill, payer, self.endpoint.choice.billed_as),
         )
+
+    async def bill(self, payer: Payer, model: Model, used: Tokens) -> None:
+        """Record what a call has used. A reply is never lost for the sake of its bill."""
+        telemetry.count_tokens(self.stored.name, payer, model.name, used.input, used.output)
+        if self.settings.records:
+            database = self.stored.database
+            record = partial(record_usage, database, self.stored.name, payer, {model: used})
+            with suppress(StoreError):
+                await asyncio.to_thread(database.in_time, record)
 
     async def request(self, brief: Brief[Any]) -> LlmRequest:
         """The request for a brief, counted against the daily caps."""
@@ -104,6 +123,9 @@ class RoleModel:
     async def spend(self, tokens: int) -> None:
         """Count a call that learning is about to make, or raise `CapError`."""
         settings = self.settings
+        if (cap := settings.learn_dollars_per_day) is not None:
+            model = self.endpoint.choice.billed_as
+            await asyncio.to_thread(require_money, self.stored.database, cap, model, tokens)
         if (settings.learn_calls_per_day, settings.learn_tokens_per_day) != (None, None):
             await asyncio.to_thread(spend, self.stored.database, settings, tokens)
 

@@ -12,6 +12,7 @@ from ace_agent.store.playbooks import StoredPlaybook
 PENDING = "It is still to be learned."
 CHANGED_SINCE = "The bullet that it went against has since been changed."
 _DETAILS = {"email": "an email address", "phone": "a phone number", "card": "a card number"}
+ONLY_RECORDED = "It is counted, and nothing is learned from it (ACE_LEARN=record)."
 _MOST_CHANGES = 5
 
 
@@ -76,6 +77,11 @@ def why_held(lesson: HeldLesson) -> str:
                 if lesson.is_against_pinned
                 else "It changes when a second person says the same, or when the owner approves."
             )
+        )
+    if lesson.reason == "hurts":
+        return (
+            f"Sessions with this bullet did worse than held-out ones: {lesson.measured}. "
+            "Approve to retire it, or reject to keep it."
         )
     if lesson.reason == "conflict":
         return (

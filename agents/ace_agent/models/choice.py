@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import SecretStr
 
 from ace_agent.errors import SettingsError
+from ace_agent.schemas.tokens import Model
 from ace_agent.settings import ROLES, Role, Settings
 
 DEFAULT_GEMINI = "gemini-3.8-flash"
@@ -58,6 +59,12 @@ class ModelChoice:
         """Where its calls go. Empty for a local model."""
         inherited = os.environ.get(ADDRESS_VARIABLES.get(self.provider, ""))
         return _split(self.base_url or inherited or _OWN_ADDRESSES.get(self.provider, ""))
+
+    @property
+    def billed_as(self) -> Model:
+        url = self.address
+        where = url._replace(netloc=url.netloc.rpartition("@")[2], query="", fragment="")
+        return Model(self.name, where.geturl())
 
     def is_at(self, domain: str) -> bool:
         return f".{self.address.hostname}".endswith(f".{domain}")

@@ -10,6 +10,7 @@ from google.genai import types
 
 from ace_agent.errors import AceError, ModelError, NoUsableReply, QuotaError
 from ace_agent.models.waiting import Notice, with_notices
+from ace_agent.schemas.tokens import Tokens
 
 _FINISHED = (None, "STOP", "FINISH_REASON_UNSPECIFIED")
 BLOCKED = ("SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "RECITATION", "JAILBREAK")
@@ -60,6 +61,19 @@ def as_malformed(response: LlmResponse) -> LlmResponse:
 
 def tokens_of(response: LlmResponse) -> int:
     return (response.usage_metadata or NO_USAGE).total_token_count or 0
+
+
+def usage_of(response: LlmResponse) -> Tokens:
+    """Providers differ on whether a reply's count holds its thinking. The total always does."""
+    used = response.usage_metadata or NO_USAGE
+    sent = (used.prompt_token_count or 0) + (used.tool_use_prompt_token_count or 0)
+    return Tokens(
+        calls=1,
+        input=sent,
+        cache_read=used.cached_content_token_count or 0,
+        cache_write=getattr(used, "cache_creation_input_tokens", None) or 0,  # ADK's, for Claude
+        output=max(tokens_of(response) - sent, used.candidates_token_count or 0),
+    )
 
 
 def has_whole_arguments(arguments: str | None) -> bool:

@@ -15,13 +15,14 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
+from ace_agent import telemetry
 from ace_agent.errors import AceError, ModelError
 from ace_agent.models import faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients import Client, connect
 from ace_agent.models.discovery import discover
-from ace_agent.models.endings import tokens_of
+from ace_agent.models.endings import tokens_of, usage_of
 from ace_agent.models.pacing import Pacer, Retries, is_within_work, one_piece_of_work
 from ace_agent.models.profile import ServerFacts, profile_of, server_facts
 from ace_agent.models.reply_cache import CacheEntry, is_caching
@@ -151,9 +152,10 @@ class Endpoint:
             async with asyncio.timeout(self._time_limit):
                 response = await client.send(request, profile)
         except Exception as error:
+            telemetry.count_failure("model", error)
             await self._log(request, started, error=faults.explain(error, self.choice))
             raise
-        self._usage.tokens += tokens_of(response)
+        self._usage.count_tokens(self.choice.billed_as, usage_of(response))
         await self._log(request, started, reply="".join(_texts_of(response.content)))
         return response
 

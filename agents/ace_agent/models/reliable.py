@@ -4,7 +4,7 @@
 call.
 """
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -22,8 +22,9 @@ from ace_agent.models import endings, faults
 from ace_agent.models.choice import choose_model, with_only_model
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.parsing import BadReply, parse_reply
-from ace_agent.models.reply_cache import caching
+from ace_agent.models.reply_cache import caching, is_cached
 from ace_agent.models.usage import Usage
+from ace_agent.schemas.tokens import Tokens
 from ace_agent.settings import ROLES, load_settings, valid_model_name
 
 _MAX_TRIES = 3
@@ -35,6 +36,7 @@ class ReliableLlm(BaseLlm):
     endpoint: Endpoint = Field(exclude=True)
     reply_type: type[BaseModel] = Field(exclude=True)
     answers: bool = False  # in a chat, a person waits for its reply
+    bill: Callable[[Tokens], Awaitable[None]] | None = Field(default=None, exclude=True)
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
@@ -55,6 +57,8 @@ class ReliableLlm(BaseLlm):
             with caching(None) if tries else nullcontext():  # or a bad reply would stay for good
                 response = await self.endpoint.call(attempt, is_answer=is_answer)
             tries += 1
+            if self.bill and not is_cached(response):
+                await self.bill(endings.usage_of(response))
             try:
                 reply = self._parse(response)
             except BadReply as error:

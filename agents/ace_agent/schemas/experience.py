@@ -11,6 +11,7 @@ from ace_agent.redaction import PLACEHOLDER, pseudonym, redact
 from ace_agent.schemas.bullet import Bullet, Evidence
 from ace_agent.schemas.corrections import only_denies, value_meant
 from ace_agent.schemas.follow_ups import subject_of
+from ace_agent.schemas.holdout import Exposure
 from ace_agent.schemas.text import ATTACHMENT, ERROR, Text, says
 from ace_agent.schemas.values import same_value
 
@@ -72,6 +73,8 @@ class Experience(BaseModel):
     tools: list[Text] = []  # its tools' descriptions
     served: list[str] = []  # bullet ids
     cited: list[str] = []
+    exposure: Exposure | None = None  # only under a holdout
+    tokens: int | None = None  # that the run used, where its model said
     feedback: Feedback | None = None
     verdict: Verdict | None = None  # read it as `judgement`
     untaught: str = ""  # why its feedback taught nothing; it quotes nobody

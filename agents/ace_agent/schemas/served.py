@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.holdout import Arm, Exposure
 
 
 class Selection(BaseModel):
@@ -38,6 +39,7 @@ class StoredSelection(ServedTo):
     history: list[tuple[str, str]] = []
     previous: str | None = None  # the id of the session's turn before this one
     served: dict[str, int] = {}  # the revision of each bullet, by id
+    exposure: Exposure | None = None
 
 
 class Block(BaseModel):
@@ -48,6 +50,9 @@ class Block(BaseModel):
     text: str = ""
     added: dict[str, int] = {}  # the revision of each bullet, by id
     withdrawn: list[str] = []
+    # In a held-out conversation: those of `added` that `text` leaves out, and the room they take.
+    withheld: list[str] = []
+    withheld_tokens: int = 0
     # For an adapter that sees the messages: how many the request had, and digests of them.
     messages: int = 0
     digests: list[str] = []
@@ -57,6 +62,7 @@ class Conversation(ServedTo):
     revision: int = 0  # rises with each write; 0 before the first
     erasures: int = 0  # of the playbook, when it was last read
     blocks: list[Block] = []
+    arm: Arm | None = None  # kept from its first turn, since what was served cannot be unsaid
     # For a caller that shows no messages: its latest tasks, redacted, and its last selection.
     tasks: list[str] = []
     selection_id: str | None = None

@@ -9,9 +9,13 @@ from ace_agent.playbook.changes import Change
 from ace_agent.playbook.render import bullet_line
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.settings import Settings
+from ace_agent.store.head import Head
+from ace_agent.store.playbooks import StoredPlaybook
 
 # Less than the chat's: an agent with tools sends its bullets again with every step.
 _AGENT_BUDGET = 2_000
+MOST_PINNED = 1_000
+_PINS_NAMED = 20
 
 
 def agent_budget(settings: Settings) -> int:
@@ -20,6 +24,11 @@ def agent_budget(settings: Settings) -> int:
     is_chosen = settings.generator_model or settings.model
     usual = min(token_budget(settings), _AGENT_BUDGET) if is_chosen else _AGENT_BUDGET
     return settings.token_budget or usual
+
+
+def served_budget(head: Head, settings: Settings) -> int:
+    """That of the agent that last used the playbook, in any process, or else the chat's."""
+    return head.agent_budget or token_budget(settings)
 
 
 def serves_few(settings: Settings, *, is_agent: bool) -> bool:
@@ -43,6 +52,22 @@ def fit(bullets: Iterable[Bullet], tokens: int) -> list[Bullet]:
             kept[bullet.id] = bullet
             tokens -= cost
     return list(kept.values())
+
+
+def pins_left_out(stored: StoredPlaybook, tokens: int) -> list[str]:
+    """The ids of the pinned bullets that are not served. Older ones go first. It blocks."""
+    pinned = stored.pinned()
+    served = {bullet.id for bullet in fit(pinned[:MOST_PINNED], tokens)}
+    return [bullet.id for bullet in pinned if bullet.id not in served]
+
+
+def pins_warning(left_out: list[str], tokens: int) -> str:
+    named = ", ".join(left_out[:_PINS_NAMED])
+    more = f" and {len(left_out) - _PINS_NAMED:,} more" if left_out[_PINS_NAMED:] else ""
+    return (
+        f"Pinned bullets exceed ACE_TOKEN_BUDGET ({tokens:,} tokens). Not served: {named}{more}. "
+        "Unpin some, or raise the budget."
+    )
 
 
 def over_budget(changes: Iterable[Change], tokens: int) -> list[str]:

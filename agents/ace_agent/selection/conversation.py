@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from ace_agent.base.text import clip, estimate_tokens, one_line
 from ace_agent.prompts import Prompts
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.holdout import Exposure
 from ace_agent.schemas.served import Block
 from ace_agent.selection.budget import fit
 
@@ -43,6 +44,7 @@ class Placement:
     # Stores the placement, and blocks. It may run while the model does, and must end before the
     # conversation's next request is placed. None if there is nothing new to store.
     keep: Callable[[], None] | None
+    exposure: Exposure | None
 
     @staticmethod
     def of(
@@ -50,19 +52,33 @@ class Placement:
         messages: Sequence[Message],
         bullets: list[Bullet],
         keep: Callable[[], None] | None,
+        exposure: Exposure | None,
     ) -> "Placement":
         first, *later = blocks
         before = {block.messages - 1: block.text.rstrip() for block in later if block.text}
         rewritten, _ = _unrecorded(blocks, messages)
-        return Placement(first.text.rstrip(), before, bullets, rewritten, keep)
+        return Placement(first.text.rstrip(), before, bullets, rewritten, keep, exposure)
 
 
 def in_force(blocks: Sequence[Block]) -> dict[str, int]:
     """The revision of each bullet that was served and not withdrawn, by id."""
+    hidden = _withheld(blocks)
+    return {i: revision for i, revision in chosen(blocks).items() if i not in hidden}
+
+
+def chosen(blocks: Sequence[Block]) -> dict[str, int]:
+    """`in_force`, with what a holdout has withheld."""
     served: dict[str, int] = {}
     for block in blocks:
         served = {i: n for i, n in served.items() if i not in block.withdrawn} | block.added
     return served
+
+
+def _withheld(blocks: Sequence[Block]) -> set[str]:
+    hidden: set[str] = set()
+    for block in blocks:
+        hidden = hidden.difference(block.withdrawn, block.added).union(block.withheld)
+    return hidden
 
 
 def next_block(
@@ -73,19 +89,23 @@ def next_block(
     prompts: Prompts,
     *,
     is_whole_playbook: bool,
+    is_held_out: bool,
 ) -> Block:
     """What this turn adds: a notice of what no longer holds, then bullets not yet served.
 
     `current` has the served bullets that are still active, or is None if the store is down.
+    A held-out conversation gathers bullets by the same rules, and is shown only the pinned ones.
     """
-    served = in_force(blocks)
+    served, hidden = chosen(blocks), _withheld(blocks)
     withdrawn, rewritten = [], []
     if current is not None:
         withdrawn = [i for i, n in served.items() if i not in current or current[i].revision != n]
         rewritten = [current[i] for i in withdrawn if i in current]
+    due = {b.id for b in relevant if b.id in hidden and (b.pinned or not is_held_out)}
+    served = {i: revision for i, revision in served.items() if i not in due}
     new = [*rewritten, *(bullet for bullet in relevant if bullet.id not in served)]
     if blocks:
-        used = sum(estimate_tokens(block.text) for block in blocks)
+        used = sum(estimate_tokens(block.text) + block.withheld_tokens for block in blocks)
         room = max(0, min(_MOST_BUDGETS * budget - used, budget))
         best = [bullet for bullet in relevant if not bullet.pinned][:_BEST_MATCHES]
         best = [bullet for bullet in best if bullet.id not in served]
@@ -95,16 +115,25 @@ def next_block(
         if best and not fit(best, room):
             logger.warning("A conversation is too full for new lessons, until it starts afresh.")
         new = fit([*owed, *fit(best, room), *fit(new, share)], budget)
+    shown = [bullet for bullet in new if bullet.pinned or not is_held_out]
+    text = _text(prompts, [i for i in withdrawn if i not in hidden], shown)
+    whole = _text(prompts, withdrawn, new) if is_held_out else text
+    return Block(
+        text=text,
+        added={bullet.id: bullet.revision for bullet in new},
+        withdrawn=withdrawn,
+        withheld=[bullet.id for bullet in new if is_held_out and not bullet.pinned],
+        withheld_tokens=estimate_tokens(whole) - estimate_tokens(text),
+    )
+
+
+def _text(prompts: Prompts, withdrawn: Sequence[str], new: Sequence[Bullet]) -> str:
     texts = []
     if withdrawn:
         texts.append(prompts.task("withdrawal", ids=[one_line(i) for i in withdrawn]))
     if new:
         texts.append(prompts.task("plugin", bullets=new))
-    return Block(
-        text="".join(f"{text}\n\n" for text in texts),
-        added={bullet.id: bullet.revision for bullet in new},
-        withdrawn=withdrawn,
-    )
+    return "".join(f"{text}\n\n" for text in texts)
 
 
 def placed(block: Block, messages: Sequence[Message]) -> Block:

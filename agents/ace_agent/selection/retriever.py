@@ -9,6 +9,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TypeVar
 
+from ace_agent import telemetry
 from ace_agent.base.files import write_atomically
 from ace_agent.base.paths import index_link
 from ace_agent.base.text import clip, one_line
@@ -20,13 +21,14 @@ from ace_agent.schemas.bullet import Bullet, Source
 from ace_agent.schemas.experience import Experience
 from ace_agent.selection import vector_cache
 from ace_agent.selection.boilerplate import LONG, REMEMBERED, Boilerplate
-from ace_agent.selection.budget import fit, serves_few
+from ace_agent.selection.budget import MOST_PINNED, fit, serves_few
 from ace_agent.selection.index import FORMAT, Index, texts_in
 from ace_agent.selection.likeness import by_meaning, is_close, likeness
 from ace_agent.selection.ranking import Match, rank
 from ace_agent.selection.vectors import Vectors
 from ace_agent.settings import Settings
 from ace_agent.store.head import Head
+from ace_agent.store.past_version import PastVersion
 from ace_agent.store.playbooks import StoredPlaybook
 
 logger = logging.getLogger(__name__)
@@ -34,7 +36,6 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_RELEVANT = 150
-_MOST_PINNED = 1_000
 _CANDIDATES = 40  # at least, from each of keywords and vectors
 _NEAR_BEST = 0.35  # of the best match's relevance
 _WEAK, _MOST_WEAK = 0.1, 10
@@ -55,7 +56,9 @@ class Retriever:
         self._vectors: Vectors | None = None
         self._needs_search = False  # the playbook did not fit the budget last time
         self._lock = threading.Lock()
-        self._home = None if folder else settings.home  # a private copy is not for the hooks
+        self._is_past = isinstance(stored, PastVersion)
+        # The hooks get neither a private copy nor a past one.
+        self._home = None if folder or self._is_past else settings.home
         if self._home:
             stored.after_commit = self._follow_commit
 
@@ -87,7 +90,8 @@ class Retriever:
         """
         choose = self._choose_few if few else self._choose
         try:
-            return self._using_index(lambda i: choose(i, question, tokens, context), head)
+            with telemetry.timing_selection(self.stored.name):
+                return self._using_index(lambda i: choose(i, question, tokens, context), head)
         except StoreError as error:
             if not (bullets := self.select_offline(question, tokens, context, few=few)):
                 raise
@@ -138,9 +142,7 @@ class Retriever:
         return self._using_index(find)
 
     def pinned(self) -> list[Bullet]:
-        return self._using_index(
-            lambda index: [*index.bullets(index.pinned(_MOST_PINNED)).values()]
-        )
+        return self._using_index(lambda index: [*index.bullets(index.pinned(MOST_PINNED)).values()])
 
     def total_tokens(self) -> int:
         return sum(self._using_index(lambda index: [index.total_tokens()]))
@@ -234,7 +236,8 @@ class Retriever:
         head = head or self.stored.head()
         if not head.version:
             return []
-        path = self._folder / f"{head.uid}.{head.erasures}.v{FORMAT}.db"
+        past = f".at{head.version}" if self._is_past else ""
+        path = self._folder / f"{head.uid}.{head.erasures}{past}.v{FORMAT}.db"
 
         def attempt() -> list[T]:
             earlier, index = self._index, self._open(path)
@@ -322,4 +325,4 @@ def _near_best(matches: list[Match]) -> list[int]:
 
 
 def _with_pinned(index: Index, positions: list[int], tokens: int) -> list[Bullet]:
-    return fit(index.bullets([*index.pinned(_MOST_PINNED), *positions]).values(), tokens)
+    return fit(index.bullets([*index.pinned(MOST_PINNED), *positions]).values(), tokens)

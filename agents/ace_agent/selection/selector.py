@@ -22,6 +22,7 @@ from ace_agent.errors import StoreError
 from ace_agent.prompts import Prompts
 from ace_agent.redaction import pseudonym, redact_and_clip
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.holdout import Arm, Exposure
 from ace_agent.schemas.served import Block, Conversation, Selection, ServedTo, StoredSelection
 from ace_agent.schemas.text import HISTORY_CHARS, TEXT_CHARS
 from ace_agent.selection.budget import agent_budget
@@ -29,6 +30,7 @@ from ace_agent.selection.conversation import (
     Message,
     Placement,
     blocks_for,
+    chosen,
     in_force,
     next_block,
     placed,
@@ -63,12 +65,23 @@ class _Known:
         found = ((self.bullets.get(i), revision) for i, revision in revisions)
         return [bullet for bullet, revision in found if bullet and bullet.revision == revision]
 
+    @property
+    def exposure(self) -> Exposure | None:
+        if not (arm := self.conversation.arm):
+            return None
+        pinned = {bullet.id for bullet in self.bullets.values() if bullet.pinned}
+        revisions = chosen(self.conversation.blocks).items()
+        return Exposure(arm=arm, bullets={i: n for i, n in revisions if i not in pinned})
+
+    def with_arm(self, arm: Arm | None) -> "_Known":
+        return replace(self, conversation=self.conversation.model_copy(update={"arm": arm}))
+
     def with_blocks(self, blocks: list[Block]) -> "_Known":
         return replace(self, conversation=self.conversation.model_copy(update={"blocks": blocks}))
 
     def continuing(self, other: "_Known") -> "_Known":
         """This conversation's row, holding what the other conversation was served."""
-        known = self.with_blocks(other.conversation.blocks)
+        known = self.with_blocks(other.conversation.blocks).with_arm(other.conversation.arm)
         return replace(known, bullets=other.bullets, head=self.head and other.head)
 
 
@@ -79,10 +92,12 @@ class Selector:
         database: Database,
         prompts: Prompts,
         spool: Callable[[StoredSelection], None],
+        note_budget: Callable[[str], None],
     ) -> None:
         """`spool` keeps a selection that the store cannot take now."""
+        self._note_budget = note_budget
         self._settings, self._database, self._prompts = settings, database, prompts
-        self._spool, self._is_recording = spool, settings.learn != "off"
+        self._spool, self._is_recording = spool, settings.records
         self._remembered: OrderedDict[str, _Known] = OrderedDict()
         self._lock = threading.Lock()
         self._expire_at = time.monotonic() + 60
@@ -102,12 +117,12 @@ class Selector:
         kept_task = redact_and_clip(storable(task), TEXT_CHARS)
         selection_id = f"sel-{uuid.uuid4().hex}"
         while True:
-            known = self._read(retriever, owner)
+            known = self._in_its_arm(self._read(retriever, owner), session_id, user_id)
             earlier = known.conversation
             blocks = [] if afresh else earlier.blocks
             context = recent_text([*earlier.tasks, known.last_answer], task)
             block, known = self._next_block(retriever, known, blocks, task, context)
-            blocks = [*blocks, block] if block.text or not blocks else blocks
+            blocks = [*blocks, block] if block != Block() or not blocks else blocks
             tasks = [*earlier.tasks[-1:], clip(kept_task, HISTORY_CHARS)]
             turn = {"blocks": blocks, "tasks": tasks, "selection_id": selection_id}
             known = replace(known, conversation=earlier.model_copy(update=turn))
@@ -117,6 +132,7 @@ class Selector:
                 history=[(asked, known.last_answer) for asked in earlier.tasks[-1:]],
                 previous=earlier.selection_id,
                 served=in_force(blocks),
+                exposure=known.exposure,
             )
             if self._write(known, selection, keep_conversation=session_id is not None):
                 return Selection(
@@ -144,7 +160,7 @@ class Selector:
         `earlier` has texts of the conversation that the messages may lack.
         """
         owner = _owner(retriever, session_id, user_id, view)
-        known = self._read(retriever, owner)
+        known = self._in_its_arm(self._read(retriever, owner), session_id, user_id)
         blocks, needs_block = blocks_for(known.conversation.blocks, messages)
         if needs_block:
             block = Block()  # in the middle of a turn, there is no place for more
@@ -155,7 +171,7 @@ class Selector:
             blocks.append(placed(block, messages))
         known = known.with_blocks(blocks)
         keep = partial(self._overwrite, retriever, owner, known) if needs_block else None
-        return Placement.of(blocks, messages, known.served, keep)
+        return Placement.of(blocks, messages, known.served, keep, known.exposure)
 
     def branch(
         self,
@@ -175,6 +191,13 @@ class Selector:
             known = self._read(retriever, owner).continuing(source)
             self._overwrite(retriever, owner, known)
 
+    def _in_its_arm(self, known: _Known, session_id: str | None, user_id: str | None) -> _Known:
+        """One that began before the holdout stays out of it. Ending the holdout ends it for all."""
+        share = self._settings.holdout
+        if known.conversation.blocks and share:
+            return known
+        return known.with_arm(Arm.of(share, session_id, user_id))
+
     def _overwrite(self, retriever: Retriever, owner: ServedTo, known: _Known) -> None:
         """These blocks have been sent to a model, so they replace any that a rival has written."""
         while not self._write(known, None, keep_conversation=True):
@@ -193,13 +216,22 @@ class Selector:
 
         try:
             relevant = self._database.in_time(search)
+            if head and head.id and head.agent_budget != budget:
+                self._note_budget(retriever.stored.name)
         except StoreError as error:
             logger.warning("Answering without new lessons. %s", error)
             relevant = []
         current = known.bullets if head else None
         is_whole = bool(head and len(relevant) == head.active)
+        arm = known.conversation.arm
         block = next_block(
-            blocks, relevant, current, budget, self._prompts, is_whole_playbook=is_whole
+            blocks,
+            relevant,
+            current,
+            budget,
+            self._prompts,
+            is_whole_playbook=is_whole,
+            is_held_out=bool(arm and arm.is_held_out),
         )
         added = {b.id: b for b in relevant if block.added.get(b.id) == b.revision}
         return block, replace(known, bullets=known.bullets | added)
@@ -210,6 +242,7 @@ class Selector:
 
         def read() -> _Known:
             head, stored = read_conversation(self._database, owner)
+            head = retriever.stored.as_served(head)
             stored = stored or Conversation(**owner.model_dump())
             stored = stored.model_copy(update={"erasures": head.erasures})
             # Ours may hold turns that the store was down for, unless it has moved on since.

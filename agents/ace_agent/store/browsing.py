@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ from ace_agent.store.head import playbook_id
 from ace_agent.store.tables import bullets, experiences, held, playbooks
 
 _MOST_WORDS = 12
+_MOST_RATINGS = 40_000  # of each kind
 _TERM = re.compile(r'(?<!\S)["“„]([^"“”]+)["“”]|(\S+)')
 _NEWEST = bullets.c.position.desc()
 _ORDERS: dict[str, list[sa.ColumnElement[Any]]] = {
@@ -227,3 +229,22 @@ def latest_outcomes(database: Database, playbook: str, limit: int) -> list[tuple
     with database.reading() as connection:
         found = connection.execute(query.order_by(_LATEST).limit(limit))
         return [(row[0], row[1]) for row in found][::-1]
+
+
+def ratings(database: Database, playbook: str) -> list[tuple[str, Outcome]]:
+    """Each judged run's latest verdict and its time, oldest first, without training's cases."""
+    table = experiences.c
+    query = sa.select(table.invocation_id, table.created_at, table.outcome).where(
+        table.playbook_id == playbook_id(playbook),
+        table.session_id.is_not(None) | (table.id != table.invocation_id),
+    )
+    query = query.order_by(_LATEST).limit(_MOST_RATINGS)
+    with database.reading() as connection:
+        right, wrong = (
+            connection.execute(query.where(table.outcome == outcome)).all()
+            for outcome in ("right", "wrong")
+        )
+    # Where one kind was cut off, the other must start there too.
+    start = max((rows[-1][1] for rows in (right, wrong) if len(rows) == _MOST_RATINGS), default="")
+    in_order = sorted([*right, *wrong], key=itemgetter(1))
+    return sorted({run: (at, outcome) for run, at, outcome in in_order if at >= start}.values())

@@ -11,6 +11,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from ace_agent import telemetry
 from ace_agent.base.text import one_line
 from ace_agent.base.threads import Threads
 from ace_agent.errors import SettingsError, StoreError
@@ -86,6 +87,7 @@ class Database:
                 self._is_ready = True
             yield
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            telemetry.count_failure("store", error)
             cause = one_line(getattr(error, "orig", None) or error).rstrip(".")
             message = f"Cannot use the store at {self}: {cause}. {self._backend.ADVICE}"
             raise StoreError(message) from error

@@ -15,6 +15,7 @@ from ace_agent.store.commit import bullet_columns, is_active, log_row, replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import Head, lock_head
 from ace_agent.store.history import LogEntry, log_entries
+from ace_agent.store.measured_runs import erase_measures
 from ace_agent.store.served import erase_quotes, erase_served
 from ace_agent.store.tables import bullets, changes, commits, experiences, held, playbooks
 
@@ -74,6 +75,9 @@ class _Eraser:
 
     def run(self, theirs: sa.ColumnElement[bool]) -> Erased:
         forgotten: set[str] = set()
+        runs = sa.select(experiences.c.invocation_id).where(self._ours(experiences), theirs)
+        for batch in _batches({*filter(None, self._connection.scalars(runs))}):
+            erase_measures(self._connection, self._head.id, batch)
         delete = experiences.delete().where(self._ours(experiences), theirs)
         # Again, for feedback that was being recorded on one of them at that moment.
         while ids := self._connection.scalars(delete.returning(experiences.c.id)).all():

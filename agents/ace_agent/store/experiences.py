@@ -20,7 +20,8 @@ from ace_agent.schemas.experience import (
 )
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database, insert_once
-from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id
+from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id, read_head
+from ace_agent.store.measured_runs import measure
 from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work, is_named
 from ace_agent.store.tables import experiences, held, playbooks, seen
 
@@ -134,7 +135,8 @@ class Experiences:
 
     def keep_verdict(self, experience_id: str, verdict: Verdict) -> None:
         with self._database.writing() as connection:
-            _amend(connection, self._ours, [experience_id], verdict=verdict)
+            for judged in _amend(connection, self._ours, [experience_id], verdict=verdict):
+                measure(connection, read_head(connection, self._playbook).id, judged)
 
     def is_finished(self, experience_id: str) -> bool:
         waiting = sa.exists().where(self._ours, UNFINISHED, experiences.c.id == experience_id)
@@ -187,7 +189,10 @@ class Experiences:
             head = ensure_head(connection, self._playbook)
             if experience.follows and not _supersede(connection, head, experience):
                 return False
-            return insert_once(connection, experiences, _row(head, experience) | columns)
+            is_new = insert_once(connection, experiences, _row(head, experience) | columns)
+            if is_new:
+                measure(connection, head.id, experience)
+            return is_new
 
 
 def with_feedback(
@@ -257,12 +262,14 @@ def note_untaught(connection: sa.Connection, head: Head, ids: Collection[str], w
 
 def _amend(
     connection: sa.Connection, ours: sa.ColumnElement[bool], ids: Collection[str], **fields: object
-) -> None:
+) -> list[Experience]:
     query = sa.select(experiences.c.data).where(ours, KEPT, experiences.c.id.in_(ids))
-    for data in connection.scalars(query.with_for_update()).all() if ids else []:
-        amended = Experience.model_validate(data).model_copy(update=fields)
+    rows = connection.scalars(query.with_for_update()).all() if ids else []
+    found = [Experience.model_validate(data).model_copy(update=fields) for data in rows]
+    for amended in found:
         update = experiences.update().where(ours, experiences.c.id == amended.id)
         connection.execute(update, _contents(amended))
+    return found
 
 
 def _supersede(connection: sa.Connection, head: Head, judged: Experience) -> bool:

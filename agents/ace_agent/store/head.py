@@ -24,6 +24,7 @@ class Head:
     next_id: int = 0
     active: int = 0
     erasures: int = 0
+    agent_budget: int | None = None
     task: Task = field(default_factory=Task)
 
 
@@ -69,3 +70,10 @@ def lock_head(connection: sa.Connection, name: str) -> Head:
 
 def playbook_id(name: str) -> sa.ScalarSelect[int]:
     return sa.select(playbooks.c.id).where(playbooks.c.name == name).scalar_subquery()
+
+
+def keep_agent_budget(database: Database, name: str, tokens: int) -> None:
+    """So that a command or a page in another process can tell what fits."""
+    with database.writing() as connection:
+        named = playbooks.update().where(playbooks.c.name == name)
+        connection.execute(named.values(agent_budget=min(tokens, 10**9)))

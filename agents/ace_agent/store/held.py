@@ -1,7 +1,7 @@
 """The lessons that wait for review."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -11,14 +11,14 @@ from ace_agent.errors import NotFoundError
 from ace_agent.redaction import pseudonym
 from ace_agent.schemas.bullet import Evidence, Source, Trial
 from ace_agent.schemas.replies import DeltaOperation
-from ace_agent.store.database import Database
+from ace_agent.store.database import Database, insert_once
 from ace_agent.store.experiences import Progress, advance, note_untaught
 from ace_agent.store.head import lock_head, playbook_id
 from ace_agent.store.queue import is_named
-from ace_agent.store.tables import experiences, held, playbooks
+from ace_agent.store.tables import experiences, held, playbooks, seen
 
 _MOST_CONTESTS = 2_000
-Reason = Literal["review", "contested", "private", "conflict"]
+Reason = Literal["review", "contested", "private", "conflict", "hurts"]
 
 
 class HeldLesson(BaseModel):
@@ -35,11 +35,16 @@ class HeldLesson(BaseModel):
     trials: dict[str, Trial] = {}  # by text key
     outdated: dict[str, int] = {}  # see `Proposal`
     afresh: list[str] = []
-    # Review mode holds it; it goes against other people; it quotes a user's question; or a
-    # synced file and the playbook both changed the bullet.
+    # Review mode holds it; it goes against other people; it quotes a user's question; a
+    # synced file and the playbook both changed the bullet; or the holdout shows that it hurts.
     reason: Reason = "review"
     contests: dict[str, int] = {}  # the revision of each bullet that it goes against
     is_against_pinned: bool = False
+    measured: str = ""  # how much it hurts, in words
+
+    def row(self) -> dict[str, Any]:
+        keys = self.model_dump(include={"id", "experience_id", "created_at"})
+        return keys | {"data": self.model_dump(mode="json")}
 
 
 class HeldLessons:
@@ -49,12 +54,21 @@ class HeldLessons:
 
     def hold(self, lesson: HeldLesson) -> None:
         """And mark its experience done, or raise `AlreadyLearned` and do neither."""
-        row = lesson.model_dump(include={"id", "experience_id", "created_at"})
         with self._database.writing() as connection:
             head = lock_head(connection, self._playbook)
             advance(connection, head, Progress(lesson.experience_id, "done"))
-            row |= {"playbook_id": head.id, "data": lesson.model_dump(mode="json")}
-            connection.execute(held.insert(), row)
+            connection.execute(held.insert(), lesson.row() | {"playbook_id": head.id})
+
+    def hold_once(self, lesson: HeldLesson) -> None:
+        """One that no experience taught. Nothing happens if its id has ever been held."""
+        known = (seen.c.playbook_id == playbook_id(self._playbook)) & (seen.c.key == lesson.id)
+        with self._database.reading() as connection:
+            if connection.scalar(sa.select(sa.exists().where(known))):
+                return
+        with self._database.writing() as connection:
+            ours = {"playbook_id": lock_head(connection, self._playbook).id}
+            if insert_once(connection, seen, ours | {"key": lesson.id}):
+                connection.execute(held.insert(), ours | lesson.row())
 
     def amend(self, lesson: HeldLesson) -> None:
         """Nothing happens if it no longer waits."""

@@ -26,6 +26,7 @@ from ace_agent.store.tables import bullets, commits, playbooks
 
 _IDS_PER_QUERY = 500
 _BULK = 50
+_MOST_PINS_READ = 2_000
 
 
 @dataclass
@@ -66,6 +67,10 @@ class StoredPlaybook:
     def head(self) -> Head:
         with self.database.reading() as connection:
             return read_head(connection, self.name)
+
+    def as_served(self, head: Head) -> Head:
+        """The latest head, unless a past version is served."""
+        return head
 
     def task(self) -> Task:
         """What the playbook is for. A broken store is reported by whoever cannot do without it."""
@@ -133,6 +138,17 @@ class StoredPlaybook:
             query = _of(head).where(bullets.c.status == "active")
             query = query.order_by(bullets.c.position.desc()).limit(limit).offset(skip)
             return head, _read(connection, query)
+
+    def pinned(self) -> list[Bullet]:
+        """Oldest first, and no more than a page can read in time."""
+        query = sa.select(bullets.c.data, bullets.c.position).where(
+            bullets.c.playbook_id == playbook_id(self.name),
+            bullets.c.standing.is_(None),  # see Scoring.standing
+            bullets.c.status + "" == "active",  # so that SQLite takes the index of standings
+        )
+        with self.database.reading() as connection:
+            rows = connection.execute(query.limit(_MOST_PINS_READ)).all()
+        return [Bullet.model_validate(row[0]) for row in sorted(rows, key=lambda row: row[1])]
 
     def section_sizes(self) -> dict[str, int]:
         """Active bullets per section, largest first."""

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
@@ -173,6 +174,12 @@ class Queue:
         with self._database.reading() as connection:
             found = {row[0]: row[1] for row in connection.execute(query)}
         return {state: found.get(state, 0) for state in get_args(State)}
+
+    def oldest_seconds(self) -> float:
+        query = sa.select(sa.func.min(experiences.c.created_at)).where(self._ours)
+        with self._database.reading() as connection:
+            oldest = connection.scalar(query)
+        return time.time() - datetime.fromisoformat(oldest).timestamp() if oldest else 0
 
     def pending(self, max_attempts: int, limit: int) -> list[Pending]:
         """What has failed most first, then the oldest."""

@@ -43,6 +43,4 @@ class SyncRecord:
             execute(held.delete().where(held.c.id == settled))
         for lesson in conflicts:
             if lesson.id not in waiting:
-                row = lesson.model_dump(include={"id", "experience_id", "created_at"})
-                data = lesson.model_dump(mode="json")
-                execute(held.insert().values(**row, playbook_id=self._playbook, data=data))
+                execute(held.insert().values(**lesson.row(), playbook_id=self._playbook))

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 
 from ace_agent.errors import StoreError
 
-SCHEMA_REVISION = "0006"
+SCHEMA_REVISION = "0007"
 VERSION_TABLE = "ace_schema_version"
 ENGINE_OPTIONS: dict[str, Any] = {
     "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -44,6 +45,7 @@ playbooks = Table(
     Column("task", JSON(none_as_null=True)),
     Column("curve", JSON(none_as_null=True)),  # of the last training
     Column("erasures", Integer, nullable=False, server_default="0"),  # each outdates every index
+    Column("agent_budget", Integer),  # the tokens with which a user's agent was last served
 )
 bullets = Table(
     "ace_bullets",
@@ -132,7 +134,40 @@ seen = Table(
     "ace_seen_entries",
     metadata,
     Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
-    Column("key", Text, primary_key=True),  # a digest of a transcript's entry
+    Column("key", Text, primary_key=True),  # a digest of a transcript's entry, or of a finding
+)
+# The runs under a holdout, in figures. They hold no text, and so outlast ACE_RETENTION_DAYS.
+measured_runs = Table(
+    "ace_measured_runs",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("invocation_id", Text, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("session", Text, nullable=False),  # see `Arm`
+    Column("share", Double, nullable=False),
+    Column("is_held_out", Boolean, nullable=False),
+    Column("score", Double),
+    Column("tokens", BigInteger),
+    Column("steps", Integer, nullable=False),
+    Column("tool_errors", Integer, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("bullets", Text, nullable=False),  # "id@revision", with spaces between
+    Index("ace_measured_runs_by_time", "playbook_id", "created_at"),
+)
+usage = Table(
+    "ace_usage",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("day", Text, primary_key=True),
+    Column("role", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("input", BigInteger, nullable=False),
+    Column("cache_read", BigInteger, nullable=False),
+    Column("cache_write", BigInteger, nullable=False),
+    Column("output", BigInteger, nullable=False),
+    Index("ace_usage_by_day", "day"),
 )
 synced_files = Table(
     "ace_synced_files",

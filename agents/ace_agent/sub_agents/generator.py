@@ -14,7 +14,7 @@ from ace_agent.learning.lease import Lease
 from ace_agent.learning.roles import RoleModel
 from ace_agent.playbook.render import bullet_item
 from ace_agent.schemas.replies import GeneratorOutput
-from ace_agent.sub_agents.step import ModelStep, hand_on, result_of
+from ace_agent.sub_agents.step import ModelStep, UsedTokens, hand_on, result_of
 
 
 class Generator(ModelStep):
@@ -27,15 +27,17 @@ class Generator(ModelStep):
         self, ctx: InvocationContext, model: RoleModel
     ) -> Brief[GeneratorOutput] | None:
         question = result_of(ctx, Question)
-        return await answer_brief(model, self.core.retriever(), question) if question else None
+        return await answer_brief(model, self.core.serving(), question) if question else None
 
     async def accept(
         self, ctx: InvocationContext, brief: Brief[GeneratorOutput], reply: GeneratorOutput
     ) -> str:
         core, question = self.core, result_of(ctx, Question)
-        if question and core.settings.learn != "off":
+        if question and core.settings.records:
             asker = {"session_id": ctx.session.id, "user_id": ctx.session.user_id}
-            attempt = attempt_at(question, brief, reply, **asker, needs_review=core.settings.review)
+            used_tokens = result_of(ctx, UsedTokens)
+            known = {"needs_review": core.settings.review, "tokens": used_tokens or None}
+            attempt = attempt_at(question, brief, reply, **asker, **known)
             # Stored before it is shown, so that every answer a user saw can be learned from.
             try:
                 if work := await asyncio.to_thread(core.keep, attempt):

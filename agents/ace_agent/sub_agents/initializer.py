@@ -19,6 +19,7 @@ from ace_agent.chat.view import view_update
 from ace_agent.errors import AceError, InputError
 from ace_agent.learning.answer import Question
 from ace_agent.learning.lease import Lease
+from ace_agent.schemas.holdout import Arm
 from ace_agent.store.queue import Work
 from ace_agent.sub_agents.step import CodeStep, begin_turn, hand_on
 
@@ -52,7 +53,9 @@ class StateInitializer(CodeStep):
                 exchanges, label = answered(ctx.session), label_in(ctx.session.state)
                 history = [(e.question, e.answer) for e in exchanges]
                 media = [*(e.media for e in exchanges), media_in(ctx.user_content)]
-                hand_on(ctx, Question(text, history, label, id=ctx.invocation_id, media=media))
+                arm = Arm.of(self.core.settings.holdout, ctx.session.id, ctx.session.user_id)
+                asked = Question(text, history, label, id=ctx.invocation_id, media=media, arm=arm)
+                hand_on(ctx, asked)
                 state["user_query"] = text
         except AceError as error:
             problem, message = str(error), plain(str(error))

@@ -18,13 +18,17 @@ from ace_agent.errors import AceError, ModelError
 from ace_agent.learning.brief import Brief
 from ace_agent.learning.lease import Lease
 from ace_agent.learning.roles import RoleModel
-from ace_agent.models.endings import NOTICE_AUTHOR, failure_in, notice_response
+from ace_agent.models.endings import NOTICE_AUTHOR, failure_in, notice_response, tokens_of
 from ace_agent.models.parsing import BadReply, parse_reply
 from ace_agent.models.waiting import Notice, with_notices
 from ace_agent.settings import Role
 
 T = TypeVar("T")
 _RESULTS, _REQUEST = "temp:ace_results", "temp:ace_request"
+
+
+class UsedTokens(int):
+    """What a step's reply took. A turn's first is the Generator's."""
 
 
 def begin_turn(ctx: InvocationContext) -> None:
@@ -150,6 +154,7 @@ class ModelStep(LlmAgent):
             problem = event.error_message or f"The reply was unusable: {error}."
             self.fail(ctx, event, failure_in(event) or ModelError(problem))
             return
+        hand_on(ctx, UsedTokens(tokens_of(event)))
         message = await self.accept(ctx, brief, reply := brief.correct(reply))
         event.actions.state_delta[f"{self.role}_output"] = reply.model_dump(mode="json")
         event.content = types.ModelContent(message) if message else None

@@ -6,17 +6,21 @@ from collections.abc import Mapping
 
 from ace_agent.base.text import count, estimate_tokens
 from ace_agent.core import Core
+from ace_agent.learning.cost import Bill
 from ace_agent.learning.propose import MOST_ALTERNATIVES
 from ace_agent.learning.worked_runs import MOST_CALLS_FOR_A_RUN
 from ace_agent.models.choice import choose_model, describe_models
+from ace_agent.models.prices import as_money
 from ace_agent.models.profile import profile_of, token_budget
 from ace_agent.playbook.rules import text_key
+from ace_agent.schemas.tokens import Model, Tokens
 from ace_agent.settings import ROLES, Role, Settings
 from ace_agent.training.own_agent import describe_host
 from ace_agent.training.results import Listener
 from ace_agent.training.trainer import Plan, Trainer
 
 _TOKENS_PER_CALL = 500  # of instructions and reply
+_REPLY_TOKENS = 150
 _LOCAL_SECONDS_PER_CALL = 4
 
 
@@ -31,6 +35,10 @@ def describe_plan(plan: Plan, settings: Settings, max_calls: int | None) -> list
     if most > likely:
         estimate += f" ({most:,} if every lesson fails its trial)"
     estimate += f", and {tokens:,.0f} to {tokens + served:,.0f} tokens"
+    bills = [_bill(plan, settings, question, extra) for extra in (0, served)]
+    if bills[0].dollars is not None:
+        estimate += f", or {as_money(bills[0].dollars)} to {as_money(bills[1].dollars or 0)}"
+        estimate += " for the models with a known price" if bills[0].unpriced_tokens else ""
     choices = {role: choose_model(settings, role) for role in ROLES}
     profiles = {role: profile_of(choice, settings) for role, choice in choices.items()}
     paces = {role: profile.requests_per_minute for role, profile in profiles.items()}
@@ -64,6 +72,24 @@ async def announce_pace(plan: Plan, core: Core, trainer: Trainer, progress: List
             told, left = paces, 1 - trainer.done / (cases + validations)
             progress(f"Estimate for what is left: {_time_at_pace(plan, settings, paces, left)}.")
         await asyncio.sleep(0.2)
+
+
+def _bill(plan: Plan, settings: Settings, question: float, served: int) -> Bill:
+    used: defaultdict[Model, Tokens] = defaultdict(Tokens)
+    for role, calls in _likely_calls(plan, settings).items():
+        model = choose_model(settings, role).billed_as
+        sent = calls * (question + _TOKENS_PER_CALL - _REPLY_TOKENS)
+        if role == "generator":
+            sent += served
+            model = _model_of(plan.host.app.root_agent) if plan.host else model
+        used[model] = used[model].plus(Tokens(calls, round(sent), output=calls * _REPLY_TOKENS))
+    return Bill.for_tokens(used)
+
+
+def _model_of(agent: object) -> Model:
+    """ADK takes a model or its name. An agent that only leads others has neither."""
+    model = getattr(agent, "model", "")
+    return Model(str(getattr(model, "model", model)))
 
 
 def _sizes(plan: Plan, settings: Settings) -> tuple[int, int, int]:

@@ -39,6 +39,7 @@ def open_fork(
     url = SecretStr(f"sqlite:///{folder / 'fork.db'}")
     # Training is the operator's own act, with its own cap on calls.
     unwatched = {"review": False, "learn_calls_per_day": None, "learn_tokens_per_day": None}
+    unwatched |= {"learn_dollars_per_day": None, "playbook_version": None}
     # Its leases have always run out: one process holds it, and a resumed run must not wait.
     settings = settings.model_copy(update={"database_url": url, "lease_seconds": -1, **unwatched})
     return Core(settings, metric=metric, agent=agent, index_folder=folder)

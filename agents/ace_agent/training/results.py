@@ -65,6 +65,7 @@ class Training:
     tokens: int
     is_capped: bool  # it stopped at `max_calls`, and can be resumed
     cached_calls: int = 0  # answered from the cache, and not among `calls`
+    dollars: float | None = None  # None unless every model has a known price
 
 
 @dataclass(frozen=True)

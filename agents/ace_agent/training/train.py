@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from statistics import fmean
 
 from ace_agent.base.text import count
 from ace_agent.core import Core
-from ace_agent.errors import InputError, QuotaError
+from ace_agent.errors import InputError, QuotaError, StoreError
+from ace_agent.learning.cost import Bill
 from ace_agent.learning.trial import cases_within
 from ace_agent.playbook.examples import is_example
 from ace_agent.settings import Settings
 from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.store.usage import record_usage
 from ace_agent.training.estimate import announce_pace, describe_plan
 from ace_agent.training.fork import (
     Checkpoint,
@@ -151,6 +154,10 @@ def _run(
         if fork.head().version == state.base and not fork.experiences.recent_tasks(1):
             folder.drop()  # nothing was paid for, so nothing stands in the way of another try
         raise
+    finally:
+        if core.usage.by_model:
+            with suppress(StoreError):
+                record_usage(target.database, target.name, "training", core.usage.by_model)
 
     best = _best(state, fork.head().version, has_val=bool(plan.val))
     target.experiences.adopt(fork.experiences.learned())
@@ -161,7 +168,7 @@ def _run(
     # A run that changes no bullet must not change how the old ones are used either.
     is_adopted = (best and best.epoch and trainer.learned) or not target.head().active
     target.save_task(setup.task if is_adopted else target.head().task, state.curve or None)
-    bullets = target.load().bullets()
+    bullets, bill = target.load().bullets(), Bill.for_tokens(core.usage.by_model)
     result = Training(
         playbook=target.name,
         version=target.head().version,
@@ -177,6 +184,7 @@ def _run(
         tokens=core.usage.tokens,
         is_capped=is_capped,
         cached_calls=core.usage.cached_calls,
+        dollars=None if bill.unpriced_tokens else bill.dollars,
     )
     if not is_capped:
         state.result = asdict(result)

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
-from ace_agent.models.profile import token_budget
 from ace_agent.playbook import render
 from ace_agent.playbook.changes import Change, diff_text
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.selection.budget import bullet_tokens, over_budget
+from ace_agent.selection.budget import over_budget, pins_left_out, pins_warning, served_budget
 from ace_agent.selection.retriever import Retriever
 from ace_agent.settings import load_settings
 from ace_agent.store.commit import Commit
@@ -61,13 +60,15 @@ class CurrentPlaybook:
         is_edit = self.stored.history.latest_edit() == commit.version
         undo = f"ace playbook undo {commit.version} --playbook {shlex.quote(self.stored.name)}"
         note(f"Now version {commit.version}." + (f" Undo: {undo}" if is_edit else ""))
-        budget = token_budget(self.settings)
+        budget = served_budget(self.stored.head(), self.settings)
         for warning in over_budget(commit.changes, budget):
             note(warning)
         if any(change.after.pinned for change in commit.changes):
-            pinned = sum(map(bullet_tokens, self.retriever.pinned()))
-            if pinned > budget:
-                note(f"Pinned bullets take {pinned:,} tokens, and only {budget:,} are served.")
+            self.warn_of_pins(budget)
+
+    def warn_of_pins(self, budget: int) -> None:
+        if left_out := pins_left_out(self.stored, budget):
+            note(pins_warning(left_out, budget))
 
 
 def changes_json(changes: Iterable[Change]) -> list[dict[str, Any]]:

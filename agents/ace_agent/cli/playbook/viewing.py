@@ -9,9 +9,10 @@ from ace_agent.base.text import count, one_line
 from ace_agent.cli.options import Id, JsonOption, Limit, PlaybookOption
 from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_bullets
 from ace_agent.cli.terminal import note, say, say_fields, say_json
+from ace_agent.learning.cost import cost_of
 from ace_agent.learning.provenance import describe_entry, life_of
-from ace_agent.models.profile import token_budget
 from ace_agent.playbook.changes import diff_text
+from ace_agent.selection.budget import served_budget
 from ace_agent.store.head import all_heads
 from ace_agent.store.held import ReviewQueue
 
@@ -31,9 +32,10 @@ def list_playbooks(playbook: PlaybookOption = None, as_json: JsonOption = False)
 
 
 def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None:
-    """Show a playbook's size, sections and waiting work."""
+    """Show a playbook's size, sections, waiting work and cost."""
     current = CurrentPlaybook(playbook)
     stored, head = current.stored, current.stored.head()
+    budget, cost = served_budget(head, current.settings), cost_of(stored.database, stored.name)
     fields = {
         "name": head.name,
         "store": str(stored.database),
@@ -42,12 +44,18 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         "pinned": len(current.retriever.pinned()),
         "inactive": stored.inactive_counts(),
         "tokens": current.retriever.total_tokens(),
-        "token_budget": token_budget(current.settings),
+        "token_budget": budget,
         "sections": stored.section_sizes(),
         "waiting_experiences": stored.queue.count_waiting(),
         "held_for_review": ReviewQueue(stored.database, stored.name).count(),
     }
-    (say_json if as_json else say_fields)(fields)
+    if as_json:
+        say_json(fields | {"cost": cost.model_dump()})
+    else:
+        by_role = ", ".join(f"{role} {bill.amount}" for role, bill in cost.roles.items())
+        month = cost.last_30_days.amount + (f" ({by_role})" if by_role else "")
+        say_fields(fields | {"cost_today": cost.today.amount, "cost_in_30_days": month})
+    current.warn_of_pins(budget)
 
 
 def show(

@@ -7,10 +7,11 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 
 from ace_agent.integrations.adk.callback import users_own
-from ace_agent.models.endings import tokens_of
+from ace_agent.models.endings import tokens_of, usage_of
 from ace_agent.models.reliable import AceLlm
 from ace_agent.models.reply_cache import CacheEntry, is_cached
 from ace_agent.models.usage import Usage
+from ace_agent.schemas.tokens import Model
 
 
 class Meter(BasePlugin):
@@ -19,6 +20,8 @@ class Meter(BasePlugin):
     def __init__(self, usage: Usage, *, is_last: bool) -> None:
         super().__init__("ace_meter")
         self.calls = 0  # cached ones too
+        self.own = Usage()  # the tokens of this run alone
+        self._models: dict[tuple[str, str], Model] = {}
         self._usage, self._is_last = usage, is_last
         self._awaited: dict[tuple[str, str], CacheEntry] = {}
 
@@ -26,6 +29,7 @@ class Meter(BasePlugin):
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
         self.calls += 1
+        self._models[_caller(callback_context)] = Model(llm_request.model or "")
         if entry := self._entry(callback_context, llm_request):
             if cached := await entry.read():
                 self._usage.count_cached(tokens_of(cached))
@@ -43,7 +47,9 @@ class Meter(BasePlugin):
             self._usage.calls -= 1
             self._usage.count_cached(tokens_of(llm_response))
             return
-        self._usage.tokens += tokens_of(llm_response)
+        model = self._models.get(_caller(callback_context), Model(""))
+        for usage in (self._usage, self.own):
+            usage.count_tokens(model, usage_of(llm_response))
         if entry := self._awaited.pop(_caller(callback_context), None):
             await entry.write(llm_response)
 

@@ -20,7 +20,7 @@ from google.adk.tools.tool_context import ToolContext
 
 from ace_agent.errors import AceError
 from ace_agent.integrations.adk.injection import instruction_of, tools_of
-from ace_agent.integrations.adk.run import AgentRun, TraceStep, steps_of
+from ace_agent.integrations.adk.run import AgentRun, TraceStep, steps_of, tokens_in
 from ace_agent.schemas.text import ERROR
 
 logger = logging.getLogger(__name__)
@@ -124,6 +124,7 @@ class Observer(BasePlugin):
             if run.invocation_id != context.invocation_id:
                 events = (event for event in context.session.events if event.author != "user")
                 run.side_steps += [step for event in events for step in steps_of(event)]
+                run.side_tokens += tokens_in(context.session.events)
                 return
             run.read(context.session.events)
             run.error = f"{type(error).__name__}: {error}" if error else None

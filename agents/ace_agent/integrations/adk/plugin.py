@@ -7,7 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import dropwhile
-from typing import Any, Literal
+from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -26,7 +26,8 @@ from ace_agent.integrations.adk.run import AgentRun
 from ace_agent.learning.feedback import FeedbackReceipt, make_feedback
 from ace_agent.redaction import name_part
 from ace_agent.schemas.experience import Feedback
-from ace_agent.settings import valid_playbook_name
+from ace_agent.schemas.holdout import joined
+from ace_agent.settings import LearnMode, valid_playbook_name
 from ace_agent.store.queue import Work
 
 logger = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class AcePlugin(Observer):
         replay: Whether ACE may run the agent again, tools included, to check a lesson. By
             default it does so only if the agent has no tools, callbacks or code of its own.
         review: Hold new lessons for approval. By default `ACE_REVIEW`.
-        learn: `inline`, `background` or `off`. By default `ACE_LEARN`, or else `background`.
+        learn: A mode of `ACE_LEARN`. By default that setting, or else `background`.
         judge: Gets a finished run's events, and may return feedback on it: a dict with any of
             `correct_answer`, `score` and `comment`. It runs before the run returns: in a thread,
             unless it is async.
@@ -70,7 +71,7 @@ class AcePlugin(Observer):
         per_user: bool = False,
         replay: bool | None = None,
         review: bool | None = None,
-        learn: Literal["inline", "background", "off"] | None = None,
+        learn: LearnMode | None = None,
         judge: Callable[[Sequence[Event]], _Judgement | Awaitable[_Judgement]] | None = None,
     ) -> None:
         self.playbook = None if playbook is None else valid_playbook_name(playbook)
@@ -150,7 +151,7 @@ class AcePlugin(Observer):
 
     async def _begin(self, run: AgentRun, context: InvocationContext) -> None:
         core = await self._core()
-        if not (self.per_agent or self.per_user) and core.retriever().expect(run.task):
+        if not (self.per_agent or self.per_user) and core.serving().expect(run.task):
             # The embedding needs Python's lock to get going, and then runs beside ADK's work.
             await asyncio.sleep(0.001)
         root, plugins = getattr(context.agent, "root_agent", None), context.plugin_manager.plugins
@@ -187,6 +188,7 @@ class AcePlugin(Observer):
             earlier=[text for exchange in run.history[-1:] for text in exchange],
         )
         served |= {bullet.id: bullet for bullet in placement.bullets}
+        run.exposures[playbook] = joined(run.exposures.get(playbook), placement.exposure)
         inject(request, placement)
         if placement.keep:
             run.writes.append(core.threads.submit(placement.keep))
@@ -196,7 +198,7 @@ class AcePlugin(Observer):
         await run.finish_writes()
         if run.is_custom and run.answer and not run.served:
             self._warn_unserved(run.root_agent, "it called no model through ADK", _CALL_ACE)
-        if core.settings.learn == "off" or run.is_paused:
+        if not core.settings.records or run.is_paused:
             return
         served = run.served or {self._playbook_of(core, run.root_agent, run.user_id): {}}
         feedback = await self._judged(run)
@@ -204,7 +206,8 @@ class AcePlugin(Observer):
         def record(playbook: str) -> Work | None:
             agent = run.agents.get(playbook) if self.per_agent else None
             experience = run.experience(list(served[playbook].values()), agent)
-            return core.record_run(playbook, experience.model_copy(update={"feedback": feedback}))
+            known = {"feedback": feedback, "exposure": run.exposures.get(playbook)}
+            return core.record_run(playbook, experience.model_copy(update=known))
 
         leased = [await core.in_thread(record, playbook) for playbook in served]
         await asyncio.gather(*map(core.worker.learn, filter(None, leased)))
@@ -242,6 +245,8 @@ class AcePlugin(Observer):
         with self._starting:
             if self._started is None:
                 settings = agent_settings(playbook=self.playbook, **self._flags)
+                if settings.playbook_version is not None and (self.per_agent or self.per_user):
+                    logger.warning("ACE_PLAYBOOK_VERSION does not pin agents' or users' playbooks.")
                 core = Core(settings, learns_for="playbook and children", agent=self._live_agents)
                 self._started = core.check_setup()
             return self._started

@@ -72,8 +72,8 @@ class AgentRunner:
 
     async def _run(
         self, task: str, bullets: list[Bullet], start: Start, *, vary: bool
-    ) -> tuple[AgentRun, int]:
-        """The run, and how many model calls it made.
+    ) -> tuple[AgentRun, Meter]:
+        """The run, and what it used.
 
         A tool's exception or a garbled reply is a result. Any other failure is a `ModelError`.
         """
@@ -109,7 +109,7 @@ class AgentRunner:
         failure = failure_in(trial.run.events[-1]) if trial.run.events else None
         if failure and not isinstance(failure, NoUsableReply):
             raise failure
-        return trial.run, meter.calls
+        return trial.run, meter
 
     def _answer(self, run: AgentRun) -> str:
         return storable(calls_as_text(run.calls()) if self.answers_with_calls else run.answer)
@@ -122,12 +122,13 @@ class AgentRunner:
         return self.may_rerun and case.can_rerun and case.agent == self.name
 
     async def rerun(self, case: Experience, bullets: list[Bullet], *, vary: bool) -> Rerun:
-        run, model_calls = await self._run(case.task, bullets, case.replay_start, vary=vary)
+        run, meter = await self._run(case.task, bullets, case.replay_start, vary=vary)
         return Rerun(
             self._answer(run),
             calls=run.calls(have_failed=False),
             failed_calls=run.calls(have_failed=True),
-            model_calls=model_calls,
+            model_calls=meter.calls,
+            used=meter.own.by_model,
         )
 
     async def close(self) -> None:

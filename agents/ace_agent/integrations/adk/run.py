@@ -10,8 +10,10 @@ from google.adk.events import Event
 from google.genai import types
 
 from ace_agent.learning.trace import Trace, as_text, is_failure
+from ace_agent.models.endings import usage_of
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.holdout import Exposure
 from ace_agent.schemas.text import ATTACHMENT, EARLIER_TURNS, ERROR
 from ace_agent.schemas.tool_calls import ToolCall
 
@@ -99,6 +101,8 @@ class AgentRun:
     is_custom: bool = False  # its agent is of a class that may call a model by itself
     peers: list["AgentRun"] = field(default_factory=list)  # the same run, as other plugins see it
     served: dict[str, dict[str, Bullet]] = field(default_factory=dict)  # by playbook, then by id
+    exposures: dict[str, Exposure | None] = field(default_factory=dict)  # by playbook
+    side_tokens: int = 0  # of the agents that it called as tools
     agents: dict[str, str] = field(default_factory=dict)  # the first that each playbook served
     writes: list[Future[None]] = field(default_factory=list)  # of what was served
 
@@ -181,10 +185,15 @@ class AgentRun:
             invocation_id=self.invocation_id,
             agent=agent or self.root_agent,
             app=self.app,
+            tokens=tokens_in(self.events) + self.side_tokens or None,
             can_rerun=self.can_rerun and not self.has_files,
             session_id=self.session_id,
             user_id=self.user_id,
         )
+
+
+def tokens_in(events: Sequence[Event]) -> int:
+    return sum(usage_of(event).total for event in events)
 
 
 def _is_question(event: Event) -> bool:

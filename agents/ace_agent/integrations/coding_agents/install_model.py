@@ -84,7 +84,7 @@ def prepare_reading_models(
 def describe_reading_models(
     settings: Settings, preferences: HookPreferences, host: str
 ) -> list[str]:
-    if settings.learn == "off":
+    if not settings.learns:
         return ["ACE_LEARN is off, so no model reads transcripts."]
     if choices := reading_models(settings, preferences):
         return [f"{c.name} reads transcripts{_cost(c, settings)}." for c in choices]

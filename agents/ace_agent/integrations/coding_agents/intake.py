@@ -9,7 +9,7 @@ from itertools import islice
 
 from ace_agent.base.files import digest
 from ace_agent.base.paths import spool_folder
-from ace_agent.base.text import storable
+from ace_agent.base.text import estimate_tokens, storable
 from ace_agent.errors import InputError
 from ace_agent.hooks.handover import spooled_jobs as jobs
 from ace_agent.hooks.journal import ServedBullet as Served
@@ -35,6 +35,7 @@ class Taken:
     pieces: int = 0
     trivial: int = 0
     known_entries: int = 0  # that an earlier piece was made from
+    tokens: int = 0  # an estimate, of the pieces' own text
 
 
 class Intake:
@@ -49,7 +50,7 @@ class Intake:
                 fields = json.loads(job.read_bytes())
                 transcript = Transcript(job.with_suffix(".jsonl"), fields["host"])
                 served = [Served(*bullet) for bullet in fields["served"]]
-                if self._settings.learn != "off":
+                if self._settings.learns:
                     self.take(transcript, fields["playbook"], fields["session"], served)
             except (InputError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
                 if job.exists():
@@ -85,6 +86,8 @@ class Intake:
                         self._enqueue(piece, transcript.host, session_id, playbook, bullets)
                     taken.trivial += piece.is_trivial
                     taken.pieces += not piece.is_trivial
+                    text = "\n".join([piece.task, *piece.steps, piece.answer])
+                    taken.tokens += 0 if piece.is_trivial else estimate_tokens(text)
                 return taken
 
     def _as_served(self, playbook: str, served: Sequence[Served]) -> dict[str, list[Bullet]]:

@@ -70,7 +70,7 @@ def _work(home: Path, host: str) -> None:
     Intake(settings, database).take_spool(host)
     Mirror(settings, database).refresh()
     queue = Queue(database).of_sessions(host)
-    if settings.learn != "off" and any(queue.counts(settings.learn_attempts).values()):
+    if settings.learns and any(queue.counts(settings.learn_attempts).values()):
         from ace_agent.integrations.coding_agents.model import transcript_core
 
         asyncio.run(transcript_core(settings, host).worker.drain(queue))

@@ -25,6 +25,7 @@ from ace_agent.integrations.langchain.messages import (
 from ace_agent.learning.recording import Recording
 from ace_agent.learning.trace import as_text
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.holdout import Exposure, joined
 from ace_agent.schemas.served import StoredSelection
 from ace_agent.store.queue import Work
 
@@ -48,6 +49,7 @@ class AgentTurn(BaseModel):
     task: str
     history: list[tuple[str, str]]
     served: dict[str, int] = {}  # the revision of each bullet, by id
+    exposure: Exposure | None = None
     instruction: str = ""
     tools: list[dict[str, Any]] = []
 
@@ -91,6 +93,7 @@ class AgentTurn(BaseModel):
         if placement.keep:
             placement.keep()
         self.served |= {bullet.id: bullet.revision for bullet in placement.bullets}
+        self.exposure = joined(self.exposure, placement.exposure)
         self.instruction = text_of(request.system_message) if request.system_message else ""
         self.tools = tools_of(request)
         return with_lessons(request, placement)
@@ -101,7 +104,7 @@ class AgentTurn(BaseModel):
         if not (self.is_in_thread or error):
             view = _view_by_text(self.agent, messages)
             core.branch([self.view], view, session_id=self.session_id, user_id=self.user_id)
-        if core.settings.learn == "off" or not self.task:
+        if not (core.settings.records and self.task):
             return None
         # A summary may have replaced the question, and then all that is left came after it.
         start = next((n for n, m in enumerate(messages) if m.id == self.question_id), 0)
@@ -110,9 +113,14 @@ class AgentTurn(BaseModel):
         before.insert(0, {"role": "system", "content": self.instruction})
         selection = StoredSelection(
             playbook=playbook,
+            exposure=self.exposure,
             **self.model_dump(include={"id", "session_id", "user_id", "task", "history", "served"}),
         )
-        recording = Recording.of(self.id, playbook, answer, [*before, *lines], error, self.tools)
+        used = (m.usage_metadata for m in messages[start:] if isinstance(m, AIMessage))
+        tokens = sum(usage["total_tokens"] for usage in used if usage) or None
+        recording = Recording.of(
+            self.id, playbook, answer, [*before, *lines], error, self.tools, tokens
+        )
         experience = recording.experience(selection, self._bullets(core))
         if error:  # a checkpointer can resume the turn, which is then recorded under its own id
             ids = {"id": f"{self.id}~{len(lines)}", "invocation_id": self.id}

@@ -6,6 +6,7 @@ from ace_agent.server.api import (
     bullets,
     feedback,
     health,
+    impact,
     mcp,
     overview,
     review,
@@ -29,5 +30,5 @@ router = APIRouter(
 router.include_router(feedback.router)
 router.include_router(health.router)
 router.include_router(mcp.router)
-for module in (turns, overview, bullets, versions, review, runs):
+for module in (turns, overview, impact, bullets, versions, review, runs):
     router.include_router(module.router, prefix="/api")

@@ -6,10 +6,9 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ace_agent.learning import manual
-from ace_agent.models.profile import token_budget
 from ace_agent.playbook.rules import DEFAULT_SECTION
 from ace_agent.schemas.bullet import Bullet
-from ace_agent.selection.budget import bullet_tokens
+from ace_agent.selection.budget import bullet_tokens, served_budget
 from ace_agent.server.api.changes import BulletChange, Committed
 from ace_agent.server.routing import Body, ById, CountedPage, Opened, Page, Route, Window
 from ace_agent.store.browsing import BulletFilter, count_bullets, find_bullets, search_terms
@@ -94,7 +93,7 @@ def explain_bullet(opened: Opened, query: Annotated[WhyQuery, Query()]) -> Why:
         contested=bullet.id in opened.stored.contested(),
         score=opened.stored.scoring.score(bullet),
         retires_at=opened.settings.retire_score,
-        fits_budget=bullet_tokens(bullet) <= token_budget(opened.settings),
+        fits_budget=bullet_tokens(bullet) <= served_budget(opened.stored.head(), opened.settings),
         origin=event(*first[0]) if first else None,
         history=query.page([event(*found) for found in changes_of_bullet(*ours, query.rows)]),
     )

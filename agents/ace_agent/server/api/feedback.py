@@ -7,7 +7,7 @@ from ace_agent.errors import InputError
 from ace_agent.learning.feedback import (
     FeedbackReceipt,
     make_feedback,
-    require_learning,
+    require_recording,
 )
 from ace_agent.server.routing import Body, CallersId, Opened, OpenPlaybook, Route
 
@@ -46,7 +46,7 @@ def give(opened: OpenPlaybook, body: RunFeedback, *, by_owner: bool) -> Feedback
     """Unless it is the owner's, it counts as that of the user whose run it was."""
     core = opened.core
     try:
-        require_learning(core.settings)
+        require_recording(core.settings)
     except InputError as error:
         raise HTTPException(409, str(error)) from None
     judgement = make_feedback(body.correct_answer, body.score, body.comment)

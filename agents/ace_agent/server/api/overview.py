@@ -1,13 +1,21 @@
 """The store's playbooks, and one playbook in figures."""
 
 from collections import Counter
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from ace_agent.selection.budget import pins_left_out, served_budget
 from ace_agent.server.routing import Opened, Page, Route, Window
-from ace_agent.store.browsing import Outcome, PlaybookSummary, find_playbooks, latest_outcomes
+from ace_agent.settings import LearnMode
+from ace_agent.store.browsing import (
+    Outcome,
+    PlaybookSummary,
+    find_playbooks,
+    latest_outcomes,
+    ratings,
+)
 from ace_agent.store.history import Size, growth
 from ace_agent.store.queue import State
 
@@ -16,6 +24,7 @@ router = APIRouter(route_class=Route)
 _GROWTH_POINTS = 120
 _CHARTED_RUNS = 2_000
 _MOST_GROUPS = 20
+_FEWEST_RATINGS = 10  # in a bar, or it would show only noise
 
 
 class PlaybookQuery(Window):
@@ -28,7 +37,10 @@ class Status(BaseModel):
     bullets: int
     held: int = Field(description="Lessons that wait for review, its agents' and users' too.")
     queue: dict[State, int]
-    learn: Literal["inline", "background", "off"]
+    learn: LearnMode
+    token_budget: int = Field(description="That of the agent that uses it, or else the chat's.")
+    pins_left_out: list[str] = Field(description="Pinned bullets that the budget does not hold.")
+    served_version: int | None = Field(description="If ACE_PLAYBOOK_VERSION pins it here.")
 
 
 class RunGroup(BaseModel):
@@ -42,6 +54,7 @@ class RunGroup(BaseModel):
 class Charts(BaseModel):
     growth: list[Size]
     outcomes: list[RunGroup] = Field(description=f"The latest {_CHARTED_RUNS:,} runs.")
+    ratings: list[RunGroup] = Field(description="The runs that were judged, from the first.")
 
 
 @router.get("/playbooks")
@@ -56,6 +69,7 @@ def list_playbooks(
 def read_status(opened: Opened) -> Status:
     """A playbook's size, and what waits. One that was never written to is empty."""
     head = opened.stored.head()
+    budget, is_main = served_budget(head, opened.settings), opened.name == opened.settings.playbook
     return Status(
         playbook=opened.name,
         version=head.version,
@@ -63,6 +77,9 @@ def read_status(opened: Opened) -> Status:
         held=opened.review.count(),
         queue=opened.queue.counts(opened.settings.learn_attempts),
         learn=opened.settings.learn,
+        token_budget=budget,
+        pins_left_out=pins_left_out(opened.stored, budget),
+        served_version=opened.settings.playbook_version if is_main else None,
     )
 
 
@@ -75,12 +92,20 @@ def list_sections(opened: Opened) -> dict[str, int]:
 @router.get("/charts")
 def read_charts(opened: Opened) -> Charts:
     """Growth by version, and outcomes in groups of equal size, oldest first."""
-    runs = latest_outcomes(opened.database, opened.name, _CHARTED_RUNS)
-    number = min(len(runs), _MOST_GROUPS)
+    ours = opened.database, opened.name
+    return Charts(
+        growth=growth(*ours, _GROWTH_POINTS),
+        outcomes=_groups(latest_outcomes(*ours, _CHARTED_RUNS), fewest=1),
+        ratings=_groups(ratings(*ours), fewest=_FEWEST_RATINGS),
+    )
+
+
+def _groups(runs: list[tuple[str, Outcome]], fewest: int) -> list[RunGroup]:
+    number = min(len(runs) // fewest or bool(runs), _MOST_GROUPS)
     groups = []
     for n in range(number):
         group = runs[n * len(runs) // number : (n + 1) * len(runs) // number]
         counts = Counter(outcome for _, outcome in group)
         outcomes = {outcome: counts[outcome] for outcome in get_args(Outcome)}
         groups.append(RunGroup(start=group[0][0], end=group[-1][0], outcomes=outcomes))
-    return Charts(growth=growth(opened.database, opened.name, _GROWTH_POINTS), outcomes=groups)
+    return groups

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ace_agent.learning.recording import Recording, RecordReceipt
-from ace_agent.server.routing import Body, CallersId, Opened, Route, ServersCore
+from ace_agent.server.routing import Body, CallersId, Count, Opened, Route, ServersCore
 from ace_agent.settings import PlaybookName
 
 router = APIRouter(route_class=Route)
@@ -47,6 +47,7 @@ class RecordRequest(Body):
     tools: list[dict[str, Any]] | None = Field(
         default=None, description="Those that the model was offered, in OpenAI's form."
     )
+    tokens: Count | None = Field(default=None, description="What the turn used, for `ace impact`.")
 
 
 @router.post("/select")
@@ -71,7 +72,7 @@ def record_turn(
     ] = None,
 ) -> RecordReceipt:
     """Say what the agent did. A repeat counts once, and it works without the store."""
-    turn = body.answer, body.messages, body.error, body.tools
+    turn = body.answer, body.messages, body.error, body.tools, body.tokens
     receipt = core.record(Recording.of(body.id, playbook, *turn))
     # Never inline: that setting is the chat's, and the caller's user is waiting.
     core.background.wake()

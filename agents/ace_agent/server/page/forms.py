@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from ace_agent.errors import NotFoundError
 from ace_agent.learning.feedback import MAX_FEEDBACK_CHARS, FeedbackReceipt
 from ace_agent.learning.manual import StaleRollback
+from ace_agent.learning.taught import ONLY_RECORDED
 from ace_agent.server.api import bullets, feedback, review, runs, versions
 from ace_agent.server.api.changes import Committed
 from ace_agent.server.page.rendering import PageRoute, local_address
@@ -67,6 +68,7 @@ NOTICES = {
     "reject": "Rejected.",
     "retry": "Back in the queue.",
     "feedback": "Feedback noted. Once it is learned, the answer's card says what it taught.",
+    "counted": "Feedback counted.",
     "duplicate": "That feedback has already been counted.",
     "stands": "That answer was corrected before, and a rating does not take a correction back.",
     "vote": "A bullet says that already, so it got a vote.",
@@ -126,6 +128,6 @@ def _notice(action: str, result: BaseModel) -> dict[str, object]:
             return {"done": "vote" if is_vote else action, "made": version}
         case FeedbackReceipt(duplicate=True):
             return {"done": "duplicate"}
-        case FeedbackReceipt(taught=str()):
-            return {"done": "stands"}
+        case FeedbackReceipt(taught=str(taught)):
+            return {"done": "counted" if taught.endswith(ONLY_RECORDED) else "stands"}
     return {"done": action}

@@ -6,9 +6,10 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ace_agent.learning.impact.report import measure_impact
 from ace_agent.schemas.bullet import now
 from ace_agent.server.access import COOKIE, Token
-from ace_agent.server.api import bullets, overview, review, runs, versions
+from ace_agent.server.api import bullets, impact, overview, review, runs, versions
 from ace_agent.server.page.forms import NOTICES
 from ace_agent.server.page.rendering import PageRoute, render
 from ace_agent.server.routing import Count, Opened, Window
@@ -19,7 +20,17 @@ router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False
 @router.get("")
 def overview_page(request: Request, opened: Opened) -> Response:
     newest = bullets.list_bullets(opened, bullets.BulletQuery(limit=5))
-    return _show("overview", request, opened, charts=overview.read_charts(opened), newest=newest)
+    found, cost = measure_impact(opened.stored, by_bullet=False), impact.read_cost(opened)
+    charts = overview.read_charts(opened)
+    return _show("overview", request, opened, impact=found, cost=cost, charts=charts, newest=newest)
+
+
+@router.get("/impact")
+def impact_page(
+    request: Request, opened: Opened, query: Annotated[impact.ImpactQuery, Query()]
+) -> Response:
+    found, cost = impact.read_impact(opened, query), impact.read_cost(opened)
+    return _show("impact", request, opened, query=query, impact=found, cost=cost)
 
 
 @router.get("/bullets")

@@ -1,0 +1,51 @@
+"""`ace impact`."""
+
+from typing import Annotated
+
+import typer
+
+from ace_agent.base.text import count, one_line
+from ace_agent.cli.options import JsonOption, PlaybookOption
+from ace_agent.cli.terminal import note, say, say_json
+from ace_agent.learning.impact.figures import FEWEST_SESSIONS, GROUP_ROWS, Impact, with_interval
+from ace_agent.learning.impact.report import MOST_DAYS, measure_impact, send_to_review
+from ace_agent.settings import load_settings
+from ace_agent.store.playbooks import StoredPlaybook
+
+
+def impact(
+    days: Annotated[
+        int | None, typer.Option(min=1, max=MOST_DAYS, help="Only so many of the latest days.")
+    ] = None,
+    playbook: PlaybookOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show whether the playbook, and each bullet, helps live traffic. It needs ACE_HOLDOUT."""
+    stored = StoredPlaybook.of(load_settings(playbook=playbook))
+    found = measure_impact(stored, days=days, by_bullet=True)
+    send_to_review(stored, found)
+    if as_json:
+        say_json(found.model_dump(mode="json"))
+        return
+    say(found.summary)
+    if found.served.runs or found.held_out.runs:
+        say(f"\n{'':20}{'Served':>12}{'Held out':>12}")
+        for name, label in GROUP_ROWS.items():
+            say(f"{label:20}{found.served.shown(name):>12}{found.held_out.shown(name):>12}")
+        _say_bullets(found)
+
+
+def _say_bullets(found: Impact) -> None:
+    if not found.bullets:
+        say(f"\nNo bullet has {FEWEST_SESSIONS} rated sessions in both groups yet.")
+        return
+    for bullet in found.bullets:
+        if bullet.verdict != "unclear" or bullet.inseparable_from:
+            say(f"\n[{bullet.id}] {one_line(bullet.content, 160)}")
+            say(f"    {bullet.verdict}: {with_interval(bullet.difference, bullet.interval)}")
+        if bullet.inseparable_from:
+            say(f"    It cannot be told apart from {', '.join(bullet.inseparable_from)}.")
+    unclear = sum(bullet.verdict == "unclear" for bullet in found.bullets)
+    say(f"\nOf {count(len(found.bullets), 'bullet')} tested, {unclear:,} had no clear effect.")
+    if found.bullets[0].verdict == "hurts":
+        note("A bullet that hurts is served until you decide: see `ace review list`.")

@@ -1,0 +1,80 @@
+"""A playbook's impact, and sending the bullets that hurt to review. Everything here blocks."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+from ace_agent.base.files import digest
+from ace_agent.learning.impact.figures import (
+    FEWEST_SESSIONS,
+    BulletImpact,
+    Group,
+    Impact,
+    with_interval,
+)
+from ace_agent.schemas.bullet import Bullet, now
+from ace_agent.schemas.replies import DeltaOperation
+from ace_agent.store.held import HeldLesson
+from ace_agent.store.measured_runs import MeasuredRuns, RunMeans
+from ace_agent.store.playbooks import StoredPlaybook
+
+MOST_DAYS = 36_500
+_ORDER = {"hurts": 0, "helps": 1, "unclear": 2}
+_NO_HOLDOUT = (
+    "There is no evidence yet, because no session has been held out. Set ACE_HOLDOUT=0.1 where "
+    "the agent runs, to compare it with one session in ten that is served no learned bullets."
+)
+_NO_RATINGS = (
+    "There is too little evidence: no run has been rated since the holdout began. "
+    f"A verdict takes at least {FEWEST_SESSIONS} rated sessions in each group."
+)
+
+
+def measure_impact(stored: StoredPlaybook, *, days: int | None = None, by_bullet: bool) -> Impact:
+    since = (datetime.now(UTC) - timedelta(days=days)).isoformat() if days else ""
+    runs = MeasuredRuns(stored.database, stored.name, since)
+    means = runs.means()
+    served, held_out = (Group(**means.get(arm, RunMeans())._asdict()) for arm in (False, True))
+    impact = Impact(playbook=stored.name, served=served, held_out=held_out)
+    if not (sums := runs.session_sums()):
+        impact.summary = _NO_RATINGS if means else _NO_HOLDOUT
+        return impact
+    from ace_agent.learning.impact import overall  # SciPy is slow to load
+
+    overall.compare(impact, sums)
+    if by_bullet and min(served.sessions, held_out.sessions) >= FEWEST_SESSIONS:
+        impact.bullets = _by_bullet(stored, runs)
+    return impact
+
+
+def send_to_review(stored: StoredPlaybook, impact: Impact) -> None:
+    """Once for each text: a bullet that the owner has chosen to keep is not sent again."""
+    for found in impact.bullets:
+        if found.verdict == "hurts":
+            key = digest(f"hurts {stored.name} {found.id} {found.revision}", 10)
+            lesson = HeldLesson(
+                id=key,
+                experience_id=f"impact/{key}",
+                created_at=now(),
+                operations=[DeltaOperation(type="REMOVE", bullet_id=found.id)],
+                evidence="feedback",
+                seen={found.id: found.revision},
+                reason="hurts",
+                measured=with_interval(found.difference, found.interval),
+            )
+            stored.held.hold_once(lesson)
+
+
+def _by_bullet(stored: StoredPlaybook, runs: MeasuredRuns) -> list[BulletImpact]:
+    from ace_agent.learning.impact.by_bullet import compare_bullets
+
+    current: dict[str, Bullet] = {}
+
+    def still_served(names: Collection[str]) -> Collection[str]:
+        active = stored.get({name.rpartition("@")[0] for name in names})
+        current.update({f"{b.id}@{b.revision}": b for b in active if not b.pinned})
+        return current
+
+    found = compare_bullets(runs.latest_rated(), still_served)
+    for each in found:
+        each.content = current[f"{each.id}@{each.revision}"].content
+    return sorted(found, key=lambda b: (_ORDER[b.verdict], b.p_value, -abs(b.difference), b.id))

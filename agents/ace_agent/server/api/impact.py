@@ -1,0 +1,31 @@
+"""Whether a playbook helps, and what it costs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from ace_agent.learning.cost import Cost, cost_of
+from ace_agent.learning.impact.figures import Impact
+from ace_agent.learning.impact.report import MOST_DAYS, measure_impact, send_to_review
+from ace_agent.server.routing import Opened, Route
+
+router = APIRouter(route_class=Route)
+
+
+class ImpactQuery(BaseModel):
+    days: int | None = Field(default=None, ge=1, le=MOST_DAYS, description="Only the latest days.")
+
+
+@router.get("/impact")
+def read_impact(opened: Opened, query: Annotated[ImpactQuery, Query()]) -> Impact:
+    """Served sessions against held-out ones. A bullet that is found to hurt goes to review."""
+    impact = measure_impact(opened.stored, days=query.days, by_bullet=True)
+    send_to_review(opened.stored, impact)
+    return impact
+
+
+@router.get("/cost")
+def read_cost(opened: Opened) -> Cost:
+    """What ACE's own model calls have used, in tokens and at list prices."""
+    return cost_of(opened.database, opened.name)

@@ -1,0 +1,134 @@
+"""The runs under a holdout, in figures: writing them with their experiences, and summing them."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from ace_agent.schemas.bullet import now
+from ace_agent.schemas.experience import Experience
+from ace_agent.schemas.text import ERROR
+from ace_agent.store.database import Database, insert_once
+from ace_agent.store.head import playbook_id
+from ace_agent.store.tables import experiences, measured_runs, playbooks
+
+MOST_RUNS = 100_000
+MOST_RATED_BY_BULLET = 20_000
+_MOST_BULLET_CHARS = 16_000_000  # about a million servings
+_RUN = measured_runs.c
+
+
+class SessionSums(NamedTuple):
+    """Over the rated sessions of one arm at one share, each of which counts as its mean score."""
+
+    is_held_out: bool
+    share: float
+    sessions: int
+    total: float
+    squares: float
+
+
+class RunMeans(NamedTuple):
+    runs: int = 0
+    rated: int = 0
+    tokens: float | None = None
+    steps: float | None = None
+    tool_errors: float | None = None
+    failures: float | None = None
+
+
+class RatedRun(NamedTuple):
+    session: str
+    is_held_out: bool
+    share: float
+    score: float
+    bullets: str  # "id@revision", with spaces between
+
+
+def measure(connection: sa.Connection, playbook: int, experience: Experience) -> None:
+    """Call it whenever a part of a run, feedback on it or a verdict has been stored."""
+    if not (exposure := experience.exposure):
+        return
+    key = {"playbook_id": playbook, "invocation_id": experience.run_id}
+    this = measured_runs.update().filter_by(**key)
+    if not experience.follows:  # of a run in several parts, the last one stands
+        figures = {
+            **exposure.arm.model_dump(),
+            "tokens": experience.tokens,
+            "steps": len(experience.steps),
+            "tool_errors": sum(step.startswith(ERROR) for step in experience.steps),
+            "failures": int(bool(experience.error)),
+            "bullets": " ".join(f"{i}@{revision}" for i, revision in exposure.bullets.items()),
+        }
+        if not insert_once(connection, measured_runs, key | figures | {"created_at": now()}):
+            connection.execute(this.values(figures))
+    if experience.feedback:
+        connection.execute(this.values(score=_latest_score(connection, playbook, experience)))
+
+
+def _latest_score(connection: sa.Connection, playbook: int, part: Experience) -> float | None:
+    query = sa.select(experiences.c.created_at, experiences.c.data).where(
+        experiences.c.invocation_id == part.run_id,
+        experiences.c.playbook_id + 0 == playbook,  # `+ 0` keeps SQLite on the index of runs
+    )
+    for _, data in sorted(connection.execute(query), key=lambda row: row[0], reverse=True):
+        judged = Experience.model_validate(data) if data else None
+        if judged and (verdict := judged.judgement) and verdict.score is not None:
+            return verdict.score if verdict.value is None else float(bool(judged.was_right))
+    return None
+
+
+def erase_measures(connection: sa.Connection, playbook: int, run_ids: Collection[str]) -> None:
+    ours = measured_runs.delete().filter_by(playbook_id=playbook)
+    connection.execute(ours.where(_RUN.invocation_id.in_(run_ids)))
+
+
+def playbooks_with_evidence(database: Database, fewest: int) -> list[str]:
+    """Those with so many rated runs that were held out."""
+    query = sa.select(playbooks.c.name).join_from(measured_runs, playbooks)
+    query = query.where(_RUN.is_held_out, _RUN.score.is_not(None)).group_by(playbooks.c.name)
+    with database.reading() as connection:
+        return list(connection.scalars(query.having(sa.func.count() >= fewest)))
+
+
+class MeasuredRuns:
+    """One playbook's latest. A share of 1 leaves nothing to compare with, so those are left out."""
+
+    def __init__(self, database: Database, playbook: str, since: str = "") -> None:
+        self._database = database
+        ours = (_RUN.playbook_id == playbook_id(playbook)) & (_RUN.created_at >= since)
+        oldest = sa.select(_RUN.created_at).where(ours).order_by(_RUN.created_at.desc())
+        start = oldest.offset(MOST_RUNS - 1).limit(1).correlate(None).scalar_subquery()
+        self._ours = ours & (_RUN.share < 1)
+        self._latest = self._ours & (_RUN.created_at >= sa.func.coalesce(start, ""))
+
+    def session_sums(self) -> list[SessionSums]:
+        arm = _RUN.is_held_out, _RUN.share
+        each = sa.select(*arm, sa.func.avg(_RUN.score).label("mean"))
+        each = each.where(self._latest, _RUN.score.is_not(None)).group_by(_RUN.session, *arm)
+        of = each.subquery().c
+        sums = sa.func.count(), sa.func.sum(of.mean), sa.func.sum(of.mean * of.mean)
+        query = sa.select(of.is_held_out, of.share, *sums).group_by(of.is_held_out, of.share)
+        with self._database.reading() as connection:
+            return [SessionSums(*row) for row in connection.execute(query)]
+
+    def means(self) -> dict[bool, RunMeans]:
+        """By whether they were held out."""
+        columns = (_RUN[name] for name in RunMeans._fields[2:])
+        means: list[Any] = [sa.cast(sa.func.avg(column), sa.Double) for column in columns]
+        query = sa.select(_RUN.is_held_out, sa.func.count(), sa.func.count(_RUN.score), *means)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(self._latest).group_by(_RUN.is_held_out))
+            return {row[0]: RunMeans(*row[1:]) for row in rows}
+
+    def latest_rated(self) -> list[RatedRun]:
+        """Newest first, and as many as can be compared while a person waits."""
+        query = sa.select(*(_RUN[name] for name in RatedRun._fields))
+        query = query.where(self._ours, _RUN.score.is_not(None)).order_by(_RUN.created_at.desc())
+        found, room = [], _MOST_BULLET_CHARS
+        with self._database.reading() as connection:
+            for row in connection.execute(query.limit(MOST_RATED_BY_BULLET)).all():
+                if (room := room - len(row[-1])) < 0:
+                    break
+                found.append(RatedRun._make(row))
+        return found

@@ -1,0 +1,51 @@
+"""The tokens that each playbook's models have used, by day."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from ace_agent.base.text import storable
+from ace_agent.schemas.tokens import Model, Tokens
+from ace_agent.store.database import Database, insert_once
+from ace_agent.store.head import ensure_head
+from ace_agent.store.queue import is_named
+from ace_agent.store.tables import playbooks, usage
+
+Payer = Literal["generator", "reflector", "curator", "replays", "training"]
+
+
+class Used(NamedTuple):
+    day: str
+    payer: Payer
+    model: Model
+    tokens: Tokens
+
+
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+def record_usage(
+    database: Database, playbook: str, payer: Payer, used: Mapping[Model, Tokens]
+) -> None:
+    with database.writing() as connection:
+        ours = {"playbook_id": ensure_head(connection, playbook).id, "day": today(), "role": payer}
+        for model, tokens in sorted(used.items()):
+            key = ours | {"model": storable(model.name), "address": model.address}
+            if not insert_once(connection, usage, key | tokens._asdict()):
+                more = {name: usage.c[name] + number for name, number in tokens._asdict().items()}
+                connection.execute(usage.update().filter_by(**key).values(more))
+
+
+def used_since(database: Database, day: str, playbook: str | None = None) -> list[Used]:
+    """Of a playbook with those of its agents and users, or else of the whole store."""
+    keys = usage.c.day, usage.c.role, usage.c.model, usage.c.address
+    query = sa.select(*keys, *(sa.func.sum(usage.c[name]) for name in Tokens._fields))
+    if playbook:
+        named = sa.select(playbooks.c.id).where(is_named(playbook, with_children=True))
+        query = query.where(usage.c.playbook_id.in_(named))
+    with database.reading() as connection:
+        rows = connection.execute(query.where(usage.c.day >= day).group_by(*keys))
+        return [Used(r[0], r[1], Model(r[2], r[3]), Tokens(*map(int, r[4:]))) for r in rows]
