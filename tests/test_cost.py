@@ -24,9 +24,7 @@ def test_each_role_is_billed_for_what_it_really_used(database, model, env, ace, 
     ace("ask", "Which form?", "--ground-truth", "R-17")
     found = cost()
     calls = {role: bill["calls"] for role, bill in found["roles"].items()}
-    assert calls == {"generator": 1, "reflector": 1, "curator": 1, "replays": 2} | {
-        "reflector": len(model.calls) - 4
-    }
+    assert calls == {"generator": 1, "reflector": len(model.calls) - 4, "curator": 1, "replays": 2}
     assert found["roles"]["curator"] == {
         "calls": 1,
         "tokens": 120,
@@ -38,6 +36,20 @@ def test_each_role_is_billed_for_what_it_really_used(database, model, env, ace, 
     amount = f"${found['today']['dollars']:.4f}"
     assert f"{amount} and 120 tokens" in ace("playbook", "status").out
     assert all(amount in start().get(view).text for view in ("/ace", "/ace/impact"))
+
+
+@pytest.mark.parametrize("name", ["deepseek-r1", "gpt-oss-20b"])
+def test_an_open_model_on_ones_own_server_has_no_price(model, env, ace, cost, name):
+    env(ACE_MODEL=f"openai/{name}")
+    ace("ask", "Anything?")
+    assert cost()["today"]["tokens"] and cost()["today"]["dollars"] is None
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "gemini-2.5-flash"])
+def test_a_providers_own_model_has_one(hosted, ace, cost, name):
+    hosted(name)
+    ace("ask", "Anything?")
+    assert cost()["today"]["dollars"] > 0 == cost()["today"]["unpriced_tokens"]
 
 
 def test_replays_of_an_agent_are_billed_under_its_parent(host, cost):

@@ -169,3 +169,13 @@ def test_a_pinned_version_forgets_too(start, env, ace, new_ace, home):
     ace("forget", "--user", "leaver")
     assert ours.select("Which form?").text == ""
     assert not any(b"secret form" in path.read_bytes() for path in home.glob("index/*.db*"))
+
+
+def test_a_right_answer_in_more_words_is_right_with_no_model_to_say_so(env, new_ace, totals):
+    env(ACE_HOLDOUT=0.000001)
+    ours = new_ace(learn="record")
+    for answer in ("You will need form R-17.", "R-17", "R-170", "Form R-18."):
+        turn = ours.select("Which form?").id
+        ours.record(turn, answer=answer)
+        ours.feedback(turn, correct_answer="R-17")
+    assert totals("rated", "score")[0] == [4, 0.5]

@@ -75,6 +75,7 @@ def test_planted_bullets_are_named_and_those_served_beside_them_are_not(bullets,
     found = impact(traffic.sessions(random.Random(4), 8_000, choose=by_topic(effects)))
     assert len(found["bullets"]) == len(IDS)
     assert named(found) == {b: "helps" if effect > 0 else "hurts" for b, effect in effects.items()}
+    assert {b["explained_by"] for b in found["bullets"]} - {None} <= effects.keys()
 
 
 def test_bullets_that_always_go_together_are_not_told_apart(bullets, impact, ace):
@@ -119,3 +120,13 @@ def test_the_page_leads_with_the_verdict(bullets, start):
     assert "Lesson b-5." in client.get("/ace/impact?days=7").text
     assert named(client.get("/ace/api/impact").json())["b-5"] == "hurts"
     assert "did worse" in client.get("/ace/review").text
+
+
+@pytest.mark.parametrize("others", [("b-1", "b-2"), IDS[:10]], ids=len)
+def test_a_general_bullet_is_not_blamed_for_those_that_divide_its_runs(bullets, impact, others):
+    runs = traffic.sessions(
+        random.Random(8), 4_000, choose=lambda rng: {rng.choice(others): -0.3, "b-30": 0}
+    )
+    found = impact(runs)
+    (general,) = (bullet for bullet in found["bullets"] if bullet["id"] == "b-30")
+    assert named(found) == {} and set(general["inseparable_from"]) == set(others)

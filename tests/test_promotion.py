@@ -111,6 +111,7 @@ def test_a_replacement_is_undone_and_its_leavers_can_be_imported(
 
 
 def test_another_task_is_named_and_not_taken(playbook, promote):
+    playbook("add", "One.", *STAGING)
     playbook("task", "--instruction", "Theirs.", *STAGING)
     playbook("task", "--instruction", "Ours.")
     assert "another task" in promote().err
@@ -126,7 +127,7 @@ def test_any_file_is_matched_whatever_came_before(playbook, stored, tmp_path):
                 "content": rng.choice([text, text.upper()]),
                 "section": rng.choice("xy"),
                 "pinned": rng.random() < 0.3,
-                "status": rng.choice(["active", "active", "removed"]),
+                "status": rng.choice(["active", "active", "active", "removed"]),
             }
             for number, text in zip(rng.sample(range(8), 5), rng.sample("abcdefgh", 5), strict=True)
         ]
@@ -157,3 +158,19 @@ def test_no_past_version_holds_what_was_forgotten(start, ace, playbook):
     assert "secret form" in playbook("export", "--version", 1).out
     assert ace("forget", "--user", "leaver").code == 0
     assert "secret form" not in playbook("export", "--version", 1).out
+
+
+def test_a_pin_does_not_pass_to_another_text_with_the_same_id(playbook, promote, stored):
+    playbook("add", "Parcels go by rail.", *STAGING)
+    playbook("add", "Never quote a fee.", "--pin")
+    promote(file_format="text")
+    assert [(b["content"], b["pinned"]) for b in stored().values()] == [
+        ("Parcels go by rail.", False)
+    ]
+
+
+def test_an_empty_export_replaces_nothing(playbook, ace, contents, tmp_path):
+    playbook("add", "One.")
+    playbook("export", "--playbook", "stagign", "--output", tmp_path / "empty")
+    assert "no active bullet" in ace("playbook", "import", tmp_path / "empty", "--replace").error
+    assert contents() == ["One."]

@@ -190,10 +190,14 @@ def test_the_file_holds_no_votes_and_no_questions(start, ace, load, tmp_path):
     load(
         {"content": f'For "{question}", answer depot', "section": "worked examples"},
         {"content": f"When asked {question} say depot.", "sources": [{"question": question}]},
+        {
+            "content": "For 'where is my parcel to 12 Elm street', say depot.",
+            "sources": [{"question": f"Hello! {question} Thanks."}],
+        },
         {"content": "Parcels wait at the depot.", "sources": [{"question": question}]},
     )
     clone = Clone(ace, tmp_path, "default")
-    assert clone.sync()["private"] == 2
+    assert clone.sync()["private"] == 3
     text = clone.text
     assert "Elm" not in text and "Parcels wait" in text
     clone.add("Parcels wait at the depot.")
@@ -264,3 +268,31 @@ def test_clones_converge_whatever_each_does(a, b, seed):
         settle(b)
         a.pull(b)
         assert a.shared == b.shared and a.text == b.text
+
+
+def test_a_pin_from_the_file_is_the_change_that_undo_takes_back(database, synced):
+    synced.path.write_text(synced.text.replace(" -->", " pinned -->", 1))
+    synced.sync()
+    synced("playbook", "undo")
+    assert list(synced.shared.values()) == [("general", False)] * 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(" -->", ", pinned -->"), ("\n- ", "\n- Group\n  - x <!-- pinned -->\n  - ")]
+)
+def test_a_comment_that_would_become_a_lesson_is_refused(synced, ace, old, new):
+    synced.type(old, new)
+    assert (
+        "line 5: an item takes one comment"
+        in ace("playbook", "sync", synced.path, "--playbook", "a").error
+    )
+
+
+def test_a_moved_file_does_not_bring_an_old_text_back(synced):
+    synced("playbook", "edit", "general-00001", "Uno.")
+    synced.path = synced.path.rename(synced.path.with_name("moved.md"))
+    assert len(synced.sync()["conflicts"]) == 1 and set(synced.bullets) == {
+        "Uno.",
+        "Two.",
+        "Three.",
+    }

@@ -49,6 +49,12 @@ def timing_selection(playbook: str) -> Iterator[None]:
     _SELECTION.record(time.perf_counter() - started, _of(playbook))
 
 
+def flush() -> None:
+    """ADK's provider exports once a minute, and not when the process ends."""
+    if force_flush := getattr(metrics.get_meter_provider(), "force_flush", None):
+        force_flush()
+
+
 def watch_queues(read: Callable[[], list[QueueState]]) -> None:
     """`read` is called only when an exporter collects."""
     depth, age = partial(_depths, read), partial(_ages, read)

@@ -1,6 +1,7 @@
 """`ace worker`, `ace queue` and `ace retry`."""
 
 import asyncio
+import atexit
 import signal
 import sys
 from contextlib import suppress
@@ -34,6 +35,7 @@ def worker(
     require_learning(settings)
     from google.adk.telemetry.setup import maybe_set_otel_providers
 
+    from ace_agent import telemetry
     from ace_agent.core import Core
     from ace_agent.integrations.coding_agents.intake import Intake
     from ace_agent.integrations.coding_agents.mirror import Mirror
@@ -41,6 +43,7 @@ def worker(
     from ace_agent.learning.describe import describe_held
 
     maybe_set_otel_providers()
+    atexit.register(telemetry.flush)
 
     def serve_the_hooks() -> None:
         intake.take_spool()

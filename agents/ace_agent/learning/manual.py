@@ -118,6 +118,8 @@ def import_file(
 
 
 def replace_with_file(stored: StoredPlaybook, file: PlaybookFile, *, dry_run: bool) -> Commit:
+    if not any(bullet.status == "active" for bullet in file.bullets):
+        raise InputError("The file has no active bullet. To empty the playbook, use `clear`.")
     bullets = [with_safe_sources(bullet) for bullet in file.bullets]
     with _importing(stored, file, all_active=True, dry_run=dry_run) as draft:
         replace_bullets(draft.playbook, bullets, file.next_id)

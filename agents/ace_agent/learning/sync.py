@@ -31,7 +31,8 @@ def sync(stored: StoredPlaybook, path: Path, *, dry_run: bool) -> Synced:
         record = SyncRecord(stored, str(target))
         base, (text, ending) = record.base(), _read(target)
         # A missing or empty file is more likely an accident than a wish to remove everything.
-        base, file = base if text.strip() else {}, SyncedFile(text)
+        file = SyncedFile(text)
+        base = (base or record.borrowed_base(file.bullets)) if text.strip() else {}
         with stored.editing(
             "sync",
             ids=[agreed.bullet_id for agreed in base.values()],

@@ -1,13 +1,14 @@
 """What tokens cost, by the list prices that genai-prices ships with. Nothing is fetched."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
 
 from ace_agent.schemas.tokens import Model, Tokens
 
 _UNBILLED = ("local/", "ollama/")
+_CLOSED = re.compile(r"(?i)(?:^|/)(?:claude|gemini|grok|gpt-\d|o\d)")
 _PREFIXES = ("openai", "anthropic")
 
 
@@ -34,12 +35,15 @@ def dollars_for(model: Model, tokens: Tokens, day: str | None = None) -> float |
     name = rest if rest and prefix in _PREFIXES else model.name
     # At noon, since some providers charge less by night.
     when = datetime.fromisoformat(f"{day}T12:00Z") if day else datetime.now(UTC)
-    # By its address; or else, as behind a company's gateway, by its name alone.
-    providers: list[dict[str, Any]] = [{"provider_api_url": model.address}] * bool(model.address)
-    for provider in [*providers, {}]:
-        with suppress(LookupError, ValueError):
-            price = calc_price(usage, name, genai_request_timestamp=when, **provider)
-            return float(price.total_price) * calls
+    with suppress(LookupError, ValueError):
+        at = calc_price(
+            usage, name, provider_api_url=model.address or "-", genai_request_timestamp=when
+        )
+        return float(at.total_price) * calls
+    # At an unknown address, a closed model is behind a gateway, and an open one may well be free.
+    with suppress(LookupError, ValueError):
+        if _CLOSED.search(name):
+            return float(calc_price(usage, name, genai_request_timestamp=when).total_price) * calls
     return None
 
 

@@ -16,7 +16,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel, Field, PrivateAttr
 
-from ace_agent.base.text import one_line
+from ace_agent.base.text import estimate_tokens, one_line
 from ace_agent.errors import AceError, NoUsableReply
 from ace_agent.models import endings, faults
 from ace_agent.models.choice import choose_model, with_only_model
@@ -58,7 +58,7 @@ class ReliableLlm(BaseLlm):
                 response = await self.endpoint.call(attempt, is_answer=is_answer)
             tries += 1
             if self.bill and not is_cached(response):
-                await self.bill(endings.usage_of(response))
+                await self.bill(_used(attempt, response))
             try:
                 reply = self._parse(response)
             except BadReply as error:
@@ -86,6 +86,15 @@ class ReliableLlm(BaseLlm):
         if endings.is_cut(response) or not (text or endings.is_finished(response)):
             raise BadReply(endings.why_unfinished(response))
         return parse_reply(text, self.reply_type)
+
+
+def _used(request: LlmRequest, response: LlmResponse) -> Tokens:
+    """An estimate if the server reports nothing, or its calls would pass any cap."""
+    if (used := endings.usage_of(response)).total:
+        return used
+    parts = (part.text or "" for content in request.contents for part in content.parts or [])
+    sent = "".join([str(request.config.system_instruction or ""), *parts])
+    return Tokens(1, estimate_tokens(sent), output=estimate_tokens(endings.reply_text(response)))
 
 
 def _with_reminder(request: LlmRequest, problem: str) -> LlmRequest:

@@ -3,8 +3,10 @@
 The file's keys are tied to this playbook's ids only here, so clones may number bullets alike.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from ace_agent.base.files import digest
@@ -12,9 +14,10 @@ from ace_agent.playbook.examples import is_example
 from ace_agent.playbook.formats.synced import new_key
 from ace_agent.playbook.importing import NOT_IN_FILE, OVER_SIZE, add_from_file
 from ace_agent.playbook.playbook import Playbook
+from ace_agent.playbook.rules import WORD
 from ace_agent.schemas.bullet import Bullet
 
-_TELLING_CHARS = 20  # a shorter question may turn up in a lesson by chance
+_TELLING_CHARS, _TELLING_WORDS = 20, 7  # less may turn up in a lesson by chance
 
 
 class Agreed(NamedTuple):
@@ -166,7 +169,19 @@ class Merge:
 
 
 def _is_private(bullet: Bullet) -> bool:
-    """Whether its text holds someone's question."""
-    questions = (source.question.strip("?.! ").casefold() for source in bullet.sources)
-    text = bullet.content.casefold()
-    return is_example(bullet) or any(len(q) >= _TELLING_CHARS and q in text for q in questions)
+    """Whether its text quotes someone's question: a sentence of it, or several words in a row."""
+    if is_example(bullet):
+        return True
+    text = f" {' '.join(_words(bullet.content))} " if bullet.sources else ""
+    for source in bullet.sources:
+        words = _words(source.question)
+        runs = (words[n : n + _TELLING_WORDS] for n in range(len(words) - _TELLING_WORDS + 1))
+        sentences = map(_words, [source.question, *re.split(r"[.?!。\uff1f\n]", source.question)])
+        quotes = (" ".join(part) for part in chain(runs, sentences))
+        if any(len(quote) >= _TELLING_CHARS and f" {quote} " in text for quote in quotes):
+            return True
+    return False
+
+
+def _words(text: str) -> list[str]:
+    return WORD.findall(text.casefold())

@@ -28,7 +28,6 @@ def replace_bullets(playbook: Playbook, bullets: Sequence[Bullet], next_id: int)
         if replaced := leaving.pop(theirs.id, None):
             # Votes belong to a text, so the old ones stay behind in the history.
             record = {name: getattr(theirs, name) for name in _RECORD}
-            record["pinned"] = _pin(replaced, theirs)
             playbook.amend_bullet(replaced, **record, created_at=now())
         else:
             importing.add_from_file(playbook, theirs)

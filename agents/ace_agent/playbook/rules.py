@@ -19,7 +19,7 @@ MAX_SECTION_CHARS = 100
 MAX_SOURCES = 12
 MAX_SOURCE_CHARS = 1_000
 DEFAULT_SECTION = "general"
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 def valid_content(content: str | None) -> str:
@@ -67,7 +67,7 @@ def combined_record(first: Bullet, second: Bullet) -> dict[str, Any]:
 
 def overlap(first: str, second: str) -> float:
     """The share of their words that two texts have in common, from 0 to 1."""
-    ours, theirs = (set(_WORD.findall(text.casefold())) for text in (first, second))
+    ours, theirs = (set(WORD.findall(text.casefold())) for text in (first, second))
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
 

@@ -12,6 +12,7 @@ from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ace_agent import telemetry
 from ace_agent.agent import build_cycle
 from ace_agent.base.files import make_private
 from ace_agent.chat.answers import is_drawn
@@ -59,6 +60,7 @@ def create_app(
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         core.background.wake()
         yield
+        await asyncio.to_thread(telemetry.flush)
         await asyncio.to_thread(core.close)
 
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.

@@ -11,7 +11,7 @@ from ace_agent.store.head import playbook_id
 from ace_agent.store.tables import changes, commits
 
 _REASON = commits.c.reason
-_IS_EDIT = (changes.c.kind != "tag") | _REASON.in_(["pin", "unpin"])
+_IS_EDIT = (changes.c.kind != "tag") | changes.c.after["pinned"].as_string().is_not(None)
 HAS_EDIT = sa.exists().where(
     changes.c.playbook_id == commits.c.playbook_id, changes.c.version == commits.c.version, _IS_EDIT
 )

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ace_agent.schemas.bullet import now
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.text import ERROR
+from ace_agent.schemas.text import ERROR, says
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import playbook_id
 from ace_agent.store.tables import experiences, measured_runs, playbooks
@@ -72,10 +72,21 @@ def _latest_score(connection: sa.Connection, playbook: int, part: Experience) ->
         experiences.c.playbook_id + 0 == playbook,  # `+ 0` keeps SQLite on the index of runs
     )
     for _, data in sorted(connection.execute(query), key=lambda row: row[0], reverse=True):
-        judged = Experience.model_validate(data) if data else None
-        if judged and (verdict := judged.judgement) and verdict.score is not None:
-            return verdict.score if verdict.value is None else float(bool(judged.was_right))
+        if data and (score := _score(Experience.model_validate(data))) is not None:
+            return score
     return None
+
+
+def _score(judged: Experience) -> float | None:
+    if not (judged.feedback and (verdict := judged.judgement)):
+        return None
+    # No model may ever settle it, and a playbook that only makes answers wordier must not lose.
+    is_unsettled = verdict.how in ("presumed", "undecided") and judged.feedback.score is None
+    if is_unsettled and verdict.value and says(judged.answer, verdict.value):
+        return 1
+    if verdict.score is None or verdict.value is None:
+        return verdict.score
+    return float(bool(judged.was_right))
 
 
 def erase_measures(connection: sa.Connection, playbook: int, run_ids: Collection[str]) -> None:

@@ -1,6 +1,6 @@
 """What a playbook and one shared file last agreed on, and their conflicts that wait for review."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -26,6 +26,15 @@ class SyncRecord:
         with self._database.reading() as connection:
             data = connection.scalar(sa.select(synced_files.c.data).where(self._ours)) or {}
         return {key: Agreed(*fields) for key, fields in data.items()}
+
+    def borrowed_base(self, keys: Collection[str]) -> dict[str, Agreed]:
+        """For a file that has moved: which bullet each key means, with no claim on its text."""
+        query = sa.select(synced_files.c.data).where(synced_files.c.playbook_id == self._playbook)
+        with self._database.reading() as connection:
+            known = {
+                key: fields for data in connection.scalars(query) for key, fields in data.items()
+            }
+        return {key: Agreed(*known[key])._replace(text="", asked="") for key in known.keys() & keys}
 
     def waiting(self, draft: Draft) -> set[str]:
         return set(draft.connection.scalars(sa.select(held.c.id).where(self._held)))

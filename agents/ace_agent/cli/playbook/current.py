@@ -47,9 +47,7 @@ class CurrentPlaybook:
         elif not commit.changes:
             say("Nothing changed.")
         else:
-            say(diff_text(commit.changes[:_DIFF_SHOWN]))
-            if more := len(commit.changes[_DIFF_SHOWN:]):
-                say(f"… and {more:,} more: `ace playbook diff` shows them all.")
+            say_changes(commit.changes)
         self.finish(commit)
 
     def finish(self, commit: Commit) -> None:
@@ -69,6 +67,12 @@ class CurrentPlaybook:
     def warn_of_pins(self, budget: int) -> None:
         if left_out := pins_left_out(self.stored, budget):
             note(pins_warning(left_out, budget))
+
+
+def say_changes(changes: Sequence[Change]) -> None:
+    say(diff_text(changes[:_DIFF_SHOWN]))
+    if more := len(changes[_DIFF_SHOWN:]):
+        say(f"… and {more:,} more: `ace playbook diff` shows them all.")
 
 
 def changes_json(changes: Iterable[Change]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import typer
 
 from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
-from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json
+from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_changes
 from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
@@ -85,6 +85,8 @@ def sync(
     else:
         if dry_run and commit.changes:
             say(diff_text(commit.changes))
+        elif commit.changes:
+            say_changes(commit.changes)
         say(f"In the playbook: {_listed(here)}.\nIn the file: {_listed(synced.file)}.")
     if synced.private:
         note(f"Kept {count(synced.private, 'bullet')} with someone's question out of the file.")

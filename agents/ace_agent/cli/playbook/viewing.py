@@ -49,6 +49,8 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         "waiting_experiences": stored.queue.count_waiting(),
         "held_for_review": ReviewQueue(stored.database, stored.name).count(),
     }
+    if current.settings.playbook_version is not None:
+        fields["served_version"] = current.settings.playbook_version
     if as_json:
         say_json(fields | {"cost": cost.model_dump()})
     else:

@@ -20,6 +20,7 @@ from ace_agent.store.measured_runs import RatedRun
 _ALPHA = 0.05
 _CLEARLY_MORE = 3  # standard errors
 _AS_LIKELY = 4  # in t squared, which is a likelihood ratio of about 7
+_LITTLE_OVERLAP = 0.2
 _RIVALS_SHOWN = 10
 Mask = NDArray[np.bool_]
 
@@ -65,12 +66,14 @@ def compare_bullets(
     # One that has gone since is tested too, or its neighbours would get the blame for it.
     tested: list[int] = np.flatnonzero(found.fewest >= FEWEST_SESSIONS).tolist()
     p, verdicts, rivals = found.p, dict[int, Finding](), dict[int, list[int]]()
+    explained: dict[int, int] = {}
     level = _ALPHA / max(1, len(tested))  # Bonferroni
     directions: dict[Finding, int] = {"hurts": -1, "helps": 1}
     for verdict, sign in directions.items():
         suspects = {b: _Test.of(found, b, sign, p[b] < level) for b in tested if p[b] < _ALPHA}
         suspects = {b: test for b, test in suspects.items() if test.t > 0}
-        for causes in _causes(servings, suspects, sign, level):
+        for causes, bystanders in _causes(servings, suspects, sign, level):
+            explained |= dict.fromkeys(bystanders, causes[0])
             if len(causes) == 1:
                 verdicts[causes[0]] = verdict
             else:
@@ -88,6 +91,7 @@ def compare_bullets(
             served=int(found.served.sessions[b]),
             held_out=int(found.held_out.sessions[b]),
             inseparable_from=[ids[r] for r in rivals.get(b, [])[: _RIVALS_SHOWN + 1] if r != b],
+            explained_by=ids[explained[b]] if b in explained else None,
         )
         for b in tested
         if names[b] in current
@@ -110,8 +114,8 @@ class _Test(NamedTuple):
 
 def _causes(
     servings: _Servings, suspects: dict[int, _Test], sign: int, level: float
-) -> Iterator[list[int]]:
-    """Each list has one bullet, or else several that the runs cannot tell apart."""
+) -> Iterator[tuple[list[int], list[int]]]:
+    """One bullet, or several that the runs cannot tell apart; and the bystanders of that cause."""
     left = servings.everything.copy()
     while suspects and (strongest := max(suspects.values())).is_sure:
         # A bullet that is served everywhere has the most evidence, but only a diluted effect.
@@ -123,21 +127,49 @@ def _causes(
         top = max(sharper or suspects, key=suspects.__getitem__)
         best, its_runs = suspects.pop(top), np.zeros_like(left)
         its_runs[servings.runs[top]] = True
-        left &= ~its_runs
         causes, sharing = [top], [b for b in suspects if its_runs[servings.runs[b]].any()]
+        by_evidence = sorted(sharing, key=suspects.__getitem__, reverse=True)
+        parts = _parts_that_explain(servings, top, by_evidence, left, sign)
+        left &= ~its_runs
+        bystanders = []
         if sharing:
             again = servings.compare(sharing, left)
             holds = (again.p < level) & (sign * again.t > 0) & (again.fewest >= FEWEST_SESSIONS)
             for index, bullet in enumerate(sharing):
                 before = suspects.pop(bullet)
-                if holds[index]:
+                if bullet in parts:
+                    causes.append(bullet)
+                elif holds[index]:
                     suspects[bullet] = _Test.of(again, index, sign, before.is_sure)
                 elif (
                     abs(best.t**2 - before.t**2) < _AS_LIKELY
                     and its_runs[servings.runs[bullet]].mean() > 0.5
                 ):
                     causes.append(bullet)
-        yield causes
+                elif before.is_sure:
+                    bystanders.append(bullet)
+        yield causes, bystanders
+
+
+def _parts_that_explain(
+    servings: _Servings, whole: int, others: list[int], left: Mask, sign: int
+) -> set[int]:
+    """Bullets that divide the runs of `whole` among them, and leave it no effect elsewhere.
+
+    Then one general bullet is the cause, or each of these is: the runs look the same either way.
+    """
+    its_runs, covered, parts = np.zeros_like(left), np.zeros_like(left), set()
+    its_runs[servings.runs[whole]] = True
+    for bullet in others:
+        runs = servings.runs[bullet][left[servings.runs[bullet]]]
+        if len(runs) and its_runs[runs].mean() > 0.5 and covered[runs].mean() < _LITTLE_OVERLAP:
+            covered[runs] = True
+            parts.add(bullet)
+    if len(parts) < 2:
+        return set()
+    rest = servings.compare([whole], left & ~covered)
+    stands_alone = rest.fewest[0] and rest.p[0] < _ALPHA and sign * rest.t[0] > 0
+    return set() if stands_alone else parts
 
 
 def _starts(*columns: NDArray[np.generic]) -> Mask:

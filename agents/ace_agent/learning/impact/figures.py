@@ -49,6 +49,9 @@ class BulletImpact(BaseModel):
     inseparable_from: list[str] = Field(
         default=[], description="Its runs differ, but these bullets could be the cause as well."
     )
+    explained_by: str | None = Field(
+        default=None, description="Its runs differ only where this bullet was served too."
+    )
 
 
 class Impact(BaseModel):

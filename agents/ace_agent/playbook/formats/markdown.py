@@ -127,6 +127,12 @@ def write(bullets: list[Bullet], title: str) -> str:
     return "".join(parts)
 
 
+def has_stray_label(item: str) -> bool:
+    """Whether an item that has lost its own label holds what was meant as one."""
+    prose = _CODE_SPAN.sub("", re.sub(r"(?s)(`{3,}).*\1", "", item))
+    return bool(re.search(r"(?i)<!--\s*(?:ace:|pinned)", prose))
+
+
 def heading(title: str, level: int = 2) -> str:
     return f"{'#' * level} {_as_span(' '.join(storable(title).split()))}\n"
 

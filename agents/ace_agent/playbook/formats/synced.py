@@ -15,6 +15,10 @@ from ace_agent.text_files import LineError
 
 # Equals signs alone may also underline a heading, so they count only below a gap or an item.
 _MERGE_MARKER = re.compile(r"(?m)^(?:([<>|])\1{6}(?: |$)|(?:[-*+ ].*)?\n={7}$)")
+_STRAY_LABEL = (
+    "an item takes one comment, as <!-- ace:KEY --> or <!-- ace:KEY pinned -->; "
+    "do not nest one lesson under another, and sync a new lesson before you pin it"
+)
 _TITLE = "Playbook"  # not its name, which may differ between clones
 
 
@@ -46,6 +50,9 @@ class SyncedFile:
             for item in self._outline.items
             if (bullet := item.bullet(self._lines))
         ]
+        for entry in entries:
+            if markdown.has_stray_label(entry.item.without_label(self._lines)[0]):
+                raise LineError(entry.item.start + 1, _STRAY_LABEL)
         # Of lines that say the same, the first stays, unless another is pinned.
         ranked = sorted(entries, key=lambda entry: (entry.bullet.pinned, -entry.item.start))
         firsts = {text_key(entry.bullet.content): entry for entry in ranked}

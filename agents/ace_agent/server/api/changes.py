@@ -18,6 +18,7 @@ class BulletChange(BaseModel):
     kind: ChangeKind
     text: str
     old_text: str | None = Field(description="If the bullet was rewritten.")
+    is_edit: bool = Field(description="It did more than count votes, so it can be undone.")
     summary: str = Field(description="What else changed, in words.")
 
     @classmethod
@@ -36,6 +37,7 @@ class BulletChange(BaseModel):
             kind=entry.kind,
             text=text,
             old_text=entry.before.get("content"),
+            is_edit=entry.kind != "tag" or "pinned" in entry.after,
             summary=summary,
         )
 

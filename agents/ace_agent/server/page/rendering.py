@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from ace_agent.base.text import clip, count, storable
-from ace_agent.learning.impact.figures import GROUP_ROWS, points
+from ace_agent.learning.impact.figures import FEWEST_SESSIONS, GROUP_ROWS, points
 from ace_agent.models.prices import as_money
 from ace_agent.playbook.render import trial_in_words
 from ace_agent.selection.budget import pins_warning
@@ -98,5 +98,6 @@ def word_diff(old: str, new: str) -> tuple[Marked, Marked]:
 
 
 templates.globals.update(word_diff=word_diff, group_rows=GROUP_ROWS, pins_warning=pins_warning)
+templates.globals.update(fewest_sessions=FEWEST_SESSIONS)
 templates.filters.update(clip=clip, counted=count, grouped="{:,}".format)
 templates.filters.update(trial_in_words=trial_in_words, points=points, money=as_money)
