@@ -11,8 +11,9 @@ from ace_agent.schemas.bullet import Bullet
 from ace_agent.selection.budget import bullet_tokens, served_budget
 from ace_agent.server.api.changes import BulletChange, Committed
 from ace_agent.server.routing import Body, ById, CountedPage, Opened, Page, Route, Window
-from ace_agent.store.browsing import BulletFilter, count_bullets, find_bullets, search_terms
+from ace_agent.store.browsing import BulletFilter, count_bullets, find_bullets
 from ace_agent.store.history import LogEntry, changes_of_bullet
+from ace_agent.store.search_terms import search_terms
 
 router = APIRouter(route_class=Route)
 

@@ -9,15 +9,10 @@ from pydantic import BaseModel, Field
 from ace_agent.selection.budget import pins_left_out, served_budget
 from ace_agent.server.routing import Opened, Page, Route, Window
 from ace_agent.settings import LearnMode
-from ace_agent.store.browsing import (
-    Outcome,
-    PlaybookSummary,
-    find_playbooks,
-    latest_outcomes,
-    ratings,
-)
+from ace_agent.store.browsing import PlaybookSummary, find_playbooks
 from ace_agent.store.history import Size, growth
 from ace_agent.store.queue import State
+from ace_agent.store.recorded_runs import Outcome, latest_outcomes, ratings
 
 router = APIRouter(route_class=Route)
 

@@ -9,8 +9,8 @@ from ace_agent.base.text import one_line
 from ace_agent.errors import NotFoundError
 from ace_agent.learning.taught import what_it_taught
 from ace_agent.server.routing import Body, CountedPage, Opened, Page, Route, Window
-from ace_agent.store.browsing import RecordedRun, RunFilter, count_runs, latest_runs
 from ace_agent.store.queue import Pending
+from ace_agent.store.recorded_runs import RecordedRun, RunFilter, count_runs, latest_runs
 
 router = APIRouter(route_class=Route)
 

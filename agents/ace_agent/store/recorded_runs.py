@@ -1,0 +1,156 @@
+"""Finding recorded runs with their feedback, a page at a time, and their outcomes."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from operator import itemgetter
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import AwareDatetime, BaseModel, Field
+
+from ace_agent.errors import InputError
+from ace_agent.schemas.experience import Experience, Feedback
+from ace_agent.schemas.text import Text
+from ace_agent.store.database import Database
+from ace_agent.store.experiences import KEPT
+from ace_agent.store.head import playbook_id
+from ace_agent.store.search_terms import holding
+from ace_agent.store.tables import experiences
+
+_MOST_RATINGS = 40_000  # of each kind
+Outcome = Literal["right", "wrong", "failed", "unjudged"]
+_sibling = experiences.alias("sibling")
+_SAME_RUN = sa.and_(
+    _sibling.c.invocation_id == experiences.c.invocation_id,
+    # `+ 0` keeps the planner off the indexes that start with the playbook.
+    _sibling.c.playbook_id + 0 == experiences.c.playbook_id,
+)
+_IS_FIRST = ~sa.exists().where(_SAME_RUN, _sibling.c.created_at < experiences.c.created_at)
+_LATEST = experiences.c.created_at.desc()
+_SEARCHED = (
+    *((name,) for name in ("task", "answer", "error", "served")),
+    *(("feedback", name) for name in ("correct_answer", "comment")),
+)
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    invocation_id: str
+    created_at: str
+    outcome: Outcome
+    experience: Experience  # its last part, which feedback is about
+    feedback: list[Feedback]  # oldest first
+    feedback_ids: list[str] = field(default_factory=list)  # the experience that each one is
+    taught: list[str] = field(default_factory=list)  # by each of the last five
+
+
+def _deciding(column: str) -> sa.ScalarSelect[Any]:
+    """Of the row with the run's latest verdict: a comment that comes after changes nothing."""
+    verdicts_first = sa.case((_sibling.c.outcome.in_(["right", "wrong"]), 0), else_=1)
+    query = sa.select(_sibling.c[column]).where(_SAME_RUN)
+    return query.order_by(verdicts_first, _sibling.c.created_at.desc()).limit(1).scalar_subquery()
+
+
+_OUTCOME = sa.func.coalesce(_deciding("outcome"), "unjudged")
+_IS_DECIDING = experiences.c.id == _deciding("id")
+
+
+class RunFilter(BaseModel):
+    outcome: Outcome | Literal[""] | None = None
+    q: Text = Field(
+        default="",
+        max_length=500,
+        description='Words or "phrases" in the question, the answer, the error or the feedback; '
+        "or the id of the run, or of a bullet that it was served.",
+    )
+    as_of: AwareDatetime | None = Field(
+        default=None, description="Leave out what came later, so that pages do not shift."
+    )
+
+
+def _runs(playbook: str, wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+    """They hold for one row of each run."""
+    which = (experiences.c.outcome == wanted.outcome) & _IS_DECIDING
+    ours = playbook_id(playbook)
+    found = [experiences.c.playbook_id == ours, KEPT, which if wanted.outcome else _IS_FIRST]
+    if wanted.as_of:
+        found.append(experiences.c.created_at <= _stamp(wanted.as_of))
+    if wanted.q.strip():
+        part = experiences.alias("part")
+        text: sa.ColumnElement[str] = part.c.invocation_id
+        for path in _SEARCHED:
+            text = text + " " + sa.func.coalesce(part.c.data[path].as_string(), "")
+        matching = sa.select(part.c.invocation_id).where(
+            part.c.playbook_id + 0 == ours, *holding(text, wanted.q)
+        )
+        found.append(experiences.c.invocation_id.in_(matching))
+    return found
+
+
+def _stamp(moment: datetime) -> str:
+    try:
+        return moment.astimezone(UTC).isoformat(timespec="microseconds")
+    except OverflowError:
+        raise InputError("That time is out of range.") from None
+
+
+def count_runs(database: Database, playbook: str, wanted: RunFilter) -> int:
+    query = sa.select(sa.func.count()).select_from(experiences).where(*_runs(playbook, wanted))
+    with database.reading() as connection:
+        return connection.scalar(query) or 0
+
+
+def latest_runs(
+    database: Database, playbook: str, wanted: RunFilter, rows: slice
+) -> list[RecordedRun]:
+    """Newest first; with an `outcome`, by when they got it."""
+    ours = playbook_id(playbook)
+    chosen = sa.select(experiences.c.invocation_id, _OUTCOME)
+    chosen = chosen.where(*_runs(playbook, wanted)).order_by(_LATEST)
+    with database.reading() as connection:
+        page = connection.execute(chosen.slice(rows.start, rows.stop))
+        outcomes = {row[0]: row[1] for row in page}
+        parts = sa.select(experiences.c.created_at, experiences.c.data).where(
+            experiences.c.invocation_id.in_(outcomes), experiences.c.playbook_id + 0 == ours, KEPT
+        )
+        found = connection.execute(parts.order_by(experiences.c.created_at)).all()
+    runs: dict[str, RecordedRun] = {}
+    for created_at, data in found:
+        part = Experience.model_validate(data)
+        # Feedback holds a copy of its run, which stands in if the run itself has expired.
+        if part.run_id not in runs or not part.follows:
+            runs[part.run_id] = RecordedRun(
+                part.run_id, created_at, outcomes[part.run_id], part, []
+            )
+        if part.feedback:
+            runs[part.run_id].feedback.append(part.feedback)
+            runs[part.run_id].feedback_ids.append(part.id)
+    return [runs[invocation_id] for invocation_id in outcomes]
+
+
+def latest_outcomes(database: Database, playbook: str, limit: int) -> list[tuple[str, Outcome]]:
+    """When each run began and how it went, oldest first. Expired runs count too."""
+    query = sa.select(experiences.c.created_at, _OUTCOME)
+    query = query.where(experiences.c.playbook_id == playbook_id(playbook), _IS_FIRST)
+    with database.reading() as connection:
+        found = connection.execute(query.order_by(_LATEST).limit(limit))
+        return [(row[0], row[1]) for row in found][::-1]
+
+
+def ratings(database: Database, playbook: str) -> list[tuple[str, Outcome]]:
+    """Each judged run's latest verdict and its time, oldest first, without training's cases."""
+    table = experiences.c
+    query = sa.select(table.invocation_id, table.created_at, table.outcome).where(
+        table.playbook_id == playbook_id(playbook),
+        table.session_id.is_not(None) | (table.id != table.invocation_id),
+    )
+    query = query.order_by(_LATEST).limit(_MOST_RATINGS)
+    with database.reading() as connection:
+        right, wrong = (
+            connection.execute(query.where(table.outcome == outcome)).all()
+            for outcome in ("right", "wrong")
+        )
+    # Where one kind was cut off, the other must start there too.
+    start = max((rows[-1][1] for rows in (right, wrong) if len(rows) == _MOST_RATINGS), default="")
+    in_order = sorted([*right, *wrong], key=itemgetter(1))
+    return sorted({run: (at, outcome) for run, at, outcome in in_order if at >= start}.values())
