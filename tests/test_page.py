@@ -112,3 +112,15 @@ def test_what_was_forgotten_is_on_no_page(database, start, ace):
 def test_a_bad_value_is_named_by_its_label(start, address, form, message):
     response = start().request("GET" if form is None else "POST", f"/ace/{address}", data=form)
     assert response.status_code == 422 and message in response.text
+
+
+def test_the_trend_counts_each_answer_once_under_its_latest_rating(database, start):
+    client = start(ACE_LEARN="record")
+    for number in range(20):
+        turn = client.post("/ace/api/select", json={"task": "Which form?"}).json()["id"]
+        client.post("/ace/api/record", json={"id": turn, "answer": "R-17"})
+        for score in (1, 0) if number < 8 else (1,):
+            client.post("/ace/feedback", json={"invocation_id": turn, "score": score})
+        if number == 4:
+            assert "0 of 5 rated answers" in client.get("/ace").text
+    assert "100% right lately,</b> against 20% at first" in client.get("/ace").text

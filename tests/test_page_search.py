@@ -63,3 +63,14 @@ def test_answers_are_found_by_their_words_feedback_and_bullets(start, load):
     assert find(client, "answers", q="which", outcome="wrong") == (desk, 1)
     assert find(client, "answers", q="comment") == ([], 0)
     assert "2 answers found" in client.get("/ace/answers?outcome=&q=which").text
+
+
+def test_a_long_search_goes_on_where_it_stopped(start, monkeypatch):
+    monkeypatch.setattr("ace_agent.store.recorded_runs._MOST_SEARCHED", 2)
+    client = start()
+    oldest, *_ = (Chat(client).say(f"Question {n}?").invocation_id for n in range(3))
+    older = client.get("/ace/api/answers?q=question").json()["older"]
+    assert find(client, "answers", q="question") == (["Question 2?", "Question 1?"], 2)
+    assert find(client, "answers", q="question", as_of=older) == (["Question 0?"], 1)
+    assert find(client, "answers", q=oldest) == (["Question 0?"], 1)
+    assert "Search older answers" in client.get("/ace/answers?q=absent").text

@@ -22,7 +22,7 @@ def impact(
 ) -> None:
     """Show whether the playbook, and each bullet, helps live traffic. It needs ACE_HOLDOUT."""
     stored = StoredPlaybook.of(load_settings(playbook=playbook))
-    found = measure_impact(stored, days=days, by_bullet=True)
+    found = measure_impact(stored, days=days, in_full=True)
     send_to_review(stored, found)
     if as_json:
         say_json(found.model_dump(mode="json"))

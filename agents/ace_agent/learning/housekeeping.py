@@ -43,4 +43,4 @@ class Housekeeping:
     def _find_harm(self) -> None:
         for name in playbooks_with_evidence(self._database, FEWEST_SESSIONS):
             stored = StoredPlaybook(self._database, name, Scoring.of(self._settings))
-            send_to_review(stored, measure_impact(stored, by_bullet=True))
+            send_to_review(stored, measure_impact(stored, in_full=True))

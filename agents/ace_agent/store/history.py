@@ -80,7 +80,13 @@ class History:
         return self._entries(changes.c.bullet_id == bullet_id)
 
     def of_experience(self, experience_id: str) -> list[LogEntry]:
-        return self._entries(commits.c.experience_id == experience_id)
+        ours = commits.c.playbook_id == playbook_id(self._playbook)
+        named = sa.select(commits.c.version).where(ours, commits.c.experience_id == experience_id)
+        # Versions first: in one query, SQLite would read the playbook's whole change log.
+        with self._database.reading() as connection:
+            versions = connection.scalars(named).all()
+            which = changes.c.version.in_(versions)
+            return log_entries(connection, self._playbook, which) if versions else []
 
     def made_together(self, version: int) -> list[int]:
         """The version, and the other one that its experience made, oldest first."""

@@ -14,7 +14,7 @@ from ace_agent.store.tables import experiences, measured_runs, playbooks
 
 MOST_RUNS = 100_000
 MOST_RATED_BY_BULLET = 20_000
-_MOST_BULLET_CHARS = 16_000_000  # about a million servings
+_MOST_BULLET_CHARS = 6_400_000  # about 400,000 servings
 _RUN = measured_runs.c
 
 
@@ -127,10 +127,13 @@ class MeasuredRuns:
         """By whether they were held out."""
         columns = (_RUN[name] for name in RunMeans._fields[2:])
         means: list[Any] = [sa.cast(sa.func.avg(column), sa.Double) for column in columns]
-        query = sa.select(_RUN.is_held_out, sa.func.count(), sa.func.count(_RUN.score), *means)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.where(self._latest).group_by(_RUN.is_held_out))
-            return {row[0]: RunMeans(*row[1:]) for row in rows}
+        query = sa.select(sa.func.count(), sa.func.count(_RUN.score), *means).where(self._latest)
+        with self._database.reading() as connection:  # two passes are quicker than one sort
+            found = {
+                arm: RunMeans(*connection.execute(query.where(_RUN.is_held_out == arm)).one())
+                for arm in (False, True)
+            }
+        return {arm: figures for arm, figures in found.items() if figures.runs}
 
     def latest_rated(self) -> list[RatedRun]:
         """Newest first, and as many as can be compared while a person waits."""
@@ -138,8 +141,10 @@ class MeasuredRuns:
         query = query.where(self._ours, _RUN.score.is_not(None)).order_by(_RUN.created_at.desc())
         found, room = [], _MOST_BULLET_CHARS
         with self._database.reading() as connection:
-            for row in connection.execute(query.limit(MOST_RATED_BY_BULLET)).all():
+            rows = connection.execute(query.limit(MOST_RATED_BY_BULLET))
+            for row in rows.yield_per(1_000):
                 if (room := room - len(row[-1])) < 0:
                     break
                 found.append(RatedRun._make(row))
+            rows.close()
         return found

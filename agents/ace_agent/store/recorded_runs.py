@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, Field
 
+from ace_agent.base.text import storable
 from ace_agent.errors import InputError
 from ace_agent.schemas.experience import Experience, Feedback
 from ace_agent.schemas.text import Text
@@ -17,8 +17,10 @@ from ace_agent.store.head import playbook_id
 from ace_agent.store.search_terms import holding
 from ace_agent.store.tables import experiences
 
-_MOST_RATINGS = 40_000  # of each kind
+_MOST_RATINGS = 5_000
+_MOST_SEARCHED = 25_000  # runs and pieces of feedback, in one request
 Outcome = Literal["right", "wrong", "failed", "unjudged"]
+_VERDICTS: tuple[Outcome, ...] = ("right", "wrong")
 _sibling = experiences.alias("sibling")
 _SAME_RUN = sa.and_(
     _sibling.c.invocation_id == experiences.c.invocation_id,
@@ -46,7 +48,7 @@ class RecordedRun:
 
 def _deciding(column: str) -> sa.ScalarSelect[Any]:
     """Of the row with the run's latest verdict: a comment that comes after changes nothing."""
-    verdicts_first = sa.case((_sibling.c.outcome.in_(["right", "wrong"]), 0), else_=1)
+    verdicts_first = sa.case((_sibling.c.outcome.in_(_VERDICTS), 0), else_=1)
     query = sa.select(_sibling.c[column]).where(_SAME_RUN)
     return query.order_by(verdicts_first, _sibling.c.created_at.desc()).limit(1).scalar_subquery()
 
@@ -68,7 +70,12 @@ class RunFilter(BaseModel):
     )
 
 
-def _runs(playbook: str, wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+class Reach(NamedTuple):
+    condition: sa.ColumnElement[bool]
+    older: str | None = None  # the time of the newest that it leaves out
+
+
+def _runs(playbook: str, wanted: RunFilter, reach: Reach) -> list[sa.ColumnElement[bool]]:
     """They hold for one row of each run."""
     which = (experiences.c.outcome == wanted.outcome) & _IS_DECIDING
     ours = playbook_id(playbook)
@@ -76,15 +83,28 @@ def _runs(playbook: str, wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
     if wanted.as_of:
         found.append(experiences.c.created_at <= _stamp(wanted.as_of))
     if wanted.q.strip():
-        part = experiences.alias("part")
-        text: sa.ColumnElement[str] = part.c.invocation_id
+        text: sa.ColumnElement[str] = _sibling.c.invocation_id
         for path in _SEARCHED:
-            text = text + " " + sa.func.coalesce(part.c.data[path].as_string(), "")
-        matching = sa.select(part.c.invocation_id).where(
-            part.c.playbook_id + 0 == ours, *holding(text, wanted.q)
-        )
-        found.append(experiences.c.invocation_id.in_(matching))
-    return found
+            text = text + " " + sa.func.coalesce(_sibling.c.data[path].as_string(), "")
+        found.append(sa.exists().where(_SAME_RUN, *holding(text, wanted.q)))
+    return [*found, reach.condition]
+
+
+def search_reach(database: Database, playbook: str, wanted: RunFilter) -> Reach:
+    """A search reads every text, so it covers one stretch of time. A run's id needs no reading."""
+    if not (typed := storable(wanted.q.strip())):
+        return Reach(sa.true())
+    is_named = experiences.c.invocation_id == typed
+    older = sa.select(experiences.c.created_at).where(
+        experiences.c.playbook_id == playbook_id(playbook)
+    )
+    if wanted.as_of:
+        older = older.where(experiences.c.created_at <= _stamp(wanted.as_of))
+    with database.reading() as connection:
+        if connection.scalar(sa.select(sa.exists().where(is_named))):
+            return Reach(is_named)
+        start = connection.scalar(older.order_by(_LATEST).offset(_MOST_SEARCHED).limit(1))
+    return Reach(experiences.c.created_at > (start or ""), start)
 
 
 def _stamp(moment: datetime) -> str:
@@ -94,19 +114,21 @@ def _stamp(moment: datetime) -> str:
         raise InputError("That time is out of range.") from None
 
 
-def count_runs(database: Database, playbook: str, wanted: RunFilter) -> int:
-    query = sa.select(sa.func.count()).select_from(experiences).where(*_runs(playbook, wanted))
+def count_runs(database: Database, playbook: str, wanted: RunFilter, reach: Reach) -> int:
+    query = (
+        sa.select(sa.func.count()).select_from(experiences).where(*_runs(playbook, wanted, reach))
+    )
     with database.reading() as connection:
         return connection.scalar(query) or 0
 
 
 def latest_runs(
-    database: Database, playbook: str, wanted: RunFilter, rows: slice
+    database: Database, playbook: str, wanted: RunFilter, reach: Reach, rows: slice
 ) -> list[RecordedRun]:
     """Newest first; with an `outcome`, by when they got it."""
     ours = playbook_id(playbook)
     chosen = sa.select(experiences.c.invocation_id, _OUTCOME)
-    chosen = chosen.where(*_runs(playbook, wanted)).order_by(_LATEST)
+    chosen = chosen.where(*_runs(playbook, wanted, reach)).order_by(_LATEST)
     with database.reading() as connection:
         page = connection.execute(chosen.slice(rows.start, rows.stop))
         outcomes = {row[0]: row[1] for row in page}
@@ -138,19 +160,23 @@ def latest_outcomes(database: Database, playbook: str, limit: int) -> list[tuple
 
 
 def ratings(database: Database, playbook: str) -> list[tuple[str, Outcome]]:
-    """Each judged run's latest verdict and its time, oldest first, without training's cases."""
-    table = experiences.c
-    query = sa.select(table.invocation_id, table.created_at, table.outcome).where(
-        table.playbook_id == playbook_id(playbook),
-        table.session_id.is_not(None) | (table.id != table.invocation_id),
-    )
-    query = query.order_by(_LATEST).limit(_MOST_RATINGS)
+    """Each live run's latest verdict and its time, oldest first. Of many, an even sample."""
+    table, ours = experiences.c, experiences.c.playbook_id == playbook_id(playbook)
+    is_live = table.session_id.is_not(None) | (table.id != table.invocation_id)
+    found: list[tuple[str, Outcome]] = []
     with database.reading() as connection:
-        right, wrong = (
-            connection.execute(query.where(table.outcome == outcome)).all()
-            for outcome in ("right", "wrong")
-        )
-    # Where one kind was cut off, the other must start there too.
-    start = max((rows[-1][1] for rows in (right, wrong) if len(rows) == _MOST_RATINGS), default="")
-    in_order = sorted([*right, *wrong], key=itemgetter(1))
-    return sorted({run: (at, outcome) for run, at, outcome in in_order if at >= start}.values())
+        judged = sa.select(sa.func.count()).where(ours, table.outcome.in_(_VERDICTS))
+        step = 1 + (connection.scalar(judged) or 0) // _MOST_RATINGS
+        for outcome in _VERDICTS:
+            place = sa.func.row_number().over(order_by=table.created_at).label("place")
+            times = (
+                sa.select(table.created_at, place).where(ours, table.outcome == outcome).subquery()
+            )
+            sample = table.created_at.in_(
+                sa.select(times.c.created_at).where(times.c.place % step == 0)
+            )
+            query = sa.select(table.created_at).where(ours, table.outcome == outcome, sample)
+            found += (
+                (at, outcome) for at in connection.scalars(query.where(is_live, _IS_DECIDING))
+            )
+    return sorted(found)

@@ -152,7 +152,20 @@ measured_runs = Table(
     Column("tool_errors", Integer, nullable=False),
     Column("failures", Integer, nullable=False),
     Column("bullets", Text, nullable=False),  # "id@revision", with spaces between
-    Index("ace_measured_runs_by_time", "playbook_id", "created_at"),
+    # With every figure, so that a sum never reads the long lists of bullets.
+    Index(
+        "ace_measured_runs_by_time",
+        "playbook_id",
+        "created_at",
+        "session",
+        "share",
+        "is_held_out",
+        "score",
+        "tokens",
+        "steps",
+        "tool_errors",
+        "failures",
+    ),
 )
 usage = Table(
     "ace_usage",

@@ -29,19 +29,21 @@ _NO_RATINGS = (
 )
 
 
-def measure_impact(stored: StoredPlaybook, *, days: int | None = None, by_bullet: bool) -> Impact:
+def measure_impact(stored: StoredPlaybook, *, days: int | None = None, in_full: bool) -> Impact:
+    """Unless it is `in_full`, it has only the verdict and the figures behind that."""
     since = (datetime.now(UTC) - timedelta(days=days)).isoformat() if days else ""
     runs = MeasuredRuns(stored.database, stored.name, since)
-    means = runs.means()
+    sums = runs.session_sums()
+    means = runs.means() if in_full or not sums else {}
     served, held_out = (Group(**means.get(arm, RunMeans())._asdict()) for arm in (False, True))
     impact = Impact(playbook=stored.name, served=served, held_out=held_out)
-    if not (sums := runs.session_sums()):
+    if not sums:
         impact.summary = _NO_RATINGS if means else _NO_HOLDOUT
         return impact
     from ace_agent.learning.impact import overall  # SciPy is slow to load
 
     overall.compare(impact, sums)
-    if by_bullet and min(served.sessions, held_out.sessions) >= FEWEST_SESSIONS:
+    if in_full and min(served.sessions, held_out.sessions) >= FEWEST_SESSIONS:
         impact.bullets = _by_bullet(stored, runs)
     return impact
 

@@ -20,7 +20,7 @@ class ImpactQuery(BaseModel):
 @router.get("/impact")
 def read_impact(opened: Opened, query: Annotated[ImpactQuery, Query()]) -> Impact:
     """Served sessions against held-out ones. A bullet that is found to hurt goes to review."""
-    impact = measure_impact(opened.stored, days=query.days, by_bullet=True)
+    impact = measure_impact(opened.stored, days=query.days, in_full=True)
     send_to_review(opened.stored, impact)
     return impact
 

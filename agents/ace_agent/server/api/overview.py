@@ -49,7 +49,7 @@ class RunGroup(BaseModel):
 class Charts(BaseModel):
     growth: list[Size]
     outcomes: list[RunGroup] = Field(description=f"The latest {_CHARTED_RUNS:,} runs.")
-    ratings: list[RunGroup] = Field(description="The runs that were judged, from the first.")
+    ratings: list[RunGroup] = Field(description="Judged runs from the first; of many, a sample.")
 
 
 @router.get("/playbooks")

@@ -10,13 +10,23 @@ from ace_agent.errors import NotFoundError
 from ace_agent.learning.taught import what_it_taught
 from ace_agent.server.routing import Body, CountedPage, Opened, Page, Route, Window
 from ace_agent.store.queue import Pending
-from ace_agent.store.recorded_runs import RecordedRun, RunFilter, count_runs, latest_runs
+from ace_agent.store.recorded_runs import (
+    RecordedRun,
+    RunFilter,
+    count_runs,
+    latest_runs,
+    search_reach,
+)
 
 router = APIRouter(route_class=Route)
 
 
 class AnswerQuery(Window, RunFilter):
     pass
+
+
+class Answers(CountedPage[RecordedRun]):
+    older: str | None = Field(description="If a search stopped short, the `as_of` that goes on.")
 
 
 class Retry(Body):
@@ -28,17 +38,16 @@ class Retried(BaseModel):
 
 
 @router.get("/answers")
-def list_answers(
-    opened: Opened, query: Annotated[AnswerQuery, Query()]
-) -> CountedPage[RecordedRun]:
+def list_answers(opened: Opened, query: Annotated[AnswerQuery, Query()]) -> Answers:
     """Recent runs with their steps, their feedback and what it taught, newest first."""
-    wanted = opened.database, opened.name, query
+    reach = search_reach(opened.database, opened.name, query)
+    wanted = opened.database, opened.name, query, reach
     found = latest_runs(*wanted, query.rows)
     page = query.counted(found, lambda: count_runs(*wanted) if query.q.strip() else None)
     for run in page.items:
         if not run.experience.is_from_data_set:  # whose changes were committed together
             run.taught.extend(what_it_taught(opened.stored, i) for i in run.feedback_ids[-5:])
-    return page
+    return Answers(**dict(page), older=reach.older)
 
 
 @router.get("/queue")

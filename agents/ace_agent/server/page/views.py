@@ -20,7 +20,7 @@ router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False
 @router.get("")
 def overview_page(request: Request, opened: Opened) -> Response:
     newest = bullets.list_bullets(opened, bullets.BulletQuery(limit=5))
-    found, cost = measure_impact(opened.stored, by_bullet=False), impact.read_cost(opened)
+    found, cost = measure_impact(opened.stored, in_full=False), impact.read_cost(opened)
     charts = overview.read_charts(opened)
     return _show("overview", request, opened, impact=found, cost=cost, charts=charts, newest=newest)
 

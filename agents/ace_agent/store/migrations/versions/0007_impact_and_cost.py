@@ -24,7 +24,22 @@ def upgrade() -> None:
         sa.Column("failures", sa.Integer, nullable=False),
         sa.Column("bullets", sa.Text, nullable=False),
     )
-    op.create_index("ace_measured_runs_by_time", "ace_measured_runs", ["playbook_id", "created_at"])
+    op.create_index(
+        "ace_measured_runs_by_time",
+        "ace_measured_runs",
+        [
+            "playbook_id",
+            "created_at",
+            "session",
+            "share",
+            "is_held_out",
+            "score",
+            "tokens",
+            "steps",
+            "tool_errors",
+            "failures",
+        ],
+    )
     op.create_table(
         "ace_usage",
         sa.Column("playbook_id", sa.Integer, sa.ForeignKey("ace_playbooks.id"), primary_key=True),
