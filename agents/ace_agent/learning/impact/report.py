@@ -1,6 +1,7 @@
 """A playbook's impact, and sending the bullets that hurt to review. Everything here blocks."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from ace_agent.base.files import digest
@@ -33,18 +34,19 @@ def measure_impact(stored: StoredPlaybook, *, days: int | None = None, in_full: 
     """Unless it is `in_full`, it has only the verdict and the figures behind that."""
     since = (datetime.now(UTC) - timedelta(days=days)).isoformat() if days else ""
     runs = MeasuredRuns(stored.database, stored.name, since)
-    sums = runs.session_sums()
-    means = runs.means() if in_full or not sums else {}
+    with ThreadPoolExecutor(1) as database:  # which sums while Python compares the bullets
+        summing = database.submit(runs.session_sums)
+        averaging = database.submit(runs.means if in_full else dict[bool, RunMeans])
+        bullets = _by_bullet(stored, runs) if in_full else []
+    sums, means = summing.result(), averaging.result()
     served, held_out = (Group(**means.get(arm, RunMeans())._asdict()) for arm in (False, True))
-    impact = Impact(playbook=stored.name, served=served, held_out=held_out)
+    impact = Impact(playbook=stored.name, served=served, held_out=held_out, bullets=bullets)
     if not sums:
-        impact.summary = _NO_RATINGS if means else _NO_HOLDOUT
+        impact.summary = _NO_RATINGS if means or runs.means() else _NO_HOLDOUT
         return impact
     from ace_agent.learning.impact import overall  # SciPy is slow to load
 
     overall.compare(impact, sums)
-    if in_full and min(served.sessions, held_out.sessions) >= FEWEST_SESSIONS:
-        impact.bullets = _by_bullet(stored, runs)
     return impact
 
 
@@ -67,6 +69,8 @@ def send_to_review(stored: StoredPlaybook, impact: Impact) -> None:
 
 
 def _by_bullet(stored: StoredPlaybook, runs: MeasuredRuns) -> list[BulletImpact]:
+    if not (rated := runs.latest_rated()):
+        return []
     from ace_agent.learning.impact.by_bullet import compare_bullets
 
     current: dict[str, Bullet] = {}
@@ -76,7 +80,7 @@ def _by_bullet(stored: StoredPlaybook, runs: MeasuredRuns) -> list[BulletImpact]
         current.update({f"{b.id}@{b.revision}": b for b in active if not b.pinned})
         return current
 
-    found = compare_bullets(runs.latest_rated(), still_served)
+    found = compare_bullets(rated, still_served)
     for each in found:
         each.content = current[f"{each.id}@{each.revision}"].content
     return sorted(found, key=lambda b: (_ORDER[b.verdict], b.p_value, -abs(b.difference), b.id))

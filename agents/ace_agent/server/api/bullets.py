@@ -69,7 +69,11 @@ def list_bullets(opened: Opened, query: Annotated[BulletQuery, Query()]) -> Coun
         if named and named[0].status != "active":
             query = query.model_copy(update={"status": "any"})
     wanted = opened.database, opened.name, query
-    return query.counted(find_bullets(*wanted, query.rows), lambda: count_bullets(*wanted))
+    is_all = query.status == "active" and not (terms or query.section or query.evidence)
+    return query.counted(
+        find_bullets(*wanted, query.rows),
+        lambda: opened.stored.head().active if is_all else count_bullets(*wanted),
+    )
 
 
 @router.get("/bullet")
