@@ -245,3 +245,14 @@ def test_a_coding_session_can_be_forgotten(session, ace, contents):
     ace("forget", "--session", session.id)
     ace("learn", session.transcript)
     assert contents("--playbook", ".") == []
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "scripted"])
+def test_a_dry_run_estimates_money_where_a_price_is_known(session, ace, env, model, name):
+    env(ACE_MODEL=f"openai/{name}")
+    session.row("user", "Lint it.")
+    session.runs("lint", "Exit code 1\nunknown flag", fails=True)
+    session.runs("lint --fix")
+    said = ace("learn", session.transcript, "--dry-run").out
+    assert "Estimate: about 2 model calls" in said and model.calls == []
+    assert ("tokens, or $" in said) == (name == "gpt-4o")

@@ -37,7 +37,7 @@ def test_the_interval_covers_the_truth_though_turns_are_not_independent(impact):
 
 
 @pytest.mark.parametrize(("effect", "verdict"), [(0.15, "helps"), (-0.15, "hurts"), (0, "unclear")])
-def test_the_verdict_follows_the_truth(database, impact, ace, effect, verdict):
+def test_the_verdict_follows_the_truth(impact, ace, effect, verdict):
     found = impact(traffic.sessions(random.Random(7), 2_000, effect=effect))
     assert found["verdict"] == verdict and found["difference"] == pytest.approx(effect, abs=0.06)
     assert (found["served"]["tokens"], found["held_out"]["tokens"]) == (1_200, 900)

@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.chat import Chat
 
-pytestmark = pytest.mark.usefixtures("database")
-
 
 @pytest.fixture
 def client(start, load):
@@ -37,7 +35,7 @@ def test_bullets_are_found_as_people_type_them(client, typed, ids):
     assert find(client, "bullets", q=typed) == (ids, len(ids))
 
 
-def test_the_total_is_that_of_all_pages(client):
+def test_the_total_is_that_of_all_pages(database, client):
     for offset in (0, 1, 5):
         assert find(client, "bullets", q="need", limit=1, offset=offset)[1] == 2
 
@@ -49,7 +47,7 @@ def test_the_page_tells_of_matches_that_are_no_longer_served(client):
     assert "1 bullet found" in page and "1 no longer served" in page
 
 
-def test_answers_are_found_by_their_words_feedback_and_bullets(start, load):
+def test_answers_are_found_by_their_words_feedback_and_bullets(database, start, load):
     client = start()
     first = Chat(client).say("Which desk is 100% open?").invocation_id
     client.post("/ace/feedback", json={"invocation_id": first, "score": 0, "comment": "Too curt."})
@@ -65,7 +63,7 @@ def test_answers_are_found_by_their_words_feedback_and_bullets(start, load):
     assert "2 answers found" in client.get("/ace/answers?outcome=&q=which").text
 
 
-def test_a_long_search_goes_on_where_it_stopped(start, monkeypatch):
+def test_a_long_search_goes_on_where_it_stopped(database, start, monkeypatch):
     monkeypatch.setattr("ace_agent.store.recorded_runs._MOST_SEARCHED", 2)
     client = start()
     oldest, *_ = (Chat(client).say(f"Question {n}?").invocation_id for n in range(3))

@@ -128,7 +128,7 @@ def test_edits_to_neighbours_merge_without_a_conflict(synced, b):
 
 @pytest.mark.parametrize("verdict", ["approve", "reject"])
 @pytest.mark.parametrize(("ours", "theirs"), [("Ours.", "Theirs."), ("Ours.", ""), ("", "Theirs.")])
-def test_a_conflict_waits_for_review(database, synced, ours, theirs, verdict):
+def test_a_conflict_waits_for_review(synced, ours, theirs, verdict):
     a = synced
     a("playbook", "pin", "general-00001")
     a("playbook", *(("edit", "general-00001", ours) if ours else ("remove", "general-00001")))
@@ -144,7 +144,7 @@ def test_a_conflict_waits_for_review(database, synced, ours, theirs, verdict):
     assert set(re.findall(r"^- (\S+)", a.text, re.MULTILINE)) == set(a.bullets)
 
 
-def test_a_conflict_that_is_settled_by_hand_leaves_review(synced):
+def test_a_conflict_that_is_settled_by_hand_leaves_review(database, synced):
     synced("playbook", "edit", "general-00001", "Ours.")
     synced.type("One.", "Theirs.")
     synced.sync()

@@ -383,9 +383,8 @@ class Core:
 def _queue_states() -> list[telemetry.QueueState]:
     """Of the queues that this process works on. Cores that share one report it once."""
     states = []
-    for name, core in {
-        core._queue_name: core for core in list(_CORES) if core.settings.learns
-    }.items():
+    learners = {core._queue_name: core for core in list(_CORES) if core.settings.learns}
+    for name, core in learners.items():
         with suppress(StoreError):
             queue = Queue(core.database, name, with_children=True)
             counts = queue.counts(core.settings.learn_attempts)
