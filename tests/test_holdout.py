@@ -148,7 +148,9 @@ def test_a_pinned_version_is_served_while_learning_goes_on(
     lessons = ours.select("Refunds?", session_id="s")
     assert ([b.content for b in lessons.bullets], lessons.version) == ([LEARNED, PINNED], 1)
     ace("playbook", "clear", "--yes")
-    assert ours.select("Refunds?", session_id="s").text == lessons.text
+    for replica in (ours, new_ace()):
+        later = replica.select("Refunds?", session_id="s")
+        assert (later.text, later.bullets) == (lessons.text, lessons.bullets)
     assert "answers with version 1" in client.get("/ace").text
 
 

@@ -1,5 +1,6 @@
 """Reading the change log, whole or in pages: one commit may hold 100,000 changes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -129,8 +130,10 @@ class History:
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(commits.c.version.desc()).limit(limit)))
 
-    def between(self, start: int, end: int | None = None) -> list[Change]:
-        """How each bullet differs between two versions; `end` defaults to the latest."""
+    def between(
+        self, start: int, end: int | None = None, *, among: Collection[str] | None = None
+    ) -> list[Change]:
+        """How each bullet, or each `among` some ids, differs. `end` defaults to the latest."""
         with self._database.reading() as connection:
             head = read_head(connection, self._playbook)
             end = head.version if end is None else end
@@ -144,6 +147,8 @@ class History:
             current = sa.select(bullets.c.id, bullets.c.data).where(
                 bullets.c.playbook_id == head.id, bullets.c.version > start
             )
+            if among is not None:
+                current = current.where(bullets.c.id.in_(among))
             state = {row[0]: row[1] for row in connection.execute(current.order_by("position"))}
 
             def rewind(latest: int, earliest: int) -> None:
@@ -151,6 +156,8 @@ class History:
                     changes.c.playbook_id == head.id,
                     changes.c.version.between(earliest + 1, latest),
                 )
+                if among is not None:
+                    log = log.where(changes.c.bullet_id.in_(state))
                 for row in connection.execute(log.order_by(changes.c.version.desc())):
                     state[row[0]] = None if row[1] == "add" else replayed(state[row[0]], row[2])
 

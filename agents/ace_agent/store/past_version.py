@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 
 import sqlalchemy as sa
 
 from ace_agent.errors import SettingsError
-from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import Bullet
+from ace_agent.store.commit import is_active
 from ace_agent.store.head import Head
 from ace_agent.store.playbooks import StoredPlaybook, Updates
 from ace_agent.store.tables import commits
@@ -21,7 +20,7 @@ class PastVersion(StoredPlaybook):
     def __init__(self, stored: StoredPlaybook, version: int) -> None:
         super().__init__(stored.database, stored.name, stored.scoring)
         self._version = version
-        self._read = lru_cache(1)(self._load)
+        self._past = Head(stored.name)
 
     def head(self) -> Head:
         return self.as_served(super().head())
@@ -32,26 +31,26 @@ class PastVersion(StoredPlaybook):
                 f"ACE_PLAYBOOK_VERSION is {self._version}, "
                 f"but the latest version of {self.name} is {head.version}."
             )
-        stamp, _, active = self._read(head.id, head.uid, head.erasures)
-        return replace(head, version=self._version, stamp=stamp, active=active)
+        past = self._past
+        if (past.uid, past.erasures) != (head.uid, head.erasures):
+            self._past = past = self._rewound(head)
+        return replace(head, version=past.version, stamp=past.stamp, active=past.active)
 
     def get(self, ids: Collection[str], *, include_inactive: bool = False) -> list[Bullet]:
-        playbook = self._playbook(self.head()) if ids else Playbook()
-        found = (playbook.get_bullet(i, include_inactive=include_inactive) for i in ids)
-        return [bullet for bullet in found if bullet]
+        latest = super().get(ids, include_inactive=True)
+        changes = self.history.between(self._version, among=ids) if latest else []
+        earlier = {change.after.id: change.before for change in changes}
+        found = (earlier.get(bullet.id, bullet) for bullet in latest)
+        return [bullet for bullet in found if bullet and (include_inactive or is_active(bullet))]
 
     @contextmanager
     def updates_since(self, version: int, stamp: str) -> Iterator[Updates]:
-        head = self.head()
-        yield Updates(head, True, enumerate(self._playbook(head).bullets(), 1))
+        yield Updates(self.head(), True, enumerate(self.at_version(self._version).bullets(), 1))
 
-    def _playbook(self, head: Head) -> Playbook:
-        return self._read(head.id, head.uid, head.erasures)[1]
-
-    def _load(self, playbook_id: int, *_: object) -> tuple[str, Playbook, int]:
-        """The other arguments tell the cache when to read again."""
-        query = sa.select(commits.c.stamp).filter_by(playbook_id=playbook_id, version=self._version)
+    def _rewound(self, head: Head) -> Head:
+        query = sa.select(commits.c.stamp).filter_by(playbook_id=head.id, version=self._version)
         with self.database.reading() as connection:
             stamp = connection.scalar(query) or ""
-        playbook = self.at_version(self._version)
-        return stamp, playbook, len(playbook.bullets())
+        since = self.history.between(self._version, head.version)
+        growth = sum(is_active(change.after) - is_active(change.before) for change in since)
+        return replace(head, version=self._version, stamp=stamp, active=head.active - growth)
