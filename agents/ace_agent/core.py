@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 from weakref import WeakSet
 
-from ace_agent import telemetry
 from ace_agent.base.text import one_line
 from ace_agent.base.threads import Threads
 from ace_agent.errors import InputError, NotFoundError, StoreError
@@ -29,6 +28,7 @@ from ace_agent.learning.feedback import (
     require_recording,
 )
 from ace_agent.learning.housekeeping import Housekeeping
+from ace_agent.learning.queue_gauge import QueueGauge
 from ace_agent.learning.recording import Recording, RecordReceipt
 from ace_agent.learning.spool import Spool, Spooled, SpooledRun
 from ace_agent.learning.worker import Worker
@@ -111,8 +111,9 @@ class Core:
         """Make all that belongs to one process: connections, threads and locks."""
         settings, learns_for = self.settings, self._learns_for
         self.database, self.usage = Database(settings), Usage()
-        self._queue_name = None if learns_for == "store" else settings.playbook
-        queue = Queue(self.database, self._queue_name, with_children=learns_for != "playbook")
+        name = None if learns_for == "store" else settings.playbook
+        queue = Queue(self.database, name, with_children=learns_for != "playbook")
+        self._gauge = QueueGauge(self.database, name, settings)
         self.queue = queue.without_sessions()
         self.spool = Spool(self.database, settings.home, self._store)
         has_worker = settings.in_process_worker and settings.learns
@@ -378,23 +379,6 @@ class Core:
     def _tidy(self) -> None:
         self.spool.flush()
         self._housekeeping.do_what_is_due()
-
-
-def _queue_states() -> list[telemetry.QueueState]:
-    """Of the queues that this process works on. Cores that share one report it once."""
-    states = []
-    learners = {core._queue_name: core for core in list(_CORES) if core.settings.learns}
-    for name, core in learners.items():
-        with suppress(StoreError):
-            queue = Queue(core.database, name, with_children=True)
-            counts = queue.counts(core.settings.learn_attempts)
-            states.append(
-                telemetry.QueueState(name or "", dict(counts.items()), queue.oldest_seconds())
-            )
-    return states
-
-
-telemetry.watch_queues(_queue_states)
 
 
 def _before_fork() -> None:

@@ -8,7 +8,7 @@ from ace_agent.base.text import count, one_line
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.learning.impact.figures import FEWEST_SESSIONS, GROUP_ROWS, Impact, with_interval
-from ace_agent.learning.impact.report import MOST_DAYS, measure_impact, send_to_review
+from ace_agent.learning.impact.report import MOST_DAYS, examine_impact
 from ace_agent.settings import load_settings
 from ace_agent.store.playbooks import StoredPlaybook
 
@@ -22,8 +22,7 @@ def impact(
 ) -> None:
     """Show whether the playbook, and each bullet, helps live traffic. It needs ACE_HOLDOUT."""
     stored = StoredPlaybook.of(load_settings(playbook=playbook))
-    found = measure_impact(stored, days=days, in_full=True)
-    send_to_review(stored, found)
+    found = examine_impact(stored, days)
     if as_json:
         say_json(found.model_dump(mode="json"))
         return

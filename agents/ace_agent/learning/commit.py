@@ -1,6 +1,5 @@
 """The commit stage: an experience's tags, then its delta. Everything here blocks."""
 
-from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from ace_agent.learning.people import People
 from ace_agent.learning.propose import Proposal, StaleDelta
 from ace_agent.learning.review import follow_changes, hold
 from ace_agent.learning.taught import what_stays, why_untaught
-from ace_agent.playbook.changes import Change
+from ace_agent.playbook.changes import Change, count_edits
 from ace_agent.playbook.delta import RefusedOperation
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import Scoring, text_key
@@ -48,14 +47,8 @@ class Outcome:
     @property
     def counts(self) -> dict[str, int]:
         """How many lessons ended in each way. It is one `none` if there was no lesson."""
-        kinds = Counter(change.kind for change in self.changes)
-        counts = {
-            "added": kinds["add"] + kinds["restore"],
-            "rewritten": kinds["update"],
-            "removed": kinds["remove"],
-            "refused": len(self.refused),
-            "held": int(self.held is not None),
-        }
+        counts = count_edits(self.changes)
+        counts |= {"refused": len(self.refused), "held": int(self.held is not None)}
         return counts if any(counts.values()) else {"none": 1}
 
     @property

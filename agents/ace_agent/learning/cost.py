@@ -1,7 +1,7 @@
 """What a playbook's models have cost, what work will cost, and the daily cap. It all blocks."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import get_args
@@ -40,8 +40,9 @@ class Bill(BaseModel):
         return bill
 
     @staticmethod
-    def for_tokens(used: Mapping[Model, Tokens]) -> "Bill":
-        return Bill.of(Used(today(), "training", *each) for each in used.items())
+    def for_tokens(used: Iterable[tuple[Model, Tokens]]) -> "Bill":
+        """At today's prices."""
+        return Bill.of(Used(today(), "training", *each) for each in used)
 
     def __add__(self, other: "Bill") -> "Bill":
         known = [bill.dollars for bill in (self, other) if bill.dollars is not None]

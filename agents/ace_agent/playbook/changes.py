@@ -1,13 +1,12 @@
 """The difference between two states of a bullet, and its text."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from ace_agent.playbook.render import bullet_line, record
-from ace_agent.schemas.bullet import (
-    Bullet,
-)
+from ace_agent.schemas.bullet import Bullet
 
 ChangeKind = Literal["add", "update", "remove", "restore", "tag"]
 
@@ -31,6 +30,16 @@ class Change:
 
 def changes_between(before: Mapping[str, Bullet], after: Iterable[Bullet]) -> list[Change]:
     return [Change(before.get(b.id), b) for b in after if b is not before.get(b.id)]
+
+
+def count_edits(changes: Iterable[Change]) -> dict[str, int]:
+    """What happened to the served texts. A bullet that arrives inactive is none of them."""
+    kinds = Counter(c.kind for c in changes if c.before or c.after.status == "active")
+    return {
+        "added": kinds["add"] + kinds["restore"],
+        "rewritten": kinds["update"],
+        "removed": kinds["remove"],
+    }
 
 
 def diff_text(changes: Iterable[Change]) -> str:

@@ -141,9 +141,6 @@ class Retriever:
 
         return self._using_index(find)
 
-    def pinned(self) -> list[Bullet]:
-        return self._using_index(lambda index: [*index.bullets(index.pinned(MOST_PINNED)).values()])
-
     def total_tokens(self) -> int:
         return sum(self._using_index(lambda index: [index.total_tokens()]))
 

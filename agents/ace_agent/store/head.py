@@ -74,6 +74,10 @@ def playbook_id(name: str) -> sa.ScalarSelect[int]:
 
 def keep_agent_budget(database: Database, name: str, tokens: int) -> None:
     """So that a command or a page in another process can tell what fits."""
+    tokens = min(tokens, 10**9)
+    with database.reading() as connection:
+        if read_head(connection, name).agent_budget == tokens:
+            return
     with database.writing() as connection:
         named = playbooks.update().where(playbooks.c.name == name)
-        connection.execute(named.values(agent_budget=min(tokens, 10**9)))
+        connection.execute(named.values(agent_budget=tokens))

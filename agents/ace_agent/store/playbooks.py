@@ -48,8 +48,6 @@ class Updates:
 
 
 class StoredPlaybook:
-    OVER_SIZE = OVER_SIZE
-
     def __init__(self, database: Database, name: str, scoring: Scoring) -> None:
         self.database = database
         self.name = name
@@ -259,7 +257,7 @@ class StoredPlaybook:
         for bullet in weakest[:excess]:
             if not edited.get_bullet(bullet.id):
                 before[bullet.id] = edited.put_bullet(bullet)
-            edited.remove_bullet(bullet.id, status="archived", note=self.OVER_SIZE)
+            edited.remove_bullet(bullet.id, status="archived", note=OVER_SIZE)
 
 
 def _of(head: Head) -> sa.Select[object]:

@@ -6,12 +6,13 @@ from ace_agent.errors import CapError
 from ace_agent.settings import Settings
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.tables import spending
+from ace_agent.store.usage import today
 
 
 def spend(database: Database, settings: Settings, tokens: int) -> None:
     """Count a model call that is about to be made, or raise `CapError`."""
     most_calls, most_tokens = settings.learn_calls_per_day, settings.learn_tokens_per_day
-    day = datetime.now(UTC).date().isoformat()
+    day = today()
     update = spending.update().where(spending.c.day == day)
     update = update.values(calls=spending.c.calls + 1, tokens=spending.c.tokens + tokens)
     with database.writing() as connection:

@@ -75,14 +75,14 @@ async def announce_pace(plan: Plan, core: Core, trainer: Trainer, progress: List
 
 
 def _bill(plan: Plan, settings: Settings, question: float, served: int) -> Bill:
-    used: defaultdict[Model, Tokens] = defaultdict(Tokens)
+    used = []
     for role, calls in _likely_calls(plan, settings).items():
         model = choose_model(settings, role).billed_as
         sent = calls * (question + _TOKENS_PER_CALL - _REPLY_TOKENS)
         if role == "generator":
             sent += served
             model = _model_of(plan.host.app.root_agent) if plan.host else model
-        used[model] = used[model].plus(Tokens(calls, round(sent), output=calls * _REPLY_TOKENS))
+        used.append((model, Tokens(calls, round(sent), output=calls * _REPLY_TOKENS)))
     return Bill.for_tokens(used)
 
 

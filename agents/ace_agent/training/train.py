@@ -168,7 +168,7 @@ def _run(
     # A run that changes no bullet must not change how the old ones are used either.
     is_adopted = (best and best.epoch and trainer.learned) or not target.head().active
     target.save_task(setup.task if is_adopted else target.head().task, state.curve or None)
-    bullets, bill = target.load().bullets(), Bill.for_tokens(core.usage.by_model)
+    bullets, bill = target.load().bullets(), Bill.for_tokens(core.usage.by_model.items())
     result = Training(
         playbook=target.name,
         version=target.head().version,

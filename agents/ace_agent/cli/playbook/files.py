@@ -1,6 +1,5 @@
 """The commands that move a playbook to and from files."""
 
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,7 @@ from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
 from ace_agent.learning import sync as syncing
-from ace_agent.playbook.changes import diff_text
+from ace_agent.playbook.changes import count_edits, diff_text
 from ace_agent.playbook.formats import (
     ExportFormat,
     PlaybookFile,
@@ -22,7 +21,7 @@ from ace_agent.playbook.formats import (
     skill_name,
     write_playbook,
 )
-from ace_agent.playbook.importing import Imported
+from ace_agent.playbook.importing import OVER_SIZE, Imported
 from ace_agent.schemas.task import Task
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
@@ -48,8 +47,8 @@ def import_file(
         commit = manual.replace_with_file(stored, found, dry_run=dry_run)
     else:
         imported, commit = manual.import_file(stored, found, dry_run=dry_run)
-    figures = asdict(imported) if imported else _replaced(commit)
-    evicted = sum(change.after.note == stored.OVER_SIZE for change in commit.changes)
+    figures = asdict(imported) if imported else _counted(commit)
+    evicted = sum(change.after.note == OVER_SIZE for change in commit.changes)
     if as_json:
         extra = {"archived": evicted, "version": commit.version}
         changes = {"changes": changes_json(commit.changes)} if dry_run else {}
@@ -78,7 +77,7 @@ def sync(
     """Merge the playbook and a Markdown file both ways, to share it through git."""
     current = CurrentPlaybook(playbook)
     synced = syncing.sync(current.stored, file, dry_run=dry_run)
-    commit, here = synced.commit, _replaced(synced.commit)
+    commit, here = synced.commit, _counted(synced.commit)
     if as_json:
         rest = {"conflicts": synced.conflicts, "private": synced.private, "version": commit.version}
         say_json({"playbook": here, "file": synced.file, **rest})
@@ -108,14 +107,9 @@ def _added(imported: Imported) -> str:
     return f"added {added}{inactive}, folded {folded}"
 
 
-def _replaced(commit: Commit) -> dict[str, int]:
-    kinds = Counter(c.kind for c in commit.changes if c.before or c.after.status == "active")
-    return {
-        "added": kinds["add"] + kinds["restore"],
-        "rewritten": kinds["update"],
-        "removed": kinds["remove"],
-        "marked": kinds["tag"],
-    }
+def _counted(commit: Commit) -> dict[str, int]:
+    marked = sum(change.kind == "tag" for change in commit.changes)
+    return count_edits(commit.changes) | {"marked": marked}
 
 
 def _warn(

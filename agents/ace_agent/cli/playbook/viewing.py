@@ -41,7 +41,7 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         "store": str(stored.database),
         "version": head.version,
         "bullets": head.active,
-        "pinned": len(current.retriever.pinned()),
+        "pinned": len(stored.pinned()),
         "inactive": stored.inactive_counts(),
         "tokens": current.retriever.total_tokens(),
         "token_budget": budget,

@@ -35,7 +35,7 @@ class Taken:
     pieces: int = 0
     trivial: int = 0
     known_entries: int = 0  # that an earlier piece was made from
-    tokens: int = 0  # an estimate, of the pieces' own text
+    tokens: int = 0  # in a dry run: an estimate of the pieces' own text
 
 
 class Intake:
@@ -82,12 +82,15 @@ class Intake:
                 last = experiences.last_of_session(storable(session_id))
                 first = Piece(last.task, last.unresolved) if last else Piece()
                 for piece in pieces(entries, everything, first):
-                    if not (piece.is_trivial or dry_run):
+                    if piece.is_trivial:
+                        taken.trivial += 1
+                        continue
+                    if dry_run:
+                        text = "\n".join([piece.task, *piece.steps, piece.answer])
+                        taken.tokens += estimate_tokens(text)
+                    else:
                         self._enqueue(piece, transcript.host, session_id, playbook, bullets)
-                    taken.trivial += piece.is_trivial
-                    taken.pieces += not piece.is_trivial
-                    text = "\n".join([piece.task, *piece.steps, piece.answer])
-                    taken.tokens += 0 if piece.is_trivial else estimate_tokens(text)
+                    taken.pieces += 1
                 return taken
 
     def _as_served(self, playbook: str, served: Sequence[Served]) -> dict[str, list[Bullet]]:

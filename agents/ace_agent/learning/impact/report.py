@@ -15,7 +15,7 @@ from ace_agent.learning.impact.figures import (
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.schemas.replies import DeltaOperation
 from ace_agent.store.held import HeldLesson
-from ace_agent.store.measured_runs import MeasuredRuns, RunMeans
+from ace_agent.store.measured_runs import MeasuredRuns, RunMeans, SessionSums
 from ace_agent.store.playbooks import StoredPlaybook
 
 MOST_DAYS = 36_500
@@ -30,19 +30,30 @@ _NO_RATINGS = (
 )
 
 
-def measure_impact(stored: StoredPlaybook, *, days: int | None = None, in_full: bool) -> Impact:
-    """Unless it is `in_full`, it has only the verdict and the figures behind that."""
+def overall_impact(stored: StoredPlaybook) -> Impact:
+    """Only the verdict, and the figures behind it."""
+    runs = MeasuredRuns(stored.database, stored.name)
+    return _with_verdict(Impact(playbook=stored.name), runs, runs.session_sums())
+
+
+def examine_impact(stored: StoredPlaybook, days: int | None = None) -> Impact:
+    """With both groups' means and each bullet's effect. A bullet that hurts goes to review."""
     since = (datetime.now(UTC) - timedelta(days=days)).isoformat() if days else ""
     runs = MeasuredRuns(stored.database, stored.name, since)
     with ThreadPoolExecutor(1) as database:  # which sums while Python compares the bullets
-        summing = database.submit(runs.session_sums)
-        averaging = database.submit(runs.means if in_full else dict[bool, RunMeans])
-        bullets = _by_bullet(stored, runs) if in_full else []
-    sums, means = summing.result(), averaging.result()
-    served, held_out = (Group(**means.get(arm, RunMeans())._asdict()) for arm in (False, True))
+        sums, means = database.submit(runs.session_sums), database.submit(runs.means)
+        bullets = _by_bullet(stored, runs)
+    served, held_out = (
+        Group(**means.result().get(arm, RunMeans())._asdict()) for arm in (False, True)
+    )
+    _send_to_review(stored, bullets)
     impact = Impact(playbook=stored.name, served=served, held_out=held_out, bullets=bullets)
+    return _with_verdict(impact, runs, sums.result())
+
+
+def _with_verdict(impact: Impact, runs: MeasuredRuns, sums: list[SessionSums]) -> Impact:
     if not sums:
-        impact.summary = _NO_RATINGS if means or runs.means() else _NO_HOLDOUT
+        impact.summary = _NO_RATINGS if runs.means() else _NO_HOLDOUT
         return impact
     from ace_agent.learning.impact import overall  # SciPy is slow to load
 
@@ -50,9 +61,9 @@ def measure_impact(stored: StoredPlaybook, *, days: int | None = None, in_full: 
     return impact
 
 
-def send_to_review(stored: StoredPlaybook, impact: Impact) -> None:
+def _send_to_review(stored: StoredPlaybook, bullets: list[BulletImpact]) -> None:
     """Once for each text: a bullet that the owner has chosen to keep is not sent again."""
-    for found in impact.bullets:
+    for found in bullets:
         if found.verdict == "hurts":
             key = digest(f"hurts {stored.name} {found.id} {found.revision}", 10)
             lesson = HeldLesson(

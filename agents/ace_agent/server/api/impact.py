@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ace_agent.learning.cost import Cost, cost_of
 from ace_agent.learning.impact.figures import Impact
-from ace_agent.learning.impact.report import MOST_DAYS, measure_impact, send_to_review
+from ace_agent.learning.impact.report import MOST_DAYS, examine_impact
 from ace_agent.server.routing import Opened, Route
 
 router = APIRouter(route_class=Route)
@@ -20,9 +20,7 @@ class ImpactQuery(BaseModel):
 @router.get("/impact")
 def read_impact(opened: Opened, query: Annotated[ImpactQuery, Query()]) -> Impact:
     """Served sessions against held-out ones. A bullet that is found to hurt goes to review."""
-    impact = measure_impact(opened.stored, days=query.days, in_full=True)
-    send_to_review(opened.stored, impact)
-    return impact
+    return examine_impact(opened.stored, query.days)
 
 
 @router.get("/cost")

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ace_agent.learning.impact.report import measure_impact
+from ace_agent.learning.impact.report import overall_impact
 from ace_agent.schemas.bullet import now
 from ace_agent.server.access import COOKIE, Token
 from ace_agent.server.api import bullets, impact, overview, review, runs, versions
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False
 @router.get("")
 def overview_page(request: Request, opened: Opened) -> Response:
     newest = bullets.list_bullets(opened, bullets.BulletQuery(limit=5))
-    found, cost = measure_impact(opened.stored, in_full=False), impact.read_cost(opened)
+    found, cost = overall_impact(opened.stored), impact.read_cost(opened)
     charts = overview.read_charts(opened)
     return _show("overview", request, opened, impact=found, cost=cost, charts=charts, newest=newest)
 
