@@ -2,13 +2,16 @@
 
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from genai_prices import Usage, calc_price
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from tests.support.host import agent
 from tests.support.model_server import Http, add, delta
-from tests.support.processes import run
+from tests.support.processes import BIN, run
 
 # The scripted server reports this for every call.
 A_CALL = float(calc_price(Usage(input_tokens=100, output_tokens=20), "gpt-4o").total_price)
@@ -67,6 +70,15 @@ def test_learning_stops_at_the_daily_cap_in_money_and_answers_go_on(model, env, 
     assert "ACE_LEARN_DOLLARS_PER_DAY" in ace("queue").out
     env(ACE_LEARN_DOLLARS_PER_DAY=None)
     assert ace("worker", "--drain").code == 0
+
+
+def test_a_server_that_reports_no_usage_is_billed_by_an_estimate(model, env, ace, cost):
+    env(ACE_MODEL="openai/gpt-4o", ACE_LEARN="record")
+    model.edit = lambda reply, _: reply | {"usage": None}
+    ace("ask", "Anything?")
+    [call], today = model.calls, cost()["today"]
+    assert today["tokens"] == pytest.approx(len(call.system + call.prompt) / 4, rel=0.5)
+    assert today["dollars"] > 0
 
 
 def test_a_cap_that_cannot_see_a_price_says_so(model, env, ace, caplog):
@@ -135,3 +147,26 @@ def test_metrics_reach_any_opentelemetry_reader_without_users_ids(model, env):
     assert total("ace.failures", stage="model") == total("ace.failures", stage="learning") == 1
     assert total("ace.queue.depth", state="retrying") == 1 and total("ace.queue.age") > 0
     assert points["ace.selection.duration"][0]["count"] and "user:ann" not in text
+
+
+def test_a_worker_that_exits_sends_its_last_metrics(model, env, new_ace):
+    received = []
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            received.append(ExportMetricsServiceRequest.FromString(body))
+            self.send_response(200)
+            self.end_headers()
+
+    env(ACE_IN_PROCESS_WORKER="false")
+    ours = new_ace()
+    ours.record(ours.select("Which form?").id, answer="Unsure.")
+    with HTTPServer(("127.0.0.1", 0), Collector) as collector:
+        env(OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=f"http://127.0.0.1:{collector.server_port}")
+        threading.Thread(target=collector.serve_forever, args=(0.01,), daemon=True).start()
+        worker = run(BIN / "ace", "worker", "--drain")
+        collector.shutdown()
+    scopes = received[-1].resource_metrics[0].scope_metrics
+    names = {metric.name for scope in scopes for metric in scope.metrics}
+    assert {"ace.tokens", "ace.lessons"} <= names and "Traceback" not in worker.stderr
