@@ -36,6 +36,7 @@ def views(size: int) -> dict[str, str]:
         "Bullets, last page": f"/ace/bullets?offset={size - 25}",
         "Search, common word": "/ace/bullets?q=bababa",
         "Search, no match": "/ace/bullets?q=absent",
+        "Search, a phrase": "/ace/bullets?q=%22not+there%22",
         "Most helpful first": "/ace/bullets?order=helpful",
         "Evidence, no match": "/ace/bullets?evidence=verified",
         "Pinned": "/ace/bullets?status=pinned",
@@ -94,10 +95,11 @@ def fill(home: Path, size: int) -> None:
         connection.execute(tables.held.insert(), [held_row(ours, n) for n in range(HELD)])
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("ANALYZE")  # as autovacuum would within a minute
-    stored.database.close()
     rng, ids = random.Random(0), [f"general-{n + 1:05d}" for n in range(min(size, 2_000))]
+    texts = {bullet.id: bullet.content for bullet in stored.get(ids)}
+    stored.database.close()
     runs = traffic.sessions(
-        rng, size, share=0.1, choose=lambda _: dict.fromkeys(rng.sample(ids, 30), 0)
+        rng, size, share=0.1, choose=lambda _: dict.fromkeys(rng.sample(ids, 30), 0), texts=texts
     )
     traffic.store(run | ({"score": None} if n % 2 else {}) for n, run in enumerate(runs))
 
@@ -134,6 +136,9 @@ def main() -> None:
         print_row(["View", "Median ms", "Slowest ms", "KB"])
         for label, path in views(arguments.size).items():
             time_request(client, label, "GET", path, [None] * REPEATS)
+        traffic.store(traffic.sessions(random.Random(0), 100), "default/user:0")
+        for label, path in [*views(arguments.size).items()][:2]:
+            time_request(client, f"{label}, with a user's runs", "GET", path, [None] * REPEATS)
         pins = [{"id": "general-00001", "pinned": n % 2 == 0} for n in range(REPEATS)]
         time_request(client, "Pin", "POST", "/ace/api/pin", pins)
         time_request(client, "Roll back the edits", "POST", "/ace/api/rollback", [{"version": 1}])

@@ -20,7 +20,7 @@ def impact(ace):
 
 @pytest.fixture
 def bullets(load):
-    load(*(f"Lesson {bullet}." for bullet in IDS))
+    load(*traffic.TEXTS.values())
 
 
 def named(found):
@@ -50,6 +50,34 @@ def test_changing_the_share_while_things_improve_fakes_no_gain(impact):
     early = traffic.sessions(rng, 3_000, share=0.5, base=0.3)
     found = impact(early, traffic.sessions(rng, 3_000, share=0.1, base=0.8))
     assert found["verdict"] == "unclear" and abs(found["difference"]) < 0.04
+
+
+def test_a_period_with_no_held_out_session_fakes_no_harm(bullets, impact):
+    rng, choose = random.Random(2), by_topic({})
+    early = traffic.sessions(rng, 2_000, share=0.5, base=0.8, choose=choose)
+    found = impact(early, traffic.sessions(rng, 2_000, share=1e-6, base=0.4, choose=choose))
+    assert (found["verdict"], named(found)) == ("unclear", {}) and abs(found["difference"]) < 0.04
+
+
+def test_groups_that_never_met_are_not_compared(impact):
+    rng = random.Random(2)
+    early = traffic.sessions(rng, 50, share=0.999999, base=1)
+    found = impact(early, traffic.sessions(rng, 50, share=1e-6, base=0))
+    assert (found["verdict"], found["difference"]) == ("unclear", None)
+
+
+def test_the_playbooks_of_users_count_towards_their_parent(database, impact, ace, start):
+    rng = random.Random(1)
+    for user in range(20):
+        traffic.store(traffic.sessions(rng, 15, effect=0.3), f"default/user:{user}")
+    traffic.store(traffic.sessions(rng, 15), "default-2")
+    found = impact()
+    assert (
+        found["verdict"] == "helps" and found["served"]["runs"] + found["held_out"]["runs"] == 300
+    )
+    assert "users' playbooks" in ace("impact").err
+    page = start().get("/ace").text
+    assert "The playbook helps" in page and "20 playbooks" in page
 
 
 def test_thin_evidence_is_called_so_with_what_is_missing(impact, ace):
@@ -102,6 +130,27 @@ def test_a_rewritten_bullet_does_not_answer_for_its_old_text(bullets, impact, ac
     ace("playbook", "edit", "b-5", "Mended.")
     found = impact(traffic.sessions(random.Random(6), 4_000, choose=by_topic({"b-5": -0.5})))
     assert named(found) == {} and "b-5" not in [bullet["id"] for bullet in found["bullets"]]
+
+
+@pytest.mark.parametrize("verdict", ["approve", "reject"])
+def test_a_moved_bullet_keeps_its_evidence_and_its_review(bullets, impact, ace, stored, verdict):
+    impact(traffic.sessions(random.Random(6), 4_000, choose=by_topic({"b-5": -0.5})))
+    ace("playbook", "edit", "b-5", "--section", "billing")
+    assert named(impact()) == {"b-5": "hurts"}
+    (held,) = ace("review", "list", "--json").json
+    assert ace("review", verdict, held["id"]).code == 0
+    assert ("b-5" in stored()) == (verdict == "reject")
+    ace("playbook", "edit", "b-5", "--section", "tax")
+    impact()
+    assert ace("review", "list", "--json").json == []
+
+
+def test_the_bullets_of_a_pinned_version_are_the_ones_judged(bullets, impact, ace, env):
+    env(ACE_PLAYBOOK_VERSION=1)
+    assert "Answers still use version 1" in ace("playbook", "edit", "b-5", "Mended.").err
+    found = impact(traffic.sessions(random.Random(6), 4_000, choose=by_topic({"b-5": -0.5})))
+    assert (named(found), found["bullets"][0]["content"]) == ({"b-5": "hurts"}, "Lesson b-5.")
+    assert ace("review", "list", "--json").json == []
 
 
 def test_a_worker_finds_harm_with_nobody_looking(model, bullets, env, ace):

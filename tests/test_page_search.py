@@ -35,6 +35,11 @@ def test_bullets_are_found_as_people_type_them(client, typed, ids):
     assert find(client, "bullets", q=typed) == (ids, len(ids))
 
 
+def test_a_phrase_is_found_where_it_is_wrapped(database, start, load):
+    load("Take form\nR-17.", "Take form\r\nR-17 too.")
+    assert find(start(), "bullets", q='"form R-17"')[1] == 2
+
+
 def test_the_total_is_that_of_all_pages(database, client):
     for offset in (0, 1, 5):
         assert find(client, "bullets", q="need", limit=1, offset=offset)[1] == 2

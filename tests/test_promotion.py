@@ -174,3 +174,10 @@ def test_an_empty_export_replaces_nothing(playbook, ace, contents, tmp_path):
     playbook("export", "--playbook", "stagign", "--output", tmp_path / "empty")
     assert "no active bullet" in ace("playbook", "import", tmp_path / "empty", "--replace").error
     assert contents() == ["One."]
+
+
+def test_a_dry_run_says_that_a_pin_would_go(ace, load, tmp_path):
+    load("One.")
+    ace("playbook", "export", "--output", file := tmp_path / "release.json")
+    assert "(gains a pin)" in ace("playbook", "pin", "b-1").out
+    assert "(loses its pin)" in ace("playbook", "import", file, "--replace", "--dry-run").out

@@ -4,6 +4,7 @@ import json
 import random
 import re
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -296,3 +297,32 @@ def test_a_moved_file_does_not_bring_an_old_text_back(synced):
         "Two.",
         "Three.",
     }
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["above", "below"])
+def test_a_line_that_is_copied_and_typed_over_is_a_new_lesson(synced, order):
+    synced("playbook", "edit", "general-00001", "Uno.")
+    line = re.search(r"- One.*\n", synced.text)[0]
+    synced.type(line, "".join([line.replace("One.", "Four."), line][::order]))
+    assert synced.sync()["conflicts"] == []
+    assert set(synced.bullets) == {"Uno.", "Two.", "Three.", "Four."}
+
+
+@pytest.mark.parametrize(
+    ("typed", "lesson"),
+    [
+        ("Run `make\n  db` first.", "Run `make\ndb` first."),
+        ("Run ``make\n  db`` first.", "Run ``make\ndb`` first."),
+        ("One. <!-- ask why -->", "One."),
+        ("One <!-- ask\n  why --> more.", "One more."),
+        ("One is\n  <!-- TODO -->\n  wrapped.", "One is\nwrapped."),
+        ("One is\n  <!-- ace:0123456789 -->\n  wrapped.", "One is\nwrapped."),
+        ("Write `<!-- toc -->` there.", "Write `<!-- toc -->` there."),
+        ("Write\n  ```\n  <!-- toc -->\n  ```", "Write\n```\n<!-- toc -->\n```"),
+    ],
+)
+def test_comments_stay_in_the_file_and_code_stays_in_the_lesson(a, typed, lesson):
+    a.path.write_text(text := f"## general\n\n- {typed}\n")
+    version, unlabelled = a.sync()["version"], partial(re.sub, r" <!-- ace:\w+ -->", "")
+    assert (list(a.bullets), unlabelled(a.text)) == ([lesson], unlabelled(text))
+    assert a.sync()["version"] == version and a.text.count("ace:") == 1

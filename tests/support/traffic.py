@@ -3,21 +3,26 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
+from ace_agent.schemas.holdout import text_mark
 from ace_agent.settings import load_settings
 from ace_agent.store.database import Database
 from ace_agent.store.head import ensure_head
 from ace_agent.store.tables import measured_runs
 
 IDS = [f"b-{number}" for number in range(1, 31)]
+TEXTS = {bullet: f"Lesson {bullet}." for bullet in IDS}
 _NUMBERS = count()
 
 
-def sessions(rng, number, *, share=0.2, base=0.6, effect=0, choose=lambda rng: {}, turns=(1,)):
+def sessions(
+    rng, number, *, share=0.2, base=0.6, effect=0, choose=lambda rng: {}, turns=(1,), texts=TEXTS
+):
     """Rated runs. `choose` gives a session's bullets, each with its effect on success.
 
     Sessions differ in how hard they are, so the turns of one go right or wrong together.
     """
     start = datetime.now(UTC) - timedelta(hours=1)
+    names = {bullet: f"{bullet}@{text_mark(text)}" for bullet, text in texts.items()}
     for _ in range(number):
         session, is_held_out, bullets = f"s{next(_NUMBERS)}", rng.random() < share, choose(rng)
         chance = base + (0 if is_held_out else effect + sum(bullets.values()))
@@ -35,7 +40,7 @@ def sessions(rng, number, *, share=0.2, base=0.6, effect=0, choose=lambda rng: {
                 "steps": 3,
                 "tool_errors": 0,
                 "failures": 0,
-                "bullets": " ".join(f"{bullet}@1" for bullet in bullets),
+                "bullets": " ".join(names[bullet] for bullet in bullets),
             }
 
 

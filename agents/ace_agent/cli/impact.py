@@ -21,8 +21,8 @@ def impact(
     as_json: JsonOption = False,
 ) -> None:
     """Show whether the playbook, and each bullet, helps live traffic. It needs ACE_HOLDOUT."""
-    stored = StoredPlaybook.of(load_settings(playbook=playbook))
-    found = examine_impact(stored, days)
+    settings = load_settings(playbook=playbook)
+    found = examine_impact(StoredPlaybook.of(settings), settings, days)
     if as_json:
         say_json(found.model_dump(mode="json"))
         return
@@ -32,11 +32,16 @@ def impact(
         for name, label in GROUP_ROWS.items():
             say(f"{label:20}{found.served.shown(name):>12}{found.held_out.shown(name):>12}")
         _say_bullets(found)
+    if found.includes_children:
+        note(
+            "The runs include those of its agents' and users' playbooks. For their bullets, "
+            "name one from `ace playbook list` with --playbook."
+        )
 
 
 def _say_bullets(found: Impact) -> None:
     if not found.bullets:
-        say(f"\nNo bullet has {FEWEST_SESSIONS} rated sessions in both groups yet.")
+        say(f"\nNo bullet's present text has {FEWEST_SESSIONS} rated sessions in both groups.")
         return
     for bullet in found.bullets:
         if bullet.verdict != "unclear" or bullet.inseparable_from:

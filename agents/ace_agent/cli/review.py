@@ -31,7 +31,7 @@ def list_held(
     if as_json:
         say_json(
             [
-                lesson.model_dump(mode="json", exclude={"seen", "verified"})
+                lesson.model_dump(mode="json", exclude={"seen", "verified", "measured_text"})
                 | {"playbook": stored.name}
                 | {"changes": changes_json(preview.changes), "problem": preview.problem}
                 for stored, lesson, preview in found

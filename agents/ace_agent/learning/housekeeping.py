@@ -43,4 +43,4 @@ class Housekeeping:
     def _find_harm(self) -> None:
         for name in playbooks_with_evidence(self._database, FEWEST_SESSIONS):
             stored = StoredPlaybook(self._database, name, Scoring.of(self._settings))
-            examine_impact(stored)
+            examine_impact(stored, self._settings)

@@ -14,6 +14,7 @@ from ace_agent.playbook.delta import DeltaResult, RefusedOperation
 from ace_agent.playbook.importing import NOT_IN_FILE
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import Bullet, Source, Status, now
+from ace_agent.schemas.holdout import text_mark
 from ace_agent.schemas.values import mentions, same_value
 from ace_agent.settings import Settings
 from ace_agent.store.commit import Commit
@@ -141,11 +142,12 @@ class _OwnersEdit(Proposal):
 
     status: Status = "archived"  # of a bullet that it removes
     note: str = NOT_IN_FILE
+    text: str = ""  # the `text_mark` of a text that it is about, at any revision
 
     def apply(self, playbook: Playbook, source: Source | None = None, **_: bool) -> DeltaResult:
         (operation,), ((bullet_id, revision),) = self.operations, self.seen.items()
-        bullet = playbook.get_bullet(bullet_id, include_inactive=True)
-        if bullet is None or bullet.revision != revision:
+        bullet = playbook.get_bullet(bullet_id, include_inactive=not self.text)
+        if not (bullet and (bullet.revision == revision or text_mark(bullet.content) == self.text)):
             return DeltaResult(stale=[bullet_id])
         if not operation.content:
             playbook.remove_bullet(bullet_id, status=self.status, note=self.note)
@@ -161,8 +163,14 @@ def _proposal(lesson: HeldLesson) -> Proposal:
     if lesson.reason == "conflict":
         return _OwnersEdit(lesson.operations, lesson.seen, "feedback")
     if lesson.reason == "hurts":
-        note = "it hurt in live traffic"
-        return _OwnersEdit(lesson.operations, lesson.seen, "feedback", status="retired", note=note)
+        return _OwnersEdit(
+            lesson.operations,
+            lesson.seen,
+            "feedback",
+            status="retired",
+            note="it hurt in live traffic",
+            text=lesson.measured_text,
+        )
     # Once it is approved, a person backs it.
     return Proposal(
         lesson.operations,

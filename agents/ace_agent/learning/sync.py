@@ -30,8 +30,8 @@ def sync(stored: StoredPlaybook, path: Path, *, dry_run: bool) -> Synced:
         target = path.resolve()
         record = SyncRecord(stored, str(target))
         base, (text, ending) = record.base(), _read(target)
+        file = SyncedFile(text, {key: agreed.text for key, agreed in base.items()})
         # A missing or empty file is more likely an accident than a wish to remove everything.
-        file = SyncedFile(text)
         base = (base or record.borrowed_base(file.bullets)) if text.strip() else {}
         with stored.editing(
             "sync",

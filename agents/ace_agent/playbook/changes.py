@@ -56,6 +56,8 @@ def diff_text(changes: Iterable[Change]) -> str:
             lines.append(f"  ({after.note or after.status})")
         else:
             lines += [*_marked(" ", after), f"  (now {record(after)})"]
+        if before and before.pinned != after.pinned and change.kind != "remove":
+            lines.append("  (gains a pin)" if after.pinned else "  (loses its pin)")
     return "\n".join(lines)
 
 

@@ -10,6 +10,11 @@ from ace_agent.base.files import digest
 from ace_agent.schemas.bullet import Bullet
 
 
+def text_mark(text: str) -> str:
+    """Tells one bullet's texts apart. Its revision would also rise with a move or an undo."""
+    return digest(" ".join(text.split()), 4)
+
+
 class Arm(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -26,7 +31,8 @@ class Arm(BaseModel):
         return Arm(session=session, share=share, is_held_out=int(session, 16) < share * 16**12)
 
     def choosing(self, bullets: Iterable[Bullet]) -> "Exposure":
-        return Exposure(arm=self, bullets={b.id: b.revision for b in bullets if not b.pinned})
+        marks = {bullet.id: text_mark(bullet.content) for bullet in bullets if not bullet.pinned}
+        return Exposure(arm=self, bullets=marks)
 
 
 class Exposure(BaseModel):
@@ -35,7 +41,7 @@ class Exposure(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     arm: Arm
-    bullets: dict[str, int] = {}  # the revision of each, by id
+    bullets: dict[str, str] = {}  # the `text_mark` of each, by id
 
 
 def joined(earlier: Exposure | None, later: Exposure | None) -> Exposure | None:

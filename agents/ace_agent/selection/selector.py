@@ -61,17 +61,16 @@ class _Known:
 
     @property
     def served(self) -> list[Bullet]:
-        revisions = in_force(self.conversation.blocks).items()
-        found = ((self.bullets.get(i), revision) for i, revision in revisions)
-        return [bullet for bullet, revision in found if bullet and bullet.revision == revision]
+        return self._unchanged(in_force(self.conversation.blocks))
 
     @property
     def exposure(self) -> Exposure | None:
-        if not (arm := self.conversation.arm):
-            return None
-        pinned = {bullet.id for bullet in self.bullets.values() if bullet.pinned}
-        revisions = chosen(self.conversation.blocks).items()
-        return Exposure(arm=arm, bullets={i: n for i, n in revisions if i not in pinned})
+        arm = self.conversation.arm
+        return arm.choosing(self._unchanged(chosen(self.conversation.blocks))) if arm else None
+
+    def _unchanged(self, revisions: dict[str, int]) -> list[Bullet]:
+        found = ((self.bullets.get(i), revision) for i, revision in revisions.items())
+        return [bullet for bullet, revision in found if bullet and bullet.revision == revision]
 
     def with_arm(self, arm: Arm | None) -> "_Known":
         return replace(self, conversation=self.conversation.model_copy(update={"arm": arm}))

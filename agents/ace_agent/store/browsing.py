@@ -11,6 +11,7 @@ from ace_agent.schemas.bullet import Bullet, Evidence, Status
 from ace_agent.schemas.text import Text
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id
+from ace_agent.store.queue import is_named
 from ace_agent.store.search_terms import holding
 from ace_agent.store.tables import bullets, held, playbooks
 
@@ -66,6 +67,13 @@ def _matching(playbook: str, wanted: BulletFilter) -> list[sa.ColumnElement[bool
     if wanted.evidence:
         found.append(bullets.c.data["evidence"].as_string() == wanted.evidence)
     return found
+
+
+def count_children(database: Database, playbook: str) -> int:
+    """The playbooks of its agents and users."""
+    children = is_named(playbook, with_children=True) & (playbooks.c.name != playbook)
+    with database.reading() as connection:
+        return connection.scalar(sa.select(sa.func.count()).where(children)) or 0
 
 
 def find_playbooks(database: Database, words: str, rows: slice) -> list[PlaybookSummary]:

@@ -41,6 +41,7 @@ class HeldLesson(BaseModel):
     contests: dict[str, int] = {}  # the revision of each bullet that it goes against
     is_against_pinned: bool = False
     measured: str = ""  # how much it hurts, in words
+    measured_text: str = ""  # the `text_mark` of the text that hurts
 
     def row(self) -> dict[str, Any]:
         keys = self.model_dump(include={"id", "experience_id", "created_at"})

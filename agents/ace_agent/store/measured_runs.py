@@ -10,11 +10,12 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.text import ERROR, says
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import playbook_id
+from ace_agent.store.queue import is_named
 from ace_agent.store.tables import experiences, measured_runs, playbooks
 
 MOST_RUNS = 100_000
 MOST_RATED_BY_BULLET = 20_000
-_MOST_BULLET_CHARS = 6_400_000  # about 400,000 servings
+_MOST_BULLET_CHARS = 7_600_000  # about 400,000 servings
 _RUN = measured_runs.c
 
 
@@ -42,7 +43,7 @@ class RatedRun(NamedTuple):
     is_held_out: bool
     share: float
     score: float
-    bullets: str  # "id@revision", with spaces between
+    bullets: str  # "id@mark", with spaces between; see `text_mark`
 
 
 def measure(connection: sa.Connection, playbook: int, experience: Experience) -> None:
@@ -58,7 +59,7 @@ def measure(connection: sa.Connection, playbook: int, experience: Experience) ->
             "steps": len(experience.steps),
             "tool_errors": sum(step.startswith(ERROR) for step in experience.steps),
             "failures": int(bool(experience.error)),
-            "bullets": " ".join(f"{i}@{revision}" for i, revision in exposure.bullets.items()),
+            "bullets": " ".join(f"{i}@{mark}" for i, mark in exposure.bullets.items()),
         }
         if not insert_once(connection, measured_runs, key | figures | {"created_at": now()}):
             connection.execute(this.values(figures))
@@ -103,15 +104,24 @@ def playbooks_with_evidence(database: Database, fewest: int) -> list[str]:
 
 
 class MeasuredRuns:
-    """One playbook's latest. A share of 1 leaves nothing to compare with, so those are left out."""
+    """A playbook's latest. A share of 1 leaves nothing to compare with, so those are left out.
+
+    The sums take in its agents' and users' playbooks, each of which may have too few sessions.
+    """
 
     def __init__(self, database: Database, playbook: str, since: str = "") -> None:
         self._database = database
-        ours = (_RUN.playbook_id == playbook_id(playbook)) & (_RUN.created_at >= since)
-        oldest = sa.select(_RUN.created_at).where(ours).order_by(_RUN.created_at.desc())
+        family = sa.select(playbooks.c.id).where(is_named(playbook, with_children=True))
+        has_runs = sa.exists().where(_RUN.playbook_id == playbooks.c.id)
+        children = family.where(playbooks.c.name != playbook, has_runs)
+        with database.reading() as connection:
+            self.includes_children = bool(connection.scalar(sa.select(children.exists())))
+        own, recent = _RUN.playbook_id == playbook_id(playbook), _RUN.created_at >= since
+        summed = (_RUN.playbook_id.in_(family) if self.includes_children else own) & recent
+        oldest = sa.select(_RUN.created_at).where(summed).order_by(_RUN.created_at.desc())
         start = oldest.offset(MOST_RUNS - 1).limit(1).correlate(None).scalar_subquery()
-        self._ours = ours & (_RUN.share < 1)
-        self._latest = self._ours & (_RUN.created_at >= sa.func.coalesce(start, ""))
+        self._ours = own & recent & (_RUN.share < 1)
+        self._latest = summed & (_RUN.share < 1) & (_RUN.created_at >= sa.func.coalesce(start, ""))
 
     def session_sums(self) -> list[SessionSums]:
         arm = _RUN.is_held_out, _RUN.share

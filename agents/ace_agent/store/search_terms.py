@@ -14,9 +14,11 @@ def holding(text: sa.ColumnElement[str], words: str) -> list[sa.ColumnElement[bo
     def cases(word: str) -> set[str]:
         return {word} if word.isascii() else {word, word.lower(), word.upper(), word.title()}
 
+    # A phrase may be wrapped in the text.
+    unwrapped = sa.func.replace(sa.func.replace(text, "\r", ""), "\n", " ", type_=sa.Text)
     return [
-        sa.or_(*(text.icontains(case, autoescape=True) for case in cases(word)))
-        for word in search_terms(words)
+        sa.or_(*((unwrapped if " " in c else text).icontains(c, autoescape=True) for c in cases(t)))
+        for t in search_terms(words)
     ]
 
 

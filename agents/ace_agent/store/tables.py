@@ -151,7 +151,7 @@ measured_runs = Table(
     Column("steps", Integer, nullable=False),
     Column("tool_errors", Integer, nullable=False),
     Column("failures", Integer, nullable=False),
-    Column("bullets", Text, nullable=False),  # "id@revision", with spaces between
+    Column("bullets", Text, nullable=False),  # "id@mark", with spaces between
     # With every figure, so that a sum never reads the long lists of bullets.
     Index(
         "ace_measured_runs_by_time",

@@ -5,7 +5,7 @@ Bullets are therefore named one at a time, and the rest are tested again without
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from ace_agent.learning.impact import welch
 from ace_agent.learning.impact.figures import FEWEST_SESSIONS, BulletImpact, Finding
-from ace_agent.learning.impact.welch import Contrast, Indices
+from ace_agent.learning.impact.welch import Contrast, Indices, Mask
+from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.measured_runs import RatedRun
 
 _ALPHA = 0.05
@@ -22,7 +23,6 @@ _CLEARLY_MORE = 3  # standard errors
 _AS_LIKELY = 4  # in t squared, which is a likelihood ratio of about 7
 _LITTLE_OVERLAP = 0.2
 _RIVALS_SHOWN = 10
-Mask = NDArray[np.bool_]
 
 
 class _Servings:
@@ -30,8 +30,9 @@ class _Servings:
 
     def __init__(self, runs: list[RatedRun], names: list[str]) -> None:
         sessions, is_held_out, share, score, bullets = zip(*sorted(runs), strict=True)
-        self._is_held_out, self._share, self._score = map(np.array, (is_held_out, share, score))
-        starts = _starts(np.array(sessions), self._is_held_out, self._share)
+        self._is_held_out, self._score = np.array(is_held_out), np.array(score)
+        self._period = welch.periods(np.array(share))
+        starts = _starts(np.array(sessions), self._is_held_out, self._period)
         self._session = np.cumsum(starts)
         numbers = {name: number for number, name in enumerate(names)}
         chosen = map(numbers.get, " ".join(bullets).split(), repeat(-1))
@@ -50,14 +51,14 @@ class _Servings:
         starts = _starts(which, self._session[run])
         session, first = np.cumsum(starts) - 1, run[starts]
         mean = np.bincount(session, self._score[run]) / np.bincount(session)
-        arm = self._is_held_out[first], self._share[first]
+        arm = self._is_held_out[first], self._period[first]
         return welch.contrast(which[starts], len(bullets), *arm, np.ones(len(mean)), mean, mean**2)
 
 
 def compare_bullets(
-    runs: list[RatedRun], still_served: Callable[[Collection[str]], Collection[str]]
+    runs: list[RatedRun], still_served: Callable[[Collection[str]], Mapping[str, Bullet]]
 ) -> list[BulletImpact]:
-    """Of those with enough rated sessions in both groups. `still_served` filters "id@revision"."""
+    """Of those with enough rated sessions in both groups. `still_served` looks up "id@mark"."""
     counts = Counter(chain.from_iterable(run.bullets.split() for run in runs if run.is_held_out))
     if not (names := sorted(name for name, n in counts.items() if n >= FEWEST_SESSIONS)):
         return []
@@ -83,7 +84,7 @@ def compare_bullets(
     return [
         BulletImpact(
             id=ids[b],
-            revision=int(names[b].rpartition("@")[2]),
+            content=current[names[b]].content,
             verdict=verdicts.get(b, "unclear"),
             difference=found.difference[b],
             interval=intervals[b],

@@ -38,8 +38,7 @@ class Group(BaseModel):
 
 class BulletImpact(BaseModel):
     id: str
-    revision: int
-    content: str = ""
+    content: str
     verdict: Finding
     difference: float
     interval: tuple[float, float] = Field(description="At 95%, with no correction.")
@@ -62,6 +61,9 @@ class Impact(BaseModel):
     interval: tuple[float, float] | None = Field(default=None, description="At 95%.")
     sessions_needed: int | None = Field(
         default=None, description="About how many more rated sessions would give a verdict."
+    )
+    includes_children: bool = Field(
+        default=False, description="Of its agents' and users' playbooks: runs, but no bullets."
     )
     served: Group = Group()
     held_out: Group = Group()

@@ -15,7 +15,8 @@ _FIRST_AIM, _FINEST_AIM = 0.1, 0.05  # the differences that are worth waiting fo
 def compare(impact: Impact, sums: list[SessionSums]) -> None:
     """Fills in the figures that rest on ratings."""
     is_held_out, share, *rest = np.array(sums, dtype=np.float64).T
-    found = welch.contrast(np.zeros(len(sums), np.intp), 1, is_held_out > 0, share, *rest)
+    arms = is_held_out > 0, welch.periods(share)
+    found = welch.contrast(np.zeros(len(sums), np.intp), 1, *arms, *rest)
     for group, side in ((impact.served, found.served), (impact.held_out, found.held_out)):
         group.sessions = int(side.sessions[0])
         group.score = float(side.mean[0]) if group.sessions else None

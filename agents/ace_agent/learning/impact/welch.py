@@ -1,7 +1,7 @@
 """Welch's comparison of served sessions with held-out ones, for many comparisons at once.
 
-A session counts once, as the mean of its scores. It is weighted by the inverse of its chance of
-landing in its arm, so that changing the holdout's share over time biases nothing.
+A session counts once, as the mean of its scores. Sessions are compared only with those that had
+the same holdout share, since traffic drifts and the share may change with it.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+_NEXT_TO_NOTHING = 1e-12  # so that a group which has no other to meet still has a mean
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,13 @@ class Side:
 class Contrast:
     """Served minus held out."""
 
-    def __init__(self, served: Side, held_out: Side) -> None:
+    def __init__(self, served: Side, held_out: Side, is_comparable: Mask) -> None:
         self.served, self.held_out = served, held_out
         self.difference: Floats = served.mean - held_out.mean
         self.centre: Floats = served.centre - held_out.centre
         self.error: Floats = np.sqrt(served.variance + held_out.variance)
         self.t: Floats = self.centre / self.error
-        self.fewest: Floats = np.minimum(served.sessions, held_out.sessions)
+        self.fewest: Floats = np.minimum(served.sessions, held_out.sessions) * is_comparable
         parts = sum(side.variance**2 / side.freedom for side in (served, held_out))
         self._freedom = self.error**4 / parts
 
@@ -70,21 +72,29 @@ class Contrast:
         return list(zip(low.tolist(), high.tolist(), strict=True))
 
 
-def weight_of(share: Floats, is_held_out: NDArray[np.bool_]) -> Floats:
-    return np.asarray(1 / np.where(is_held_out, share, 1 - share))
+def periods(shares: Floats) -> Indices:
+    """Numbers the shares from 0."""
+    return np.unique(shares, return_inverse=True)[1]
 
 
 def contrast(
-    which: Indices,
-    size: int,
-    is_held_out: NDArray[np.bool_],
-    share: Floats,
-    *sums: Floats,
+    which: Indices, size: int, is_held_out: Mask, period: Indices, *sums: Floats
 ) -> Contrast:
-    """`sums` are the sessions, total and squares of `Side.of`."""
-    columns = weight_of(share, is_held_out), *sums
-    sides = (~is_held_out, is_held_out)
-    return Contrast(*(Side.of(which[side], size, *(c[side] for c in columns)) for side in sides))
+    """`sums` are the sessions, total and squares of `Side.of`.
+
+    The weights are Cochran's: within a period both groups weigh the same, and a period that lacks
+    one of them weighs nothing.
+    """
+    count = int(period.max(initial=0)) + 1
+    cell = (which * count + period) * 2 + is_held_out
+    sessions = np.bincount(cell, sums[0], size * count * 2).reshape(size, count, 2)
+    weights = sessions[..., ::-1] / np.maximum(sessions.sum(axis=2, keepdims=True), 1)
+    columns = weights.ravel()[cell] + _NEXT_TO_NOTHING, *sums
+    served, held_out = (
+        Side.of(which[side], size, *(column[side] for column in columns))
+        for side in (~is_held_out, is_held_out)
+    )
+    return Contrast(served, held_out, np.any(sessions.min(axis=2) > 0, axis=1))
 
 
 def errors_needed() -> float:

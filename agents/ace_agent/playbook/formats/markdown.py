@@ -42,7 +42,9 @@ _COMMAND = r"(?:(?<=\s!){0}(?=\\*`)|(?<=```){0}(?=\\*!))"
 _ARMED, _DISARMED = re.compile(_COMMAND.format("")), re.compile(_COMMAND.format(r"\\"))
 _BLOCK = re.compile(r"(`{3,})lesson(\n.*)\n\1", re.DOTALL)
 _SPAN = re.compile(r"(`++)( .*) \1")
-_LABEL = re.compile(rf"{_CODE_SPAN.pattern}| ?<!--\s*ace:([0-9a-f]{{10}})(\s+pinned)?\s*-->")
+_GAP = r"(?:\r?\n[ \t]*| )?"  # before a comment, which may have a line to itself
+_LABEL = re.compile(rf"{_CODE_SPAN.pattern}|{_GAP}<!--\s*ace:([0-9a-f]{{10}})(\s+pinned)?\s*-->")
+_COMMENT = re.compile(rf"(?s)(`++|~{{3,}}+).*?\1|({_GAP}<!--(?:(?!<!--).)*?-->)")
 
 
 @dataclass
@@ -53,9 +55,11 @@ class Item:
     start: int
     end: int
 
-    def bullet(self, lines: list[str]) -> Bullet | None:
+    def bullet(self, lines: list[str], *, with_comments: bool = True) -> Bullet | None:
         """Its id is empty. None if the item has no text."""
         unlabelled, label = self.without_label(lines)
+        if not with_comments:
+            unlabelled = _COMMENT.sub(lambda found: "" if found[2] else found[0], unlabelled)
         content = _from_block(self._content(*split_lines(unlabelled)))
         fields = {"section": self.section, "content": content}
         pin = {"pinned": bool(label[2])} if label else {}
@@ -125,6 +129,16 @@ def write(bullets: list[Bullet], title: str) -> str:
     for section, group in by_section(bullets).items():
         parts += ["\n", heading(section), "\n", *map(list_item, group)]
     return "".join(parts)
+
+
+def with_label(item: str, label: str) -> str:
+    """At the end of the first line, or of inline code or a comment that runs on from there."""
+    first = split_lines(item)[0]
+    end = len(first.rstrip())
+    for found in () if "```" in first or "~~~" in first else _COMMENT.finditer(item):
+        if found.start() < end < found.end():
+            end = found.end()
+    return f"{item[:end]} <!-- ace:{label} -->{item[end:]}"
 
 
 def has_stray_label(item: str) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
+from ace_agent.base.files import digest
 from ace_agent.playbook.formats import json_files, markdown
 from ace_agent.playbook.formats.entries import margin, split_lines
 from ace_agent.playbook.formats.files import is_paper_text
@@ -40,29 +41,31 @@ def new_key(text: str, taken: Container[str]) -> str:
 class SyncedFile:
     """`bullets` holds each text once, by a key that stays with it through edits."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, digests: Mapping[str, str] | None = None) -> None:
+        """`digests` are of each key's text at the last sync. They tell a line from its copy."""
         _refuse_unfit(text)
         text = text if text.strip() else markdown.heading(_TITLE, level=1)
         self._lines = split_lines(text.removesuffix("\n") + "\n")
         self._outline = markdown.outline(self._lines)
-        entries = [
-            _Entry(item, bullet, label[1] if (label := item.without_label(self._lines)[1]) else "")
-            for item in self._outline.items
-            if (bullet := item.bullet(self._lines))
-        ]
-        for entry in entries:
-            if markdown.has_stray_label(entry.item.without_label(self._lines)[0]):
-                raise LineError(entry.item.start + 1, _STRAY_LABEL)
+        entries = [entry for item in self._outline.items if (entry := self._read(item))]
         # Of lines that say the same, the first stays, unless another is pinned.
         ranked = sorted(entries, key=lambda entry: (entry.bullet.pinned, -entry.item.start))
         firsts = {text_key(entry.bullet.content): entry for entry in ranked}
         self._entries: dict[str, _Entry] = {}
         self._repeats: list[markdown.Item] = []
         taken = {entry.label for entry in firsts.values()}
+        unedited = {
+            entry.label: entry
+            for entry in firsts.values()
+            if digest(entry.bullet.content) == (digests or {}).get(entry.label)
+        }
         for entry in entries:
+            is_owner = (
+                entry.label not in self._entries and unedited.get(entry.label, entry) is entry
+            )
             if firsts[text_key(entry.bullet.content)] is not entry:
                 self._repeats.append(entry.item)
-            elif entry.label and entry.label not in self._entries:
+            elif entry.label and is_owner:
                 self._entries[entry.label] = entry
             else:  # typed by a person, or copied from another line
                 taken.add(key := new_key(entry.bullet.content, taken))
@@ -90,6 +93,14 @@ class SyncedFile:
         text = _joined(lines, self._places(arriving))
         self._check(text, wanted)
         return text
+
+    def _read(self, item: markdown.Item) -> _Entry | None:
+        unlabelled, label = item.without_label(self._lines)
+        if markdown.has_stray_label(unlabelled):
+            raise LineError(item.start + 1, _STRAY_LABEL)
+        # Whoever reviews the rendered file sees no comments, so a model must not see them either.
+        bullet = item.bullet(self._lines, with_comments=False)
+        return _Entry(item, bullet, label[1] if label else "") if bullet else None
 
     def _places(self, arriving: Mapping[str, Bullet]) -> dict[int, list[str]]:
         """By key within a section: two clones' new lines seldom meet, as they would at the end."""
@@ -155,8 +166,7 @@ def _joined(lines: list[str], inserts: Mapping[int, list[str]]) -> str:
 
 
 def _labelled(item: str, key: str, bullet: Bullet) -> str:
-    end = len(split_lines(item)[0].rstrip())
-    return f"{item[:end]} <!-- ace:{key}{' pinned' * bullet.pinned} -->{item[end:]}"
+    return markdown.with_label(item, key + " pinned" * bullet.pinned)
 
 
 def _put(lines: list[str], item: markdown.Item, text: str) -> None:

@@ -20,7 +20,7 @@ class ImpactQuery(BaseModel):
 @router.get("/impact")
 def read_impact(opened: Opened, query: Annotated[ImpactQuery, Query()]) -> Impact:
     """Served sessions against held-out ones. A bullet that is found to hurt goes to review."""
-    return examine_impact(opened.stored, query.days)
+    return examine_impact(opened.stored, opened.settings, query.days)
 
 
 @router.get("/cost")

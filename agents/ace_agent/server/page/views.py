@@ -13,16 +13,23 @@ from ace_agent.server.api import bullets, impact, overview, review, runs, versio
 from ace_agent.server.page.forms import NOTICES
 from ace_agent.server.page.rendering import PageRoute, render
 from ace_agent.server.routing import Count, Opened, Window
+from ace_agent.store.browsing import count_children
 
 router = APIRouter(prefix="/ace", route_class=PageRoute, include_in_schema=False)
 
 
 @router.get("")
 def overview_page(request: Request, opened: Opened) -> Response:
-    newest = bullets.list_bullets(opened, bullets.BulletQuery(limit=5))
-    found, cost = overall_impact(opened.stored), impact.read_cost(opened)
-    charts = overview.read_charts(opened)
-    return _show("overview", request, opened, impact=found, cost=cost, charts=charts, newest=newest)
+    return _show(
+        "overview",
+        request,
+        opened,
+        impact=overall_impact(opened.stored),
+        cost=impact.read_cost(opened),
+        charts=overview.read_charts(opened),
+        newest=bullets.list_bullets(opened, bullets.BulletQuery(limit=5)),
+        children=count_children(opened.database, opened.name),
+    )
 
 
 @router.get("/impact")
