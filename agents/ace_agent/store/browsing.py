@@ -46,8 +46,16 @@ def find_bullets(
     database: Database, playbook: str, wanted: BulletFilter, rows: slice
 ) -> list[Bullet]:
     """In the store, and not the search index, which has only active bullets and cannot page."""
-    query = sa.select(bullets.c.data).where(*_matching(playbook, wanted))
-    query = query.order_by(*_ORDERS[wanted.order]).slice(rows.start, rows.stop)
+    order = _ORDERS[wanted.order]
+    if wanted.status == "inactive" and wanted.order == "newest":
+        order = [(bullets.c.position + 0).desc()]  # or SQLite reads every active bullet too
+    # Positions first: sorting whole rows takes twice as long.
+    positions = sa.select(bullets.c.position).where(*_matching(playbook, wanted)).correlate(None)
+    query = sa.select(bullets.c.data).where(
+        bullets.c.playbook_id == playbook_id(playbook),
+        bullets.c.position.in_(positions.order_by(*order).slice(rows.start, rows.stop)),
+    )
+    query = query.order_by(*order)
     with database.reading() as connection:
         return [Bullet.model_validate(data) for data in connection.scalars(query)]
 

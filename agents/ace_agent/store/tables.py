@@ -61,6 +61,7 @@ bullets = Table(
     Column("data", JSON, nullable=False),  # the whole Bullet; the columns above are for lookups
     Index("ace_bullets_by_position", "playbook_id", "position", unique=True),
     Index("ace_bullets_by_status", "playbook_id", "status", "position"),
+    Index("ace_bullets_by_section", "playbook_id", "status", "section"),
     Index("ace_bullets_by_version", "playbook_id", "version"),
     Index("ace_bullets_by_standing", "playbook_id", "standing", "version", "position"),
     Index("ace_bullets_by_text", "playbook_id", "text_key"),

@@ -1,4 +1,4 @@
-"""Runs under a holdout, the tokens that models used, and the budget that an agent is served."""
+"""Runs under a holdout, the tokens that models used, an agent's budget, and sections' sizes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -54,3 +54,4 @@ def upgrade() -> None:
         sa.Column("output", sa.BigInteger, nullable=False),
     )
     op.create_index("ace_usage_by_day", "ace_usage", ["day"])
+    op.create_index("ace_bullets_by_section", "ace_bullets", ["playbook_id", "status", "section"])
