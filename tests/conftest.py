@@ -41,7 +41,6 @@ _OURS = re.compile(
 def pytest_collection_finish():
     """Collecting garbage would otherwise walk all that was imported, again and again."""
     gc.freeze()
-    gc.set_threshold(10_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
