@@ -47,6 +47,7 @@ def serving(*command, **options):
         try:
             return client.get("/list-apps")
         except httpx.TransportError:
+            time.sleep(0.1)  # a start takes seconds, and needs the processor
             return None
 
     try:
