@@ -168,7 +168,12 @@ def test_a_pinned_version_forgets_too(start, env, ace, new_ace, home):
     env(ACE_PLAYBOOK_VERSION=1)
     ours = new_ace()
     assert "secret form" in ours.select("Which form?").text
+    ours.select("Which form?", session_id="s")
+    new_ace().select("And then?", session_id="s")
+    assert ours.select("And after that?", session_id="s").bullets
     ace("forget", "--user", "leaver")
+    later = ours.select("Which form?", session_id="s")
+    assert not later.bullets and "secret form" not in later.text
     assert ours.select("Which form?").text == ""
     assert not any(b"secret form" in path.read_bytes() for path in home.glob("index/*.db*"))
 

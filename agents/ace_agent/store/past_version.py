@@ -21,6 +21,8 @@ class PastVersion(StoredPlaybook):
         super().__init__(stored.database, stored.name, stored.scoring)
         self._version = version
         self._past = Head(stored.name)
+        # Rewinding a bullet replays every vote since, and only an erasure changes the result.
+        self._rewound_bullets: dict[str, Bullet | None] = {}
 
     def head(self) -> Head:
         return self.as_served(super().head())
@@ -33,14 +35,18 @@ class PastVersion(StoredPlaybook):
             )
         past = self._past
         if (past.uid, past.erasures) != (head.uid, head.erasures):
+            self._rewound_bullets = {}
             self._past = past = self._rewound(head)
         return replace(head, version=past.version, stamp=past.stamp, active=past.active)
 
     def get(self, ids: Collection[str], *, include_inactive: bool = False) -> list[Bullet]:
-        latest = super().get(ids, include_inactive=True)
-        changes = self.history.between(self._version, among=ids) if latest else []
-        earlier = {change.after.id: change.before for change in changes}
-        found = (earlier.get(bullet.id, bullet) for bullet in latest)
+        known = self._rewound_bullets
+        if missing := [i for i in ids if i not in known]:
+            latest = {bullet.id: bullet for bullet in super().get(missing, include_inactive=True)}
+            since = self.history.between(self._version, among=missing) if latest else []
+            earlier = {change.after.id: change.before for change in since}
+            known.update({i: earlier.get(i, latest.get(i)) for i in missing})
+        found = (known[i] for i in ids)
         return [bullet for bullet in found if bullet and (include_inactive or is_active(bullet))]
 
     @contextmanager
