@@ -176,6 +176,10 @@ class Settings(BaseModel):
     def reply_cache(self) -> Path:
         return self.home / "cache" / "replies"
 
+    def version_served(self, playbook: str) -> int | None:
+        """`ACE_PLAYBOOK_VERSION`, which pins no playbook but the one in these settings."""
+        return self.playbook_version if playbook == self.playbook else None
+
     def origin(self, name: str) -> str:
         """Where the setting's value came from."""
         return self._origins.get(name, "default")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from ace_agent.learning.impact.figures import FEWEST_SESSIONS
-from ace_agent.learning.impact.report import examine_impact
+from ace_agent.learning.impact.report import review_harmful
 from ace_agent.playbook.rules import Scoring
 from ace_agent.selection.selector import expire_old
 from ace_agent.settings import Settings
@@ -43,4 +43,4 @@ class Housekeeping:
     def _find_harm(self) -> None:
         for name in playbooks_with_evidence(self._database, FEWEST_SESSIONS):
             stored = StoredPlaybook(self._database, name, Scoring.of(self._settings))
-            examine_impact(stored, self._settings)
+            review_harmful(stored, self._settings)

@@ -11,7 +11,7 @@ from ace_agent.schemas.bullet import Bullet, Evidence, Status
 from ace_agent.schemas.text import Text
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id
-from ace_agent.store.queue import is_named
+from ace_agent.store.queue import is_child_of
 from ace_agent.store.search_terms import holding
 from ace_agent.store.tables import bullets, held, playbooks
 
@@ -79,9 +79,8 @@ def _matching(playbook: str, wanted: BulletFilter) -> list[sa.ColumnElement[bool
 
 def count_children(database: Database, playbook: str) -> int:
     """The playbooks of its agents and users."""
-    children = is_named(playbook, with_children=True) & (playbooks.c.name != playbook)
     with database.reading() as connection:
-        return connection.scalar(sa.select(sa.func.count()).where(children)) or 0
+        return connection.scalar(sa.select(sa.func.count()).where(is_child_of(playbook))) or 0
 
 
 def find_playbooks(database: Database, words: str, rows: slice) -> list[PlaybookSummary]:

@@ -10,7 +10,7 @@ from ace_agent.schemas.experience import Experience
 from ace_agent.schemas.text import ERROR, says
 from ace_agent.store.database import Database, insert_once
 from ace_agent.store.head import playbook_id
-from ace_agent.store.queue import is_named
+from ace_agent.store.queue import is_child_of, is_named
 from ace_agent.store.tables import experiences, measured_runs, playbooks
 
 MOST_RUNS = 100_000
@@ -113,7 +113,7 @@ class MeasuredRuns:
         self._database = database
         family = sa.select(playbooks.c.id).where(is_named(playbook, with_children=True))
         has_runs = sa.exists().where(_RUN.playbook_id == playbooks.c.id)
-        children = family.where(playbooks.c.name != playbook, has_runs)
+        children = sa.select(playbooks.c.id).where(is_child_of(playbook), has_runs)
         with database.reading() as connection:
             self.includes_children = bool(connection.scalar(sa.select(children.exists())))
         own, recent = _RUN.playbook_id == playbook_id(playbook), _RUN.created_at >= since

@@ -52,9 +52,13 @@ class Pending:
 
 
 def is_named(playbook: str, *, with_children: bool) -> sa.ColumnElement[bool]:
-    name = playbooks.c.name
-    starts = [playbook + mark for mark in _CHILD_MARKS if with_children]
-    return sa.or_(name == playbook, *(sa.func.substr(name, 1, len(s)) == s for s in starts))
+    is_itself = playbooks.c.name == playbook
+    return is_itself | is_child_of(playbook) if with_children else is_itself
+
+
+def is_child_of(playbook: str) -> sa.ColumnElement[bool]:
+    starts = [playbook + mark for mark in _CHILD_MARKS]
+    return sa.or_(*(sa.func.substr(playbooks.c.name, 1, len(start)) == start for start in starts))
 
 
 class Queue:

@@ -58,8 +58,7 @@ class CurrentPlaybook:
         is_edit = self.stored.history.latest_edit() == commit.version
         undo = f"ace playbook undo {commit.version} --playbook {shlex.quote(self.stored.name)}"
         note(f"Now version {commit.version}." + (f" Undo: {undo}" if is_edit else ""))
-        pinned = self.settings.playbook_version
-        if pinned is not None and self.stored.name == self.settings.playbook:
+        if (pinned := self.settings.version_served(self.stored.name)) is not None:
             note(f"Answers still use version {pinned}, which ACE_PLAYBOOK_VERSION names.")
         budget = served_budget(self.stored.head(), self.settings)
         for warning in over_budget(commit.changes, budget):

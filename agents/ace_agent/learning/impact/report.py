@@ -54,6 +54,12 @@ def examine_impact(stored: StoredPlaybook, settings: Settings, days: int | None 
     return _with_verdict(impact, runs, sums.result())
 
 
+def review_harmful(stored: StoredPlaybook, settings: Settings) -> None:
+    """Only the part of `examine_impact` that sends bullets to review."""
+    runs = MeasuredRuns(stored.database, stored.name)
+    _send_to_review(stored, _by_bullet(stored, settings, runs))
+
+
 def _with_verdict(impact: Impact, runs: MeasuredRuns, sums: list[SessionSums]) -> Impact:
     impact.includes_children = runs.includes_children
     if not sums:
@@ -94,7 +100,7 @@ def _by_bullet(
         return []
     from ace_agent.learning.impact.by_bullet import compare_bullets
 
-    version = settings.playbook_version if stored.name == settings.playbook else None
+    version = settings.version_served(stored.name)
     serving = stored if version is None else PastVersion(stored, version)
 
     def still_served(names: Collection[str]) -> dict[str, Bullet]:

@@ -64,7 +64,7 @@ def list_playbooks(
 def read_status(opened: Opened) -> Status:
     """A playbook's size, and what waits. One that was never written to is empty."""
     head = opened.stored.head()
-    budget, is_main = served_budget(head, opened.settings), opened.name == opened.settings.playbook
+    budget = served_budget(head, opened.settings)
     return Status(
         playbook=opened.name,
         version=head.version,
@@ -74,7 +74,7 @@ def read_status(opened: Opened) -> Status:
         learn=opened.settings.learn,
         token_budget=budget,
         pins_left_out=pins_left_out(opened.stored, budget),
-        served_version=opened.settings.playbook_version if is_main else None,
+        served_version=opened.settings.version_served(opened.name),
     )
 
 
