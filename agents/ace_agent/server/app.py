@@ -22,6 +22,7 @@ from ace_agent.server import api
 from ace_agent.server.access import Token
 from ace_agent.server.guard import Guard
 from ace_agent.server.page import forms, sign_in, views
+from ace_agent.server.sessions import session_service_uri
 from ace_agent.settings import Settings
 
 
@@ -71,6 +72,7 @@ def create_app(
     app = get_fast_api_app(
         agents_dir=str(data),
         agent_loader=loader,
+        session_service_uri=session_service_uri(),
         web=web,
         host=host,
         bind_host=host,
