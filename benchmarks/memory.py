@@ -9,9 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from ace_agent.selection.vector_cache import VectorCache
 
 from ace_agent.models.embeddings import Embedder
-from ace_agent.selection.vector_cache import VectorCache
 from ace_agent.settings import load_settings
 from benchmarks.support import fresh_home, import_playbook, prose, write_playbook
 from tests.support.chat import Chat

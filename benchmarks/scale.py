@@ -42,6 +42,7 @@ def script(model: ModelServer) -> None:
         "generator": lambda _: answer(prose("answer", 200), *cited()),
         "reflector": lambda _: reflection(lesson(), dict.fromkeys(cited(), "helpful")),
         "curator": lambda _: delta(add(lesson())),
+        "other": lambda _: prose("answer", 200),
     }
 
 

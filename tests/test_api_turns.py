@@ -33,7 +33,7 @@ def test_a_turn_is_learned_though_the_chat_learns_inline(database, start, model,
         "duplicate": False,
     }
     assert post(client, "record", id=turn["id"], answer="Other")["duplicate"]
-    wait_until(lambda: model.calls_to("curator"))
+    wait_until(lambda: model.calls_to("reflector"))
     post(client, "feedback", invocation_id=turn["id"], correct_answer="R-17")
     assert wait_until(contents) == [lesson("Which form?", "R-17")]
     assert [call.quoted("attempt") for call in model.calls_to("reflector")] == ["R-1", "R-1"]

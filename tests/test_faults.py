@@ -120,7 +120,7 @@ def test_a_repair_never_guesses_at_text(chat, model, garbled):
 def test_a_server_without_schemas_gets_plain_json_mode(chat, model):
     model.next("generator", Http(400, "response_format json_schema is unavailable"))
     assert chat.say("Hello").error is None
-    assert [call.schema is None for call in model.calls] == [False, True, True, True]
+    assert [call.schema is None for call in model.calls] == [False, True, True]
 
 
 def test_an_unreachable_server_is_named(start):

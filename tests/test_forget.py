@@ -1,11 +1,11 @@
 """`ace forget` erases what came only from one session or user."""
 
+import hashlib
 import os
 import random
-import sqlite3
-from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 
 from ace_agent.store import tables
 from tests.support.model_server import add, delta, reflection, remove, update
@@ -19,10 +19,11 @@ def visit(host, model):
     """A user asks, and the Curator does this."""
     shop = host()
 
-    def ask(user, question, *operations, tags=None, session=None):
+    def ask(user, question, *operations, tags=None, session=None, **feedback):
         model.next("reflector", reflection(question, tags))
         model.next("curator", *[delta(*operations)] * (1 + bool(operations)))
-        shop.feedback(shop.run(question, user=user, session=session or f"of-{user}"), score=1)
+        asked = shop.run(question, user=user, session=session or f"of-{user}")
+        shop.feedback(asked, **feedback or {"score": 1})
         shop.drain()
         model.unscript()
 
@@ -48,7 +49,7 @@ def traces(database, home):
 
 
 def test_nothing_of_the_user_is_left_in_tables_history_or_indexes(
-    env, model, home, visit, ace, contents, traces
+    env, model, database, visit, ace, contents, traces
 ):
     env(ACE_EMBEDDINGS="openai/words")
     visit("u-1", "I keep a quokka", add("Quokkas eat leaves, says the quokka keeper."))
@@ -63,8 +64,9 @@ def test_nothing_of_the_user_is_left_in_tables_history_or_indexes(
     assert "erased 4 experiences and 1 bullet." in result.out
     assert "ADK's own session records are separate" in result.out
     assert traces("quokka") == traces("of-u-1") == []
-    with closing(sqlite3.connect(home / "index" / "vectors.db")) as cache:
-        assert cache.execute("SELECT count(*) FROM vectors").fetchone() == (2,)
+    with database.connect() as connection:
+        kept = connection.execute(sa.select(tables.vectors.c.text)).all()
+    assert kept == [(hashlib.sha256(b"Dogs eat meat.").digest()[:16],)]
     visit.shop.run("What do pets eat?", user="u-3")
     assert "Dogs eat meat." in visit.shop.root.model.instructions[-1]
     assert "okka" not in visit.shop.root.model.instructions[-1]
@@ -86,11 +88,21 @@ def test_another_machine_drops_its_index_at_its_next_read(visit, env, ace, home,
 
 def test_a_lesson_that_another_user_taught_too_stays(visit, ace, stored, traces):
     visit("u-1", "quokka question", add("Be brief."))
-    visit("u-2", "dog question", add("Be brief."))
+    visit("u-2", "dog question", add("Be brief."), score=0, comment="That was too long.")
     assert "Kept, since others taught them too" in ace("forget", "--user", "u-1").out
     (bullet,) = stored().values()
     assert [source["question"] for source in bullet["sources"]] == ["dog question"]
     assert traces("quokka") == []
+
+
+@pytest.mark.parametrize(
+    "echo", [add("A quokka eats leaves."), update("general-00001", "Any quokka eats leaves.")]
+)
+def test_a_run_that_only_echoed_a_served_bullet_is_no_source(echo, visit, ace, contents, traces):
+    visit("u-1", "My pet is hungry", add("A quokka eats leaves."))
+    visit("u-2", "What do pets eat?", echo)
+    ace("forget", "--user", "u-1")
+    assert contents() == traces("quokka") == []
 
 
 def test_a_rewrite_and_a_removal_are_undone(visit, ace, contents, traces):

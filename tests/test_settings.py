@@ -86,6 +86,7 @@ def test_each_role_may_have_its_own_model(model, ace, env):
             ACE_REFLECTOR_BASE_URL=other.url,
             ACE_CURATOR_MODEL="openai/careful",
         )
+        other.next("reflector", reflection("Greet back."))
         assert "Reflector model: ollama/big:70b" in ace("ask", "Hello").err
     assert [call.body["model"] for call in model.calls] == ["scripted", "careful"]
     (call,) = other.calls
@@ -160,7 +161,7 @@ def test_the_call_log_has_requests_and_replies_and_no_key(model, ace, env, home)
     log = (home / "logs" / "model-calls.jsonl").read_text()
     failed, *others = map(json.loads, log.splitlines())
     assert "HTTP 500" in failed["error"] and "my key?" in failed["messages"][0]
-    assert len(others) == 3 and "I do not know" in others[0]["reply"]
+    assert len(others) == 2 and "I do not know" in others[0]["reply"]
     assert "secret-key-123" not in log
 
 

@@ -50,6 +50,7 @@ _HOMES = {
     "Playbook": "playbook.playbook",
     "Reflection": "schemas.replies",
     "Selection": "schemas.served",
+    "app": "agent",  # for ADK's loader alone
     "evaluate": "training.evaluate",
     "feedback": "api",
     "root_agent": "agent",

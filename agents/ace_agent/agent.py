@@ -4,7 +4,9 @@ import logging
 import warnings
 
 from google.adk.agents import BaseAgent, SequentialAgent
+from google.adk.apps import App
 
+from ace_agent.chat.gate import MessageGate
 from ace_agent.core import Core
 from ace_agent.errors import SettingsError
 from ace_agent.settings import load_settings
@@ -14,6 +16,7 @@ from ace_agent.sub_agents.initializer import StateInitializer, Unavailable
 from ace_agent.sub_agents.reflector import BulletTagger, Reflector
 
 root_agent: BaseAgent
+app: App  # what ADK's stock commands load
 
 
 def build_cycle(core: Core, page: str | None = None) -> SequentialAgent:
@@ -41,14 +44,20 @@ def build_cycle(core: Core, page: str | None = None) -> SequentialAgent:
         )
 
 
-def __getattr__(name: str) -> BaseAgent:
+def as_app(cycle: BaseAgent) -> App:
+    return App(name=cycle.name, root_agent=cycle, plugins=[MessageGate()])
+
+
+def __getattr__(name: str) -> BaseAgent | App:
     """Builds `root_agent` on first use: `ace serve` and `ace ask` build theirs from flags."""
-    global root_agent
-    if name != "root_agent":
+    global root_agent, app
+    if name not in ("root_agent", "app"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        root_agent = build_cycle(Core(load_settings()))
+        root_agent = build_cycle(core := Core(load_settings()))
+        core.warm_up()
     except SettingsError as error:
         logging.getLogger(__name__).error("%s", error)
         root_agent = Unavailable(name="ace_agent", description=str(error))
-    return root_agent
+    app = as_app(root_agent)
+    return app if name == "app" else root_agent

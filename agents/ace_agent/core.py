@@ -12,7 +12,6 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 from weakref import WeakSet
 
@@ -28,6 +27,7 @@ from ace_agent.learning.feedback import (
     require_recording,
 )
 from ace_agent.learning.housekeeping import Housekeeping
+from ace_agent.learning.open_playbooks import MOST_OPEN, OpenPlaybook, OpenPlaybooks
 from ace_agent.learning.queue_gauge import QueueGauge
 from ace_agent.learning.recording import Recording, RecordReceipt
 from ace_agent.learning.spool import Spool, Spooled, SpooledRun
@@ -42,7 +42,7 @@ from ace_agent.schemas.experience import Experience, Feedback, redact_experience
 from ace_agent.schemas.served import Selection, StoredSelection
 from ace_agent.selection.budget import agent_budget
 from ace_agent.selection.conversation import Message, Placement
-from ace_agent.selection.retriever import Retriever
+from ace_agent.selection.retriever import PrivateCopy, Retriever
 from ace_agent.selection.selector import KEPT_DAYS, Selector
 from ace_agent.settings import Role, Settings, load_settings
 from ace_agent.store.database import Database
@@ -65,7 +65,6 @@ T = TypeVar("T")
 CLOSING_SECONDS = 2.5  # of the 5 that ADK gives a plugin to close
 MAX_TASK_CHARS = 1_000_000
 MAX_ID_CHARS = 1_000
-_OPEN_PLAYBOOKS = 64  # each holds a few files open, and there may be one for every user
 _THREADS = 16
 _CORES: "WeakSet[Core]" = WeakSet()
 _INHERITED: list[object] = []  # never freed: a child that closes its parent's files may harm them
@@ -95,7 +94,7 @@ class Core:
         learns_for: Literal["playbook", "playbook and children", "store"] = "playbook",
         agent: "Rerunner | None" = None,
         metric: Metric | str | None = None,
-        index_folder: Path | None = None,
+        copy: PrivateCopy | None = None,
         chores: Callable[[], None] = lambda: None,
     ) -> None:
         """`agent` replays lessons in the Generator's place, and `metric` scores the replays.
@@ -103,7 +102,7 @@ class Core:
         A running worker calls `chores` every few seconds, in a thread.
         """
         self.settings, self._learns_for, self._chores = settings, learns_for, chores
-        self._agent, self._metric, self._index_folder = agent, metric, index_folder
+        self._agent, self._metric, self._copy = agent, metric, copy
         self._start_afresh()
         _CORES.add(self)
 
@@ -119,15 +118,14 @@ class Core:
         has_worker = settings.in_process_worker and settings.learns
         self.background = Background(self._work_in_background if has_worker else None)
         self._main = self._open(settings.playbook)
-        self._served = self._main
+        self._own, self._served = OpenPlaybook(self._main), self._main
         if (version := settings.playbook_version) is not None:
             self._served = Retriever(PastVersion(self._main.stored, version), settings)
-        self._others = lru_cache(_OPEN_PLAYBOOKS)(self._open)
-        self._learners = lru_cache(_OPEN_PLAYBOOKS)(self._new_learner)
+        self._others = OpenPlaybooks(self._open)
         # Not an event loop's own pool, which a store that hangs would take from the agent.
         self.threads = Threads(_THREADS, "ace-turn")
         self._housekeeping = Housekeeping(settings, self.database, self._chores)
-        self._note_budget = lru_cache(_OPEN_PLAYBOOKS)(self._keep_budget)  # once is enough
+        self._note_budget = lru_cache(MOST_OPEN)(self._keep_budget)  # once is enough
         for cached in ("endpoints", "worker", "_selector"):
             vars(self).pop(cached, None)
 
@@ -208,8 +206,7 @@ class Core:
             work = self.database.in_time(partial(self.keep, experience, playbook))
         except StoreError as error:
             logger.warning("The run is kept on disk for now. %s", error)
-            self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
-            self.background.wake()
+            self.keep_on_disk(playbook, experience)
             return None
         self._note_budget(playbook)
         if self.settings.learn == "background":
@@ -224,6 +221,11 @@ class Core:
             return experiences.record(experience, self.settings.lease_seconds)
         experiences.enqueue(experience, to_learn=to_learn)
         return None
+
+    def keep_on_disk(self, playbook: str, experience: Experience) -> None:
+        """For a worker to store, when the store is down or busy with a large change."""
+        self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
+        self.background.wake()
 
     def feedback(
         self,
@@ -257,13 +259,19 @@ class Core:
         """A store that hangs would hold the turn up, so the work then waits for a worker."""
         return self.settings.learn == "inline" and not self.database.is_hanging
 
+    async def learn(self, work: Work) -> None:
+        """Learn inline. What an outage holds up is left to the background."""
+        if (await self.worker.learn(work)).is_stalled:
+            self.background.wake()
+
     async def learn_from(self, invocation_id: str) -> None:
         """Learn what is queued of a run: now if learning is inline, or else in the background."""
         if not self.learns_inline:
             self.background.wake()
             return
         try:
-            await self.worker.learn_waiting(self.queue.of_run(invocation_id))
+            if (await self.worker.learn_waiting(self.queue.of_run(invocation_id))).stalled_by:
+                self.background.wake()
         except (StoreError, OSError) as error:
             logger.warning("Learning waits for the store. %s", error)
             self.background.wake()
@@ -276,15 +284,16 @@ class Core:
     def close(self, grace_seconds: float = 0) -> None:
         """What is not learned within the grace stays queued. The core can still be used."""
         self.background.stop(grace_seconds)
-        self.database.close()
+        self._close_files()
 
     async def in_thread(self, act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call one of the blocking methods from async code."""
         return await asyncio.wrap_future(self.threads.submit(act, *args, **kwargs))
 
     def check_setup(self) -> "Core":
-        """Raise now for a wrong prompt or capability, and warn of a download to come."""
+        """Raise now for a wrong prompt or capability, warn of a download, and start indexing."""
         _ = self._selector, self.worker
+        self.warm_up()
         settings = self.settings
         is_trial = choose_model(settings, "reflector").name == DEFAULT_LOCAL and not settings.model
         will_learn = is_trial and settings.in_process_worker and settings.learns
@@ -294,15 +303,25 @@ class Core:
             )
         return self
 
+    def warm_up(self, seconds: float = 0) -> None:
+        """Build the index in the background, if it is behind, and wait so long for that."""
+        self._served.warm_up(seconds)
+
     def retriever(self, playbook: str | None = None) -> Retriever:
-        return self._main if playbook in (None, self.settings.playbook) else self._others(playbook)
+        return self._opened(playbook).retriever
 
     def serving(self, playbook: str | None = None) -> Retriever:
         """The retriever for answers, which `ACE_PLAYBOOK_VERSION` keeps at a past version."""
         return self._served if (latest := self.retriever(playbook)) is self._main else latest
 
     def learner(self, playbook: str | None = None) -> "Learner":
-        return self._learners(playbook or self.settings.playbook)
+        from ace_agent.learning.learner import Learner
+
+        opened = self._opened(playbook)
+        if opened.learner is None:
+            shared = self.endpoints, self.prompts, self._metric, self._agent
+            opened.learner = Learner(self.settings, opened.retriever, *shared)
+        return opened.learner
 
     @property
     def stored(self) -> StoredPlaybook:
@@ -330,13 +349,17 @@ class Core:
 
     def _open(self, playbook: str) -> Retriever:
         stored = StoredPlaybook(self.database, playbook, Scoring.of(self.settings))
-        return Retriever(stored, self.settings, self._index_folder)
+        return Retriever(stored, self.settings, self._copy)
 
-    def _new_learner(self, playbook: str) -> "Learner":
-        from ace_agent.learning.learner import Learner
+    def _opened(self, playbook: str | None) -> OpenPlaybook:
+        is_other = playbook and playbook != self.settings.playbook
+        return self._others.get(str(playbook)) if is_other else self._own
 
-        shared = self.endpoints, self.prompts, self._metric, self._agent
-        return Learner(self.settings, self.retriever(playbook), *shared)
+    def _close_files(self) -> None:
+        for retriever in {self._main, self._served}:
+            retriever.close()
+        self._others.close()
+        self.database.close()
 
     def _is_to_be_learned(self, experience: Experience) -> bool:
         is_telling = bool(experience.feedback) or experience.has_failures
@@ -384,7 +407,7 @@ class Core:
 def _before_fork() -> None:
     for core in list(_CORES):
         core.background.wait_for_imports()
-        core.database.close()  # a connection must not cross a fork
+        core._close_files()  # a connection must not cross a fork
 
 
 def _in_forked_child() -> None:

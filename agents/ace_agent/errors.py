@@ -33,6 +33,14 @@ class NoUsableReply(ModelError):
     """The model was reached, and wrote nothing that could be used."""
 
 
+class OutageError(ModelError):
+    """The model is down or its key is wrong, so any other request would fail too."""
+
+
+class SuspectedOutage(ModelError):
+    """The model may be down, or it may fail on this request alone."""
+
+
 class CapError(ModelError):
     """Learning has spent what it may today."""
 

@@ -124,6 +124,7 @@ class Settings(BaseModel):
     learn_tokens_per_day: int | None = Field(default=None, ge=0, le=10**15)
     learn_dollars_per_day: float | None = Field(default=None, ge=0)
     learn_sample: float = Field(default=1, ge=0, le=1)
+    learn_backlog: int = Field(default=10_000, ge=1, le=10**9)
     review: bool = False
     redact_allow: str = ""
     retention_days: float | None = Field(default=None, gt=0, le=36_500)

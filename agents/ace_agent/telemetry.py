@@ -10,6 +10,7 @@ METER = metrics.get_meter("ace_agent")
 _LESSONS = METER.create_counter("ace.lessons", "{lesson}", "What learning did, by outcome.")
 _TOKENS = METER.create_counter("ace.tokens", "{token}", "Tokens of ACE's own model calls.")
 _FAILURES = METER.create_counter("ace.failures", "{failure}", "Failures, by stage and type.")
+_SKIPPED = METER.create_counter("ace.queue.skipped", "{experience}", "Runs over the backlog.")
 _SELECTION = METER.create_histogram(
     "ace.selection.duration",
     "s",
@@ -27,6 +28,10 @@ def count_tokens(playbook: str, role: str, model: str, sent: int, received: int)
     call = of_playbook(playbook) | {"ace.role": role, "gen_ai.request.model": model}
     _TOKENS.add(sent, call | {"gen_ai.token.type": "input"})
     _TOKENS.add(received, call | {"gen_ai.token.type": "output"})
+
+
+def count_skipped(playbook: str, number: int) -> None:
+    _SKIPPED.add(number, of_playbook(playbook))
 
 
 def count_failure(stage: str, error: BaseException) -> None:

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ace_agent.base.files import read_up_to
+
 # chardet would take text with control characters, such as colour codes, for binary data.
 _CONTROLS_TO_LETTERS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b"N" * 26)
 # Pieces of UTF-8, and words of another script, are valid Windows-1252 but read as nonsense.
@@ -33,7 +35,7 @@ def read_at_most(path: Path, limit: int) -> bytes | None:
     if path.stat().st_size > limit:
         return None
     with path.open("rb") as file:
-        data = file.read(limit + 1)  # A pipe has no size to ask for.
+        data = read_up_to(file, limit + 1)  # A pipe has no size to ask for.
     return data if len(data) <= limit else None
 
 

@@ -110,6 +110,12 @@ def _reviewer(call):
     return reflection(lesson(call.question, right), error="The answer was wrong.")
 
 
+def _reviewer_with_news(call):
+    """The Curator is called only if there is an insight, and a test has scripted its reply."""
+    reply = _reviewer(call)
+    return reply | {"key_insight": reply["key_insight"] or call.question[:200]}
+
+
 def _scribe(call):
     insight = call.quoted("insight")
     return delta(add(insight)) if insight else delta()
@@ -194,6 +200,9 @@ class ModelServer(ThreadingHTTPServer):
             reply = self._next[call.role].popleft()
         except IndexError:
             reply = self.always[call.role]
+            is_scripted = self._next["curator"] or self.always.get("curator") is not _scribe
+            if reply is _reviewer and is_scripted:
+                reply = _reviewer_with_news
         return reply(call) if callable(reply) else reply
 
 

@@ -8,12 +8,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _WAIT_SECONDS = 5
+_BLOCK_BYTES = 1 << 20
 
 
 def digest(text: str, length: int = 32) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def read_up_to(file: BinaryIO, limit: int) -> bytes:
+    """`file.read(limit)` would reserve the whole limit, however little there is to read."""
+    blocks = []
+    while block := file.read(min(limit, _BLOCK_BYTES)):
+        blocks.append(block)
+        limit -= len(block)
+    return b"".join(blocks)
 
 
 def make_private(folder: Path) -> Path:

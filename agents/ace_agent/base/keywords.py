@@ -78,7 +78,7 @@ class KeywordQuery:
     """Finds and scores the bullets of an index that share words with a text."""
 
     def __init__(self, db: sqlite3.Connection, text: str) -> None:
-        self._db = db
+        self.db = db
         wanted = list(dict.fromkeys(terms(text)))
         self._holders: dict[str, int] = dict(
             db.execute(
@@ -135,4 +135,4 @@ class KeywordQuery:
 
     def _match(self, query: str, order: str, limit: int) -> list[int]:
         sql = f"SELECT rowid FROM words WHERE words MATCH ? ORDER BY {order} LIMIT ?"
-        return [position for (position,) in self._db.execute(sql, (query, limit))]
+        return [position for (position,) in self.db.execute(sql, (query, limit))]

@@ -21,6 +21,11 @@ def index_link(home: Path, playbook: str) -> Path:
     return home / "index" / f"{digest(playbook)}.name"
 
 
+def index_path(home: Path, playbook: str) -> Path:
+    """Returns the file that the playbook's link names, or raises `FileNotFoundError`."""
+    return home / "index" / Path(index_link(home, playbook).read_text(encoding="utf-8")).name
+
+
 def spool_folder(home: Path) -> Path:
     return home / "hooks" / "spool"
 

@@ -18,7 +18,17 @@ _ACTIVE = r"""(?x)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "", '"': '"', "\\": "\\"}
 
 
+def half_a_pair(text: str) -> str | None:
+    """Says so, after a subject, if the text holds a lone surrogate."""
+    if text.isascii() or not (found := re.search("[\ud800-\udfff]", text)):
+        return None
+    code = f"\\u{ord(found[0]):04x}"
+    return f"holds a lone surrogate ({code}), as text does that was cut inside an emoji"
+
+
 def storable(text: str) -> str:
+    if text.isascii() and "\0" not in text:  # the usual case, in a tenth of the time
+        return text
     return re.sub(_UNSTORABLE, "\ufffd", text)
 
 

@@ -1,12 +1,16 @@
-"""A thread pool for work that a host's turn waits for."""
+"""Threads: a pool for work that a host's turn waits for, and a job that nobody waits for."""
 
+import atexit
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_STOP_SECONDS = 10
 
 
 class Threads:
@@ -30,6 +34,52 @@ class Threads:
         except Exception as error:
             done.set_exception(error)
         return done
+
+
+class Job:
+    """Runs one function in a thread, on demand. The function is to end soon once `is_stopping`."""
+
+    def __init__(self, name: str, work: Callable[[], None]) -> None:
+        self._name, self._work = name, work
+        self._thread: threading.Thread | None = None
+        self._stopped: threading.Thread | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    @property
+    def is_stopping(self) -> bool:
+        """True only in the job's own thread."""
+        return self._stopped is threading.current_thread()
+
+    def start(self) -> None:
+        """Nothing, if it is running."""
+        with self._lock, suppress(RuntimeError):  # Python is exiting
+            if not self.is_running:
+                self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+                # A thread that is still inside ONNX when Python exits aborts the process.
+                atexit.register(self.stop)
+                self._thread.start()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended."""
+        with self._lock:
+            thread = self._thread
+        if thread and thread.is_alive() and thread is not threading.current_thread():
+            thread.join(max(0, seconds))
+        return not self.is_running
+
+    def stop(self) -> None:
+        self._stopped = self._thread
+        self.wait(_STOP_SECONDS)
+
+    def _run(self) -> None:
+        try:
+            self._work()
+        finally:
+            atexit.unregister(self.stop)
 
 
 def is_exiting(error: BaseException) -> bool:

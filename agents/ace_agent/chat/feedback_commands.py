@@ -62,6 +62,7 @@ async def _give(chat: CommandContext, feedback: Feedback) -> str | Work:
         raise InputError("There is no answer to give feedback on yet. Ask a question first.")
     if not exchanges[-1].is_latest:
         raise InputError("The last question got no answer. Ask it again, then give feedback.")
+    await asyncio.to_thread(chat.core.spool.flush)
     original = await asyncio.to_thread(experiences.get, exchanges[-1].invocation_id)
     if original is None:
         raise InputError("This playbook has no record of the last answer. Ask the question again.")

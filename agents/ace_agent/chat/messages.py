@@ -1,5 +1,6 @@
 """Reading the chat: the user's message, its label, and earlier questions and answers."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,9 @@ from google.genai import types
 
 from ace_agent.base.text import plain, storable
 from ace_agent.chat.answers import is_drawn
-from ace_agent.chat.attachments import media_in, read_files
+from ace_agent.chat.attachments import has_files, media_in, read_files
 from ace_agent.errors import InputError
+from ace_agent.models.capabilities import MOST_HISTORY_TURNS
 from ace_agent.schemas.experience import Feedback
 
 MAX_MESSAGE_CHARS = 200_000
@@ -53,13 +55,25 @@ def answered(session: Session) -> list[Exchange]:
     return exchanges
 
 
+def is_enough_of(session: Session) -> bool:
+    """Whether a turn needs none of the events before these."""
+    whole = {e.invocation_id for e in session.events} - {session.events[0].invocation_id}
+    rewound = {e.actions.rewind_before_invocation_id for e in session.events} - {None}
+    return rewound <= whole and len(answered(session)) > MOST_HISTORY_TURNS  # the first may be cut
+
+
 def mark_unanswered(event: Event, problem: str) -> None:
     """The web UI shows an error in a red box, so there the event has no text to say it again."""
     event.error_code, event.error_message = "NO_ANSWER", problem
     event.content = None if is_drawn.get() else types.ModelContent(plain(problem))
 
 
-def message_text(content: types.Content | None) -> str:
+async def read_message(content: types.Content | None) -> str:
+    """Its text, with that of its files. Raises `InputError`."""
+    return await asyncio.to_thread(_text, content) if has_files(content) else _text(content)
+
+
+def _text(content: types.Content | None) -> str:
     parts = (content.parts if content else None) or []
     typed = "\n".join(part.text for part in parts if part.text).strip()
     files = read_files(parts)

@@ -18,6 +18,7 @@ from ace_agent.errors import ModelError
 from ace_agent.learning.feedback import require_learning
 from ace_agent.models.choice import describe_models
 from ace_agent.settings import Settings, load_settings
+from ace_agent.store.backlog import count_skipped
 from ace_agent.store.database import Database
 from ace_agent.store.queue import Queue, Work
 
@@ -72,7 +73,7 @@ def worker(
     counts = queue.counts(settings.learn_attempts)
     if left := counts["failed"] + counts["retrying"] + counts["waiting"]:
         note(f"{count(left, 'experience')} not learned: `ace queue` says why.")
-    was_stopped = any(tally.has_met_a_quota for tally in tallies)
+    was_stopped = any(tally.stalled_by for tally in tallies)
     raise typer.Exit(1 if counts["failed"] or counts["retrying"] or was_stopped else 0)
 
 
@@ -84,15 +85,20 @@ def queue(
 ) -> None:
     """Show what is still to be learned, and why it failed."""
     settings = load_settings(playbook=playbook)
-    pending = _queue(Database(settings), settings, playbook)
+    pending = _queue(database := Database(settings), settings, playbook)
     if retry:
         note(f"{count(pending.requeue(), 'experience')} back in the queue, for a worker to take.")
     counts = pending.counts(settings.learn_attempts)
     items = pending.pending(settings.learn_attempts, limit)
+    skipped = count_skipped(database, playbook and settings.playbook)
     if as_json:
-        say_json({"counts": counts, "items": [asdict(item) for item in items]})
+        say_json({"counts": counts, "skipped": skipped, "items": list(map(asdict, items))})
         return
     say(", ".join(f"{number:,} {state}" for state, number in counts.items()))
+    if skipped:
+        say(f"{count(skipped, 'run')} without feedback skipped so far, over ACE_LEARN_BACKLOG.")
+    if why := pending.why_stalled():
+        say(f"Learning waits for the model, and goes on when that is back. {why}")
     for item in items:
         say(f"\n{item.experience_id} in {item.playbook}: {one_line(item.task, 80)}")
         say(f"    {item.state}, {count(item.attempts, 'attempt')}. {item.error or ''}".rstrip())
@@ -135,7 +141,7 @@ def retry(playbook: PlaybookOption = None) -> None:
     core = Core(settings)
     queue = core.learner().stored.queue
     tally = asyncio.run(core.worker.learn_waiting(queue, show))
-    failed = queue.count_waiting() if tally.has_met_a_quota else len(tally.failed)
+    failed = queue.count_waiting() if tally.stalled_by else len(tally.failed)
     if held := queue.seconds_held():
         note(describe_held(held))
     note(f"Learned from {tally.learned}; {failed} still waiting.")

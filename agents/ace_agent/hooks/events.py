@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from ace_agent.base.files import read_up_to
 from ace_agent.base.paths import HOSTS, find_home, playbook_for, unfinished_mark
 from ace_agent.hooks import handover, pointer_notices
 from ace_agent.hooks.journal import HookSession, Journal, log_error
@@ -39,7 +40,9 @@ def respond() -> None:
 
 
 def _answer(home: Path, host: str) -> None:
-    fields = json.loads(sys.stdin.buffer.read(_MAX_EVENT_BYTES).decode("utf-8-sig", "replace"))
+    fields = json.loads(
+        read_up_to(sys.stdin.buffer, _MAX_EVENT_BYTES).decode("utf-8-sig", "replace")
+    )
     event = {
         name: value.encode(errors="replace").decode()
         for name, value in fields.items()

@@ -5,12 +5,13 @@ import math
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ace_agent.base.index_file import is_damage, remove_index, verified
 from ace_agent.base.keywords import MERIT, KeywordQuery
-from ace_agent.base.paths import GLOBAL, index_link
+from ace_agent.base.paths import GLOBAL, index_path
 from ace_agent.base.text import inert
 from ace_agent.hooks.journal import ServedBullet, log_error
 
@@ -44,22 +45,24 @@ class IndexReader:
     """Reads the index that `ace_agent.selection` writes, or raises `FileNotFoundError`."""
 
     def __init__(self, home: Path, playbook: str) -> None:
-        self._playbook = playbook
-        path = home / "index" / index_link(home, playbook).read_text(encoding="utf-8")
+        self._playbook, path = playbook, index_path(home, playbook)
         self._db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=1)
         self._db.execute("BEGIN")
+        # An earlier release's file serves until the worker has replaced it.
+        self._has_sums = not path.name.endswith(".v3.db")
+        self._bullet = "data, sum" if self._has_sums else "data, 0"
 
     def close(self) -> None:
         self._db.close()
 
     def pinned(self) -> list[WeightedBullet]:
-        query = "SELECT data, 0 FROM entries WHERE pinned ORDER BY position LIMIT ?"
+        query = f"SELECT {self._bullet}, 0 FROM entries WHERE pinned ORDER BY position LIMIT ?"
         return [self._weighted(*row) for row in self._db.execute(query, (_MOST_PINNED,))]
 
     def best(self, limit: int) -> list[WeightedBullet]:
         """Returns the unpinned bullets with the most merit. Among equals, the newest is first."""
         query = (
-            f"SELECT data, {MERIT} FROM entries WHERE {MERIT} >= 0 AND NOT pinned"
+            f"SELECT {self._bullet}, {MERIT} FROM entries WHERE {MERIT} >= 0 AND NOT pinned"
             f" ORDER BY {MERIT} DESC, position DESC LIMIT ?"
         )
         return [self._weighted(*row) for row in self._db.execute(query, (limit,))]
@@ -67,22 +70,22 @@ class IndexReader:
     def relevant(self, text: str) -> list[WeightedBullet]:
         query = KeywordQuery(self._db, re.sub(_EVERYDAY_WORDS, " ", text))
         rows = self._db.execute(
-            f"SELECT data, terms, {MERIT} FROM entries"
+            f"SELECT {self._bullet}, terms, {MERIT} FROM entries"
             " WHERE position IN (SELECT value FROM json_each(?))",
             (json.dumps(query.candidates(_CANDIDATES)),),
         )
-        scored = [(data, query.score(terms), merit) for data, terms, merit in rows]
+        scored = [((row[0], row[1]), query.score(row[2]), row[3]) for row in rows]
         least = max(
             _LEAST_RELEVANCE, _NEAR_BEST * max((score for _, score, _ in scored), default=0)
         )
         return [
-            self._weighted(data, score * (1 + math.tanh(merit / 8) / 4))
+            self._weighted(*data, score * (1 + math.tanh(merit / 8) / 4))
             for data, score, merit in scored
             if score >= least
         ]
 
-    def _weighted(self, data: str, weight: float) -> WeightedBullet:
-        bullet = json.loads(data)
+    def _weighted(self, data: str, checksum: int, weight: float) -> WeightedBullet:
+        bullet = json.loads(verified(data, checksum) if self._has_sums else data)
         key = ServedBullet(self._playbook, bullet["id"], bullet["revision"])
         return WeightedBullet(key, bullet["content"], weight)
 
@@ -124,9 +127,12 @@ class BulletPicker:
                     found += find(index)
             except FileNotFoundError:
                 continue  # nothing was ever learned
-            except (sqlite3.Error, OSError, ValueError) as error:
+            except Exception as error:
                 self.is_index_broken = True
                 log_error(self._home, f"Cannot read the index of {playbook}: {error}")
+                with suppress(OSError, ValueError):
+                    if is_damage(error):  # which the worker might not come upon
+                        remove_index(index_path(self._home, playbook))
         return found
 
     def _render(

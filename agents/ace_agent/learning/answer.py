@@ -160,6 +160,6 @@ def _select(
     if not profile.cache_marks:
         return bullets, 0
     with suppress(StoreError):
-        if retriever.total_tokens() <= retriever.budget:  # so every question is served them all
+        if retriever.stored.head().active == len(bullets):  # so every question is served them all
             return bullets, len(bullets)
     return bullets, sum(bullet.pinned for bullet in bullets)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ace_agent.errors import AceError, NotFoundError, QuotaError
+from ace_agent.errors import AceError, NotFoundError, OutageError, QuotaError
 from ace_agent.learning.contests import Standing, drop_repeated
 from ace_agent.learning.earlier_verdicts import EarlierVerdicts
 from ace_agent.learning.people import People
@@ -53,8 +53,12 @@ class Outcome:
 
     @property
     def quota(self) -> QuotaError | None:
-        """The error, if other work would meet it too."""
         return self.error if isinstance(self.error, QuotaError) else None
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether other work would meet its error too."""
+        return isinstance(self.error, OutageError | QuotaError)
 
 
 def commit_tags(

@@ -1,7 +1,10 @@
 """What a playbook's models have cost, what work will cost, and the daily cap. It all blocks."""
 
 import logging
+import math
 from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import get_args
@@ -9,10 +12,10 @@ from typing import get_args
 from pydantic import BaseModel, Field
 
 from ace_agent.base.text import count
-from ace_agent.errors import CapError
 from ace_agent.models.prices import as_money, dollars_for, is_billed
 from ace_agent.schemas.tokens import Model, Tokens
 from ace_agent.store.database import Database
+from ace_agent.store.spending import require_room
 from ace_agent.store.usage import Payer, Used, today, used_since
 
 logger = logging.getLogger("ace_agent.cost")  # commands silence the rest of learning
@@ -20,6 +23,17 @@ logger = logging.getLogger("ace_agent.cost")  # commands silence the rest of lea
 DAYS = 30
 # Answers are not learning, and training is the operator's own act, with its own cap.
 _CAPPED = ("reflector", "curator", "replays")
+
+
+@dataclass
+class Spender:
+    """The piece of work whose calls are being counted against the daily caps."""
+
+    is_feedback: bool = True
+    last_tokens: int = 0  # that its latest call took
+
+
+spender: ContextVar[Spender | None] = ContextVar("ace_spender", default=None)
 
 
 class Bill(BaseModel):
@@ -83,17 +97,16 @@ def cost_of(database: Database, playbook: str) -> Cost:
     )
 
 
-def require_money(database: Database, cap: float, model: Model, tokens: int) -> None:
+def require_money(
+    database: Database, cap: float, model: Model, tokens: int, *, is_feedback: bool
+) -> None:
     """Raise `CapError` if sending so many tokens would take the store's learning past its cap."""
     coming = dollars_for(model, Tokens(calls=1, input=tokens), today())
     if coming is None and is_billed(model):
         _warn_unpriced(model.name)
     spent = Bill.of(u for u in used_since(database, today()) if u.payer in _CAPPED).dollars or 0
-    if spent + (coming or 0) >= cap:
-        raise CapError(
-            f"Learning has reached ACE_LEARN_DOLLARS_PER_DAY ({as_money(cap)}), "
-            "and goes on after midnight UTC."
-        )
+    after = math.nextafter(spent + (coming or 0), math.inf)  # a cap of 0 stops free models too
+    require_room("dollars", after, cap, as_money(cap), is_feedback=is_feedback)
 
 
 @cache

@@ -1,5 +1,7 @@
 """Erasing a session or a user."""
 
+from contextlib import closing
+
 from ace_agent.base.text import storable
 from ace_agent.errors import InputError
 from ace_agent.selection.retriever import Retriever
@@ -39,6 +41,8 @@ def forget(
     if not dry_run:
         for head in all_heads(database):
             if head.erasures:
-                Retriever(StoredPlaybook(database, head.name, stored.scoring), settings).purge()
+                each = StoredPlaybook(database, head.name, stored.scoring)
+                with closing(Retriever(each, settings)) as retriever:
+                    retriever.purge()
         database.scrub()
     return erased

@@ -93,19 +93,12 @@ def rollback(stored: StoredPlaybook, version: int, *, seen: int | None = None) -
     `seen` is the latest version that the person knows of. Votes since then do not count as news,
     or a busy playbook could never be rolled back.
     """
-    for _ in range(10):
-        latest = stored.head().version
+    with stored.editing(f"rollback to {version}", changed_since=version) as draft:
         if seen is not None and (stored.history.latest_edit() or 0) > max(seen, version):
             raise StaleRollback(f"The playbook has changed since version {seen}. Read it again.")
-        since = stored.history.between(version, latest)
-        ids = [change.after.id for change in since]
-        with stored.editing(f"rollback to {version}", ids=ids) as draft:
-            is_current = draft.playbook.version == latest
-            for change in since if is_current else []:
-                draft.playbook.amend_bullet(change.after, **_undone(change))
-        if is_current:
-            return draft.commit
-    raise InputError("The playbook keeps changing. Stop what is learning, then roll back.")
+        for change in draft.since:
+            draft.playbook.amend_bullet(change.after, **_undone(change))
+    return draft.commit
 
 
 def import_file(

@@ -160,6 +160,8 @@ async def proposal_brief(
     must_see: Sequence[str] = (),
 ) -> Brief[DeltaBatch]:
     """`must_see` names bullets that an earlier proposal changed without having read them."""
+    if not _may_teach(experience, reflection):
+        return Brief("curator", DeltaBatch, [], {}, known_reply=DeltaBatch(operations=[]))
     profile, stored = await curator.profile(), retriever.stored
     blamed = [tag.id for tag in reflection.bullet_tags if tag.tag == "harmful"]
 
@@ -176,14 +178,18 @@ async def proposal_brief(
     can_compare = experience.correct_answer and not experience.was_right and profile.can_judge
     narrowed = {} if can_compare and curator.settings.check_rounds else NO_ALTERNATIVES
     brief = Brief("curator", DeltaBatch, bullets, values, narrowed, correct)
-    has_finding = blamed or reflection.key_insight.strip()
-    if (
-        experience.only_tags
-        or experience.is_unteachable
-        or (experience.is_session and not has_finding)
-    ):
-        return replace(brief, known_reply=DeltaBatch(operations=[]))
     return brief if profile.can_judge else small_model.fit_curation(brief, experience, reflection)
+
+
+def _may_teach(experience: Experience, reflection: Reflection) -> bool:
+    """Whether the Curator has anything to go by, and so is worth a call."""
+    if experience.only_tags or experience.is_unteachable:
+        return False
+    if reflection.key_insight.strip() or any(t.tag == "harmful" for t in reflection.bullet_tags):
+        return True
+    feedback = experience.feedback
+    is_told = feedback and (feedback.comment or not experience.was_right)
+    return bool(is_told) and not experience.is_session
 
 
 def holes_in(lesson: str, question: str = "") -> set[str]:

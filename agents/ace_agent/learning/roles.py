@@ -16,7 +16,7 @@ from ace_agent import telemetry
 from ace_agent.base.text import estimate_tokens
 from ace_agent.errors import AceError, StoreError
 from ace_agent.learning.brief import Brief, R
-from ace_agent.learning.cost import require_money
+from ace_agent.learning.cost import Spender, require_money, spender
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import choose_model
 from ace_agent.models.endings import reply_text
@@ -88,6 +88,8 @@ class RoleModel:
             endpoint=self.endpoint,
             reply_type=reply_type,
             answers=self.name == "generator",
+            # Training has no attempts to save, and a person is told at once.
+            tells_outages=payer != "generator" and self.settings.lease_seconds > 0,
             bill=partial(self.bill, payer, self.endpoint.choice.billed_as),
         )
 
@@ -122,12 +124,15 @@ class RoleModel:
 
     async def spend(self, tokens: int) -> None:
         """Count a call that learning is about to make, or raise `CapError`."""
-        settings = self.settings
+        settings, database, work = self.settings, self.stored.database, spender.get() or Spender()
         if (cap := settings.learn_dollars_per_day) is not None:
             model = self.endpoint.choice.billed_as
-            await asyncio.to_thread(require_money, self.stored.database, cap, model, tokens)
+            await asyncio.to_thread(
+                require_money, database, cap, model, tokens, is_feedback=work.is_feedback
+            )
         if (settings.learn_calls_per_day, settings.learn_tokens_per_day) != (None, None):
-            await asyncio.to_thread(spend, self.stored.database, settings, tokens)
+            await asyncio.to_thread(spend, database, settings, tokens, is_feedback=work.is_feedback)
+            work.last_tokens = tokens
 
     def _shared_start(self, brief: Brief[Any], text: str) -> str:
         """The whole lines that any other question's prompt starts with too, for a cache mark."""

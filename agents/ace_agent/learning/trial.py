@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ace_agent.errors import CallCapError, CapError, InputError, ModelError, QuotaError
+from ace_agent.errors import CallCapError, CapError, InputError, ModelError, OutageError, QuotaError
 from ace_agent.learning.neighbours import Neighbour, neighbours_of
 from ace_agent.learning.replay import Replayer, Rerun
 from ace_agent.learning.sample import Sampler
@@ -85,7 +85,7 @@ class Group:
                 is_taught = any(s.experience_id == other.id for b in without for s in b.sources)
                 is_as_before = run.credit >= 1 and (other.was_right or is_taught)
                 control = run if is_as_before else await self.control(other, without)
-            except (CapError, CallCapError, QuotaError):
+            except (CapError, CallCapError, OutageError, QuotaError):
                 raise
             except (ModelError, InputError) as error:  # one such case must not block all near it
                 logger.info("A lesson is tried on one case fewer. %s", error)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ace_agent.base.text import one_line
 from ace_agent.base.threads import is_exiting
-from ace_agent.errors import AceError, StoreError
+from ace_agent.errors import AceError, QuotaError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.lease import Lease
 from ace_agent.models.choice import choose_model
@@ -30,7 +30,8 @@ logger = logging.getLogger(__name__)
 Listener = Callable[[Work, Outcome], None]
 _POLL_SECONDS = 1
 _AT_ONCE = 4
-_REST_SECONDS = 60  # once a quota is used up, so that a backlog is not a stream of refused calls
+_QUOTA_REST_SECONDS = 60
+_MOST_DOUBLINGS = 3  # of ACE_LEARN_RETRY_SECONDS, as an outage goes on
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Tally:
 
     learned: int = 0
     failed: list[tuple[str, str]] = field(default_factory=list)  # keys of `Work`
-    has_met_a_quota: bool = False
+    stalled_by: AceError | None = None  # an outage, or a quota that is used up
 
 
 class Worker:
@@ -72,13 +73,18 @@ class Worker:
         Setting `news` saves the wait for the next look at the queue.
         """
         queue = queue.with_attempts_below(self._settings.learn_attempts).due_within(head_start)
-        resting_until, had_problem = 0.0, False
+        resting_until, stalls, had_problem = 0.0, 0, False
         while True:
             news.clear()
             try:
                 if time.monotonic() >= resting_until:
                     tally = await self._work(queue, self._at_once, listener, news=news)
-                    resting_until = time.monotonic() + _REST_SECONDS * tally.has_met_a_quota
+                    stalls = 0 if tally.learned else stalls
+                    if tally.stalled_by:  # so that a backlog is not a stream of refused calls
+                        resting_until = time.monotonic() + self._rest(tally.stalled_by, stalls)
+                        stalls += 1
+                else:
+                    await asyncio.to_thread(self._tidy_alone)
                 had_problem = False
             except (StoreError, OSError) as error:
                 if not had_problem:
@@ -94,7 +100,7 @@ class Worker:
         listener: Listener | None = None,
         on_wait: Callable[[list[float]], None] = lambda held: None,
     ) -> Tally:
-        """Try everything once, due or not, unless a quota is used up first.
+        """Try everything once, due or not, unless the model is down or out of quota.
 
         What others hold at the start is waited for: they finish it, or their lease ends.
         """
@@ -105,7 +111,7 @@ class Worker:
             await self._work(open_work, self._at_once, listener, tally=tally)
             # Before and after: a lease may end, or a rival may take one, while we look.
             held = await asyncio.to_thread(queue.seconds_held, before=started) or held
-            if not held or tally.has_met_a_quota:
+            if not held or tally.stalled_by:
                 return tally
             if not has_waited:
                 on_wait(held)
@@ -115,7 +121,7 @@ class Worker:
     async def learn_waiting(
         self, queue: Queue, listener: Listener | None = None, most: float = math.inf
     ) -> Tally:
-        """Try what nobody holds, oldest first and one at a time, even if workers gave it up."""
+        """Try what nobody holds, one at a time, even if workers gave it up."""
         return await self._work(queue, 1, listener, most=most)
 
     async def learn(self, work: Work) -> Outcome:
@@ -145,7 +151,7 @@ class Worker:
         tally: Tally | None = None,
         most: float = math.inf,
     ) -> Tally:
-        """Claim and learn until nothing is left, a quota is used up, or the store fails."""
+        """Claim and learn until nothing is left, the model stalls, or the store fails."""
         done, wake = tally or Tally(), news or asyncio.Event()
         running: set[tuple[str, str]] = set()
         problem: Exception | None = None
@@ -160,7 +166,7 @@ class Worker:
                 running.remove(work.key)
                 wake.set()
             done.learned += not outcome.error
-            done.has_met_a_quota |= bool(outcome.quota)
+            done.stalled_by = outcome.error if outcome.is_stalled else done.stalled_by
             if outcome.error and not queue.waits_until_due:  # or else it would be claimed again
                 done.failed.append(work.key)
             if listener:
@@ -171,7 +177,7 @@ class Worker:
                 while True:
                     wake.clear()
                     work, was_busy = None, bool(running)
-                    if len(running) < at_once and most and not (done.has_met_a_quota or problem):
+                    if len(running) < at_once and most and not (done.stalled_by or problem):
                         try:
                             work = await self._claim(queue, [*running, *done.failed])
                         except (StoreError, OSError) as error:
@@ -190,10 +196,18 @@ class Worker:
             raise problem
         return done
 
+    def _rest(self, cause: AceError, earlier_stalls: int) -> float:
+        if isinstance(cause, QuotaError):
+            return _QUOTA_REST_SECONDS
+        return self._settings.learn_retry_seconds * 2.0 ** min(earlier_stalls, _MOST_DOUBLINGS)
+
+    def _tidy_alone(self) -> None:
+        with self._tidying:
+            self._tidy()
+
     async def _claim(self, queue: Queue, skip: list[tuple[str, str]]) -> Work | None:
         def claim() -> Work | None:
-            with self._tidying:
-                self._tidy()
+            self._tidy_alone()
             return queue.claim(self._settings.lease_seconds, skip=skip)
 
         claiming = asyncio.ensure_future(asyncio.to_thread(claim))

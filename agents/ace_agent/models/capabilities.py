@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 _ASSUMED_CONTEXT = 32_768
 
+MOST_HISTORY_TURNS = 6
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -81,7 +83,7 @@ class ModelProfile(BaseModel):
             setup_chars=min(4_000, context // 8),
             question_chars=200_000,
             quote_chars=min(12_000, context // 2),
-            history_turns=6 if context >= 16_000 else 3,
+            history_turns=MOST_HISTORY_TURNS if context >= 16_000 else 3,
             history_chars=min(2_000, context // 8),
             conversation_tokens=conversation,
         )

@@ -8,7 +8,7 @@ from typing import Any
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from ace_agent.errors import AceError, ModelError, NoUsableReply, QuotaError
+from ace_agent.errors import AceError, ModelError, NoUsableReply, OutageError, QuotaError
 from ace_agent.models.waiting import Notice, with_notices
 from ace_agent.schemas.tokens import Tokens
 
@@ -18,7 +18,7 @@ _MALFORMED = types.FinishReason.MALFORMED_FUNCTION_CALL
 WAITING = "waiting"  # the key of a notice in `custom_metadata`
 NOTICE_AUTHOR = "Waiting"  # not a role, whose events programs take for its replies
 _FAILED, _RETRY_SECONDS = "MODEL_FAILED", "quota_retry_seconds"
-_UNUSABLE = "unusable_reply"
+_KINDS = {"unusable_reply": NoUsableReply, "outage": OutageError}  # in `custom_metadata`
 # ADK warns of a response that has no counts.
 NO_USAGE = types.GenerateContentResponseUsageMetadata(
     prompt_token_count=0, candidates_token_count=0
@@ -104,11 +104,14 @@ async def showing_waits(
 
 
 def failed_response(error: AceError) -> LlmResponse:
-    kind: dict[str, Any] | None = {_UNUSABLE: True} if isinstance(error, NoUsableReply) else None
+    kind: dict[str, Any] = {key: True for key, each in _KINDS.items() if isinstance(error, each)}
     if isinstance(error, QuotaError):
         kind = {_RETRY_SECONDS: error.retry_seconds}
     return LlmResponse(
-        error_code=_FAILED, error_message=str(error), usage_metadata=NO_USAGE, custom_metadata=kind
+        error_code=_FAILED,
+        error_message=str(error),
+        usage_metadata=NO_USAGE,
+        custom_metadata=kind or None,
     )
 
 
@@ -117,7 +120,8 @@ def failure_in(response: LlmResponse) -> ModelError | None:
     if response.error_code != _FAILED:
         return None
     message = response.error_message or ""
-    if _UNUSABLE in (response.custom_metadata or {}):
-        return NoUsableReply(message)
+    for key, kind in _KINDS.items():
+        if key in (response.custom_metadata or {}):
+            return kind(message)
     seconds = (response.custom_metadata or {}).get(_RETRY_SECONDS)
     return QuotaError(message, seconds) if seconds else ModelError(message)

@@ -16,7 +16,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from ace_agent import telemetry
-from ace_agent.errors import AceError, ModelError
+from ace_agent.errors import AceError, OutageError
 from ace_agent.models import faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
@@ -75,13 +75,16 @@ class Endpoint:
         try:
             with self._waiting_for_start():
                 client = await asyncio.shield(self._clients[loop])
-        except Exception:
+        except Exception as error:
             self._clients.pop(loop, None)
-            raise
+            said = str(error) if isinstance(error, AceError) else faults.explain(error, self.choice)
+            raise OutageError(said) from error  # such as a missing key, or a failed download
         await self.discover()
         return client
 
-    async def call(self, request: LlmRequest, *, is_answer: bool = False) -> LlmResponse:
+    async def call(
+        self, request: LlmRequest, *, is_answer: bool = False, retries: bool = True
+    ) -> LlmResponse:
         """Returns the model's reply, or raises `ModelError`.
 
         `is_answer` says that a person is waiting, so the call goes first. The `error_message` of a
@@ -96,7 +99,7 @@ class Endpoint:
                 return cached
             is_answer = is_answer and not is_within_work()  # such as a replay of the user's agent
             with Wait(self.choice.name) as wait, one_piece_of_work():
-                response = await self._call_with_retries(client, adapter, wait, is_answer)
+                response = await self._call_with_retries(client, adapter, wait, is_answer, retries)
             if entry := self._cache_entry(adapter):  # anew, since the request may have been adapted
                 await entry.write(response)
             return response
@@ -104,7 +107,7 @@ class Endpoint:
             raise
         except Exception as error:
             logger.debug("%s failed", self.choice.name, exc_info=True)
-            raise ModelError(faults.explain(error, self.choice)) from error
+            raise faults.as_model_error(error, self.choice) from error
 
     def allow_longer_replies(self) -> None:
         """Raises the output limit after a cut reply, since thinking counts against it."""
@@ -120,9 +123,10 @@ class Endpoint:
         return CacheEntry.of(model, adapter.request(profile))
 
     async def _call_with_retries(
-        self, client: Client, adapter: RequestAdapter, wait: Wait, is_answer: bool
+        self, client: Client, adapter: RequestAdapter, wait: Wait, is_answer: bool, may_retry: bool
     ) -> LlmResponse:
-        retries, earlier = Retries(self.choice, self._settings, self._pacer), ""
+        settings = self._settings if may_retry else self._settings.model_copy(update={"retries": 0})
+        retries, earlier = Retries(self.choice, settings, self._pacer), ""
         while True:
             async with self._pacer.turn(self.profile, wait, is_answer=is_answer) as turn:
                 profile = adapter.profile

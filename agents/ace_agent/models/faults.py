@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from ace_agent.base.text import one_line
+from ace_agent.errors import ModelError, OutageError, SuspectedOutage
 from ace_agent.models.choice import KEY_VARIABLES, ModelChoice, uses_vertex
 
 # By name, because the libraries are optional and each brings its own HTTP stack.
@@ -52,6 +53,18 @@ def is_too_long(error: BaseException) -> bool:
     )
 
 
+def as_model_error(error: BaseException, choice: ModelChoice) -> ModelError:
+    """Returns the explained error, of the kind that says whether other requests would fail too."""
+    status, message = status_of(error), explain(error, choice)
+    if is_too_long(error) or isinstance(error, Refusal):
+        return ModelError(message)
+    if status in (404, 429) or _is_wrong_key(error):
+        return OutageError(message)
+    # A server may also hang up, or time out, on one request that it cannot digest.
+    is_suspect = is_transient(error) or status in (402, 403)
+    return SuspectedOutage(message) if is_suspect else ModelError(message)
+
+
 def explain(error: BaseException, choice: ModelChoice) -> str:
     """Returns one line that says what went wrong and how to mend it."""
     status, said, name = status_of(error), safe_message(error, choice), choice.name
@@ -59,7 +72,7 @@ def explain(error: BaseException, choice: ModelChoice) -> str:
         return f"{name} refused: {one_line(hide_keys(str(error), choice), 1_000)}"
     if "api.responses" in said:  # the scope that a restricted key may lack
         return f"{name} refused the key ({said}). Allow that, or set ACE_CAPABILITIES=api=chat."
-    if status == 401 or (status in (400, 403) and "api key" in said.lower()):
+    if _is_wrong_key(error):
         variable = KEY_VARIABLES.get(choice.provider, "the provider's variable")
         return (
             f"{name} rejected the API key (HTTP {status}). Check {variable} or ACE_MODEL_API_KEY."
@@ -109,6 +122,11 @@ def hide_keys(text: str, choice: ModelChoice) -> str:
         if key and len(key) >= 6:
             text = text.replace(key, "[key]")
     return re.sub(r"(?<=://)[^/@\s]+@", "[key]@", text)
+
+
+def _is_wrong_key(error: BaseException) -> bool:
+    status = status_of(error)
+    return status == 401 or (status in (400, 403) and "api key" in message_of(error).lower())
 
 
 def _is_unreachable(error: BaseException) -> bool:

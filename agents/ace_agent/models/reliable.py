@@ -17,7 +17,7 @@ from google.genai import types
 from pydantic import BaseModel, Field, PrivateAttr
 
 from ace_agent.base.text import estimate_tokens, one_line
-from ace_agent.errors import AceError, NoUsableReply
+from ace_agent.errors import AceError, ModelError, NoUsableReply, OutageError, SuspectedOutage
 from ace_agent.models import endings, faults
 from ace_agent.models.choice import choose_model, with_only_model
 from ace_agent.models.endpoint import Endpoint
@@ -28,6 +28,7 @@ from ace_agent.schemas.tokens import Tokens
 from ace_agent.settings import ROLES, load_settings, valid_model_name
 
 _MAX_TRIES = 3
+_PROBE = "This only tests the connection. Leave every field of your reply empty."
 
 
 class ReliableLlm(BaseLlm):
@@ -36,6 +37,7 @@ class ReliableLlm(BaseLlm):
     endpoint: Endpoint = Field(exclude=True)
     reply_type: type[BaseModel] = Field(exclude=True)
     answers: bool = False  # in a chat, a person waits for its reply
+    tells_outages: bool = False  # from a failure on one request, at the price of a small call
     bill: Callable[[Tokens], Awaitable[None]] | None = Field(default=None, exclude=True)
 
     async def generate_content_async(
@@ -55,7 +57,7 @@ class ReliableLlm(BaseLlm):
         attempt, cuts, tries = request, 0, 0
         while tries < _MAX_TRIES and cuts < 2:
             with caching(None) if tries else nullcontext():  # or a bad reply would stay for good
-                response = await self.endpoint.call(attempt, is_answer=is_answer)
+                response = await self._call(attempt, is_answer)
             tries += 1
             if self.bill and not is_cached(response):
                 await self.bill(_used(attempt, response))
@@ -80,6 +82,25 @@ class ReliableLlm(BaseLlm):
         elif text.strip() and "{" not in text:  # a model with no field for it refuses in prose
             message += f" It said: {one_line(text)}"
         raise NoUsableReply(message)
+
+    async def _call(self, request: LlmRequest, is_answer: bool) -> LlmResponse:
+        try:
+            return await self.endpoint.call(request, is_answer=is_answer)
+        except SuspectedOutage as error:
+            if self.tells_outages and await self._is_down(request):
+                raise OutageError(str(error)) from error.__cause__
+            raise
+
+    async def _is_down(self, failed: LlmRequest) -> bool:
+        """Tells whether the same request fails with nobody's text in it too."""
+        probe = failed.model_copy(update={"contents": [types.UserContent(_PROBE)]})
+        try:
+            response = await self.endpoint.call(probe, retries=False)
+        except ModelError:
+            return True
+        if self.bill:
+            await self.bill(_used(probe, response))
+        return False
 
     def _parse(self, response: LlmResponse) -> BaseModel:
         text = endings.reply_text(response)

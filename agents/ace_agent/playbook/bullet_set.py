@@ -14,7 +14,7 @@ class BulletSet:
     def __init__(self, bullets: Iterable[Bullet], next_id: int):
         self.next_id = next_id
         self._bullets: dict[str, Bullet] = {}
-        self._ids_by_text: dict[str, list[str]] = {}
+        self._ids_by_text: dict[str, list[str]] | None = None  # until a text is looked up
         for bullet in bullets:
             self.put_bullet(bullet)
 
@@ -41,6 +41,10 @@ class BulletSet:
         """Every bullet with this text, inactive ones included."""
         if not self._bullets:  # This spares a first import the hashing of every text.
             return []
+        if self._ids_by_text is None:
+            self._ids_by_text = {}
+            for bullet in self._bullets.values():
+                self._ids_by_text.setdefault(rules.text_key(bullet.content), []).append(bullet.id)
         return [self._bullets[i] for i in self._ids_by_text.get(rules.text_key(content), ())]
 
     def add_bullet(
@@ -120,12 +124,13 @@ class BulletSet:
     def put_bullet(self, bullet: Bullet) -> Bullet:
         """Hold the bullet exactly as it is, with no checks."""
         old = self._bullets.get(bullet.id)
-        if old is None or old.content != bullet.content:
+        if self._ids_by_text is not None and (old is None or old.content != bullet.content):
             if old:
                 self._ids_by_text[rules.text_key(old.content)].remove(bullet.id)
             self._ids_by_text.setdefault(rules.text_key(bullet.content), []).append(bullet.id)
         self._bullets[bullet.id] = bullet
-        self.next_id = max(self.next_id, rules.id_number(bullet.id))
+        if old is None:
+            self.next_id = max(self.next_id, rules.id_number(bullet.id))
         return bullet
 
     def new_id(self, section: str) -> str:

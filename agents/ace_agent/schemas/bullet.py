@@ -1,6 +1,7 @@
 """A bullet, and the document that holds a whole playbook."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
@@ -92,6 +93,12 @@ class Bullet(BaseModel):
     def texts(self) -> list[str]:
         """What a question is matched against."""
         return [self.content, *(source.question for source in self.sources)]
+
+
+@lru_cache(maxsize=1_024)
+def parse_bullet(data: str) -> Bullet:
+    """From its JSON. A turn reads the same bullets several times, and the next turn again."""
+    return Bullet.model_validate_json(data)
 
 
 class PlaybookDocument(BaseModel):

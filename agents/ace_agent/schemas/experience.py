@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -24,6 +25,14 @@ CORRECTION_STANDS = (
 REPLACED = "Later feedback on the same answer replaced it."
 _PEOPLE = ("user", "session")  # the sources whose right answer is a person's own words
 _SAID = ("correct_answer", "comment")
+
+
+class Priority(IntEnum):
+    """The order in which waiting work is learned."""
+
+    FEEDBACK = 0  # from people, labels included
+    FAILURE = 1
+    OTHER = 2
 
 
 class Feedback(BaseModel):
@@ -141,6 +150,12 @@ class Experience(BaseModel):
     def has_failures(self) -> bool:
         """The run ended in an error, or one of its steps did."""
         return bool(self.error) or any(step.startswith(ERROR) for step in self.steps)
+
+    @property
+    def priority(self) -> Priority:
+        if self.feedback and self.feedback.source != "judge":
+            return Priority.FEEDBACK
+        return Priority.FAILURE if self.has_failures or self.was_right is False else Priority.OTHER
 
     @property
     def lacks_files(self) -> bool:

@@ -1,45 +1,27 @@
-"""A searchable copy of a playbook's active bullets, in a local SQLite file.
+"""A searchable copy of a playbook's active bullets, in SQLite.
 
-It can always be rebuilt from the store, and processes on one machine share it.
+It can always be rebuilt from the store. Processes on one machine share one that is a file.
 """
 
 import json
 import sqlite3
 import threading
-from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
-from datetime import datetime
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ace_agent.base.keywords import MERIT, KeywordQuery, terms
-from ace_agent.schemas.bullet import Bullet
-from ace_agent.selection.budget import bullet_tokens
-from ace_agent.store.head import Head
-from ace_agent.store.playbooks import StoredPlaybook
+from ace_agent.base.index_file import verified
+from ace_agent.base.keywords import KeywordQuery
+from ace_agent.schemas.bullet import Bullet, parse_bullet
+from ace_agent.selection.index_writer import AMONG, SCHEMA, State, entries_of, write_page
+from ace_agent.store.copying import Mark, Page
 
-FORMAT = 3
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS state AS
-    SELECT 0 AS version, '' AS stamp, 0 AS bullets, 0 AS tokens, 0 AS length;
-CREATE TABLE IF NOT EXISTS entries (
-    position INTEGER PRIMARY KEY, helpful INTEGER, harmful INTEGER, neutral INTEGER, touched REAL,
-    pinned INTEGER, tokens INTEGER, terms TEXT, data TEXT
-);
-CREATE INDEX IF NOT EXISTS pinned ON entries (position) WHERE pinned;
-CREATE INDEX IF NOT EXISTS merit ON entries ({MERIT}, position);
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(terms, content='', tokenize=ascii);
-CREATE TABLE IF NOT EXISTS terms (term TEXT PRIMARY KEY, bullets INTEGER) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS journal (turn INTEGER PRIMARY KEY AUTOINCREMENT, position UNIQUE);
-CREATE TABLE IF NOT EXISTS means (position INTEGER PRIMARY KEY, turn, model, mean BLOB);
-COMMIT;
-"""
-_AMONG = "position IN (SELECT value FROM json_each(?))"
+_BUSY_SECONDS = 0.2  # a writer holds this process's readers up for as long as it waits
+_SCRUB_BUSY_SECONDS = 60
 _TO_SCORE = "SELECT position, helpful, harmful, neutral, touched, terms FROM entries"
 
 
@@ -52,61 +34,87 @@ class Candidate(NamedTuple):
     keyword_score: float
 
 
-def open_shared(path: Path, schema: str) -> sqlite3.Connection:
-    """A cache file that threads and processes share."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    db = sqlite3.connect(path, timeout=300, isolation_level=None, check_same_thread=False)
-    with FileLock(f"{path}.lock"):
-        db.execute("PRAGMA journal_mode=WAL")
-        db.execute("PRAGMA synchronous=NORMAL")
-        db.executescript(schema)
-    return db
-
-
-def texts_in(path: Path) -> Iterator[str]:
-    """Those of an index file's bullets, as far as it can be read."""
-    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as db:
-        for (data,) in db.execute("SELECT data FROM entries"):
-            yield from Bullet.model_validate_json(data).texts
+class BulletVectors(NamedTuple):
+    position: int
+    turn: int  # of the journal, when its texts were read
+    mean: bytes  # empty if none of its texts can be embedded
+    each: bytes | None  # of its texts, if it has sources
 
 
 class Index:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None = None) -> None:
+        """Without a path, it is held in memory."""
         self.path = path
-        self._db = open_shared(path, _SCHEMA)
+        self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
         self._lock = threading.Lock()
 
-    def catch_up(self, stored: StoredPlaybook, head: Head) -> None:
-        if self._rows("SELECT stamp FROM state")[0][0] == head.stamp:
+    @staticmethod
+    def of(bullets: Sequence[Bullet]) -> "Index":
+        index = Index()
+        index.take(Mark(), Page(Mark(), list(enumerate(bullets))))
+        return index
+
+    def state(self) -> State:
+        with self._lock:
+            return State.read(self._db)
+
+    def take(self, mark: Mark, page: Page) -> bool:
+        """Write the page that follows this mark. False if another writer was there first."""
+        entries = entries_of(page.bullets)
+        try:
+            with self._transaction("BEGIN IMMEDIATE") as db:
+                if is_next := (state := State.read(db)).mark == mark:
+                    write_page(db, state, page, entries)
+                return is_next
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+            return False
+
+    def scrub(self) -> None:
+        """Rewrite the file without what was erased. Searches go on meanwhile."""
+        if self.path is None:
             return
-        with self._transaction("BEGIN IMMEDIATE") as db:
-            version, stamp = db.execute("SELECT version, stamp FROM state").fetchone()
-            with stored.updates_since(version, stamp) as updates:
-                writer = IndexWriter(db)
-                if updates.from_scratch:
-                    writer.empty()
-                for position, bullet in updates.bullets:
-                    writer.replace(position, bullet)
-            writer.finish(updates.head)
+        with closing(sqlite3.connect(self.path, _SCRUB_BUSY_SECONDS, isolation_level=None)) as db:
+            erasures = State.read(db).mark.erasures
+            db.execute("INSERT INTO words (words) VALUES ('optimize')")
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise TimeoutError("a reader keeps erased text in its log")
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                state = State.read(db)
+                state._replace(is_stained=state.mark.erasures != erasures).write(db)
 
-    def total_tokens(self) -> int:
-        return int(self._rows("SELECT tokens FROM state")[0][0])
+    @property
+    def is_replaced(self) -> bool:
+        """Whether its file has been removed, and perhaps made anew, since it was opened."""
+        try:
+            return bool(self.path and self._inode) and self._inode != _inode(self.path)
+        except FileNotFoundError:
+            return True
 
-    def positions(self) -> list[int]:
-        return [row[0] for row in self._rows("SELECT position FROM entries ORDER BY position")]
+    def close(self) -> None:
+        """Let go of the file. Whoever still reads opens it again."""
+        with self._lock:
+            if self.path and self._connection:
+                self._connection.close()
+                self._connection = None
 
     def pinned(self, limit: int) -> list[int]:
         query = "SELECT position FROM entries WHERE pinned ORDER BY position LIMIT ?"
         return [row[0] for row in self._rows(query, limit)]
 
-    def bullets(
-        self, positions: Collection[int], *, only_with_sources: bool = False
-    ) -> dict[int, Bullet]:
+    def all_bullets(self) -> list[Bullet]:
+        rows = self._rows("SELECT data, sum FROM entries ORDER BY position")
+        return [parse_bullet(verified(*row)) for row in rows]
+
+    def bullets(self, positions: Collection[int]) -> dict[int, Bullet]:
         """In the order asked."""
-        query = f"SELECT position, data FROM entries WHERE {_AMONG}"
-        query += " AND json_array_length(data, '$.sources')" if only_with_sources else ""
-        found = dict(self._rows(query, json.dumps(list(positions))))
-        return {p: _parsed(found[p]) for p in positions if p in found}
+        query = f"SELECT position, data, sum FROM entries WHERE {AMONG}"
+        found = {row[0]: row[1:] for row in self._rows(query, json.dumps(list(positions)))}
+        return {p: parse_bullet(verified(*found[p])) for p in positions if p in found}
 
     def query(self, text: str) -> KeywordQuery:
         with self._transaction("BEGIN") as db:
@@ -114,27 +122,50 @@ class Index:
 
     def candidates(self, query: KeywordQuery, limit: int, *, by_rarest: bool = False) -> list[int]:
         """The positions of bullets that share words with the query, or only its rarest words."""
-        with self._transaction("BEGIN"):
+        with self._transaction("BEGIN") as db:
+            query.db = db  # the file may have been closed since
             return query.candidates_by_rarest(limit) if by_rarest else query.candidates(limit)
 
     def scored(self, query: KeywordQuery, positions: list[int]) -> list[Candidate]:
-        rows = self._rows(f"{_TO_SCORE} WHERE {_AMONG}", json.dumps(positions))
+        rows = self._rows(f"{_TO_SCORE} WHERE {AMONG}", json.dumps(positions))
         return [Candidate._make((*row[:5], query.score(row[5]))) for row in rows]
 
-    def rewritten_since(self, turn: int) -> list[tuple[int, int]]:
-        """The turn and position of each bullet whose texts came, went or changed."""
-        return self._rows("SELECT turn, position FROM journal WHERE turn > ? ORDER BY turn", turn)
+    def rewritten_since(
+        self, turn: int, model: str, limit: int
+    ) -> list[tuple[int, int, bytes | None]]:
+        """The turn, position and mean of each bullet whose texts came, went or changed.
 
-    def keep_means(self, model: str, means: Collection[tuple[int, int, bytes]]) -> None:
-        """Keep each position's vector as of a turn, so that a new process need not add it up."""
-        with self._transaction("BEGIN IMMEDIATE") as db:
-            rows = ((position, turn, model, mean) for position, turn, mean in means)
-            db.executemany("REPLACE INTO means VALUES (?, ?, ?, ?)", rows)
+        The mean is empty for a bullet that is gone, and None for one that is still to be embedded.
+        """
+        return self._rows(
+            "SELECT turn, j.position, coalesce(mean, CASE WHEN NOT EXISTS"
+            " (SELECT 1 FROM entries WHERE position = j.position) THEN x'' END)"
+            " FROM journal j LEFT JOIN vectors v ON v.position = j.position AND model = ?"
+            " WHERE turn > ? ORDER BY turn LIMIT ?",
+            *(model, turn, limit),
+        )
 
-    def means(self, model: str, positions: Collection[int]) -> list[tuple[int, int, bytes]]:
-        """What `keep_means` was given for these positions."""
-        query = f"SELECT position, turn, mean FROM means WHERE model = ? AND {_AMONG}"
-        return self._rows(query, model, json.dumps(list(positions)))
+    def keep_vectors(self, model: str, found: Collection[BulletVectors]) -> None:
+        """For the next process, and for `vectors_of_texts`. Not if the texts have changed since."""
+        query = "REPLACE INTO vectors SELECT position, ?, ?, ? FROM journal WHERE turn = ?"
+        try:
+            with self._transaction("BEGIN IMMEDIATE") as db:
+                db.executemany(query, [(model, v.mean, v.each, v.turn) for v in found])
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+
+    def vectors_of_texts(self, model: str, positions: Collection[int]) -> dict[int, bytes]:
+        """`each`, of those that have it."""
+        query = f"SELECT position, each FROM vectors WHERE model = ? AND each NOT NULL AND {AMONG}"
+        return dict(self._rows(query, model, json.dumps(list(positions))))
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = _connect(self.path)
+            self._inode = self._inode or _inode(self.path)
+        return self._connection
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:
@@ -142,81 +173,35 @@ class Index:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._db:
-            self._db.execute(begin)
-            yield self._db
+        with self._lock, self._db as db:
+            db.execute(begin)
+            yield db
 
 
-@lru_cache(maxsize=512)  # one selection reads most of its bullets twice
-def _parsed(data: str) -> Bullet:
-    return Bullet.model_validate_json(data)
+def _connect(path: Path | None) -> sqlite3.Connection:
+    connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
+    if path is None:
+        db = connect(":memory:")
+        db.executescript(SCHEMA)
+        return db
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        db = connect(path, _SCRUB_BUSY_SECONDS)
+        try:
+            db.execute("PRAGMA journal_mode=WAL")
+            db.execute("PRAGMA synchronous=NORMAL")
+            if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
+                db.executescript(SCHEMA)
+            db.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000:.0f}")
+        except BaseException:
+            db.close()
+            raise
+    return db
 
 
-class IndexWriter:
-    """Keeps the totals and the count of bullets per term, which FTS5 can only get by scanning."""
-
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self._holders: Counter[str] = Counter()
-        self._growth = {"bullets": 0, "tokens": 0, "length": 0}
-
-    def empty(self) -> None:
-        self._db.execute("REPLACE INTO journal (position) SELECT position FROM entries")
-        self._db.execute("DELETE FROM entries")
-        self._db.execute("DELETE FROM terms")
-        self._db.execute("INSERT INTO words (words) VALUES ('delete-all')")
-        self._db.execute("UPDATE state SET bullets = 0, tokens = 0, length = 0")
-
-    def replace(self, position: int, bullet: Bullet) -> None:
-        db = self._db
-        query = "SELECT tokens, terms, data FROM entries WHERE position = ?"
-        old_tokens, old_terms, old_data = db.execute(query, (position,)).fetchone() or (0, "", "")
-        is_active = bullet.status == "active"
-        texts = _indexed_texts(bullet) if is_active else None
-        tokens, words = bullet_tokens(bullet) if is_active else 0, old_terms
-        if texts != (_indexed_texts(Bullet.model_validate_json(old_data)) if old_data else None):
-            words = " ".join(terms("\n".join(texts or [])))
-            self._reword(position, old_terms, words)
-        self._growth["bullets"] += is_active - bool(old_data)
-        self._growth["tokens"] += tokens - old_tokens
-        if not is_active:
-            db.execute("DELETE FROM entries WHERE position = ?", (position,))
-            return
-        record = (bullet.helpful, bullet.harmful, bullet.neutral)
-        touched = datetime.fromisoformat(bullet.updated_at).timestamp()
-        db.execute(
-            "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (position, *record, touched, bullet.pinned, tokens, words, bullet.model_dump_json()),
-        )
-
-    def finish(self, head: Head) -> None:
-        changed = [(term, change) for term, change in self._holders.items() if change]
-        self._db.executemany(
-            "INSERT INTO terms VALUES (?, ?)"
-            " ON CONFLICT (term) DO UPDATE SET bullets = bullets + excluded.bullets",
-            changed,
-        )
-        self._db.executemany(
-            "DELETE FROM terms WHERE term = ? AND bullets = 0",
-            [(term,) for term, change in changed if change < 0],
-        )
-        self._db.execute(
-            "UPDATE state SET version = :version, stamp = :stamp, bullets = bullets + :bullets,"
-            " tokens = tokens + :tokens, length = length + :length",
-            {"version": head.version, "stamp": head.stamp, **self._growth},
-        )
-
-    def _reword(self, position: int, old: str, new: str) -> None:
-        if old:
-            query = "INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)"
-            self._db.execute(query, (position, old))
-        if new:
-            self._db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (position, new))
-        self._db.execute("REPLACE INTO journal (position) VALUES (?)", (position,))
-        self._holders.subtract(set(old.split()))
-        self._holders.update(set(new.split()))
-        self._growth["length"] += len(new.split()) - len(old.split())
+def _inode(path: Path | None) -> int | None:
+    return path.stat().st_ino if path else None
 
 
-def _indexed_texts(bullet: Bullet) -> list[str]:
-    return [bullet.section, *bullet.texts]
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    return (getattr(error, "sqlite_errorname", None) or "").startswith("SQLITE_BUSY")

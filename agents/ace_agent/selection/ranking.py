@@ -24,10 +24,10 @@ def rank(candidates: list[Candidate], nearness: Nearness | None, scoring: Scorin
     """The relevant candidates, best first."""
     now, weighed = time.time(), []
     for candidate in candidates:
-        near = nearness.of(candidate.position) if nearness else None
+        cosine = nearness.cosine(candidate.position) if nearness else None
+        near = nearness.of(cosine) if nearness and cosine is not None else None
         if relevance := _relevance(candidate.keyword_score, near):
             weight = _weight(candidate, scoring, now)
-            cosine = nearness.cosine(candidate.position) if nearness else None
             weighed.append((relevance * weight, Match(candidate.position, relevance, cosine)))
     return [match for _, match in sorted(weighed, reverse=True)]
 

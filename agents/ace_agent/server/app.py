@@ -13,7 +13,7 @@ from google.adk.cli.utils.base_agent_loader import BaseAgentLoader
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ace_agent import telemetry
-from ace_agent.agent import build_cycle
+from ace_agent.agent import as_app, build_cycle
 from ace_agent.base.files import make_private
 from ace_agent.chat.answers import is_drawn
 from ace_agent.core import Core
@@ -21,9 +21,12 @@ from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
 from ace_agent.server.access import Token
 from ace_agent.server.guard import Guard
+from ace_agent.server.limits import Limits
 from ace_agent.server.page import forms, sign_in, views
-from ace_agent.server.sessions import session_service_uri
+from ace_agent.server.sessions import is_turn, session_service_uri
 from ace_agent.settings import Settings
+
+_START_SECONDS = 20  # that a start waits for the index, which then goes on in the background
 
 
 class _Loader(BaseAgentLoader):
@@ -59,6 +62,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await asyncio.to_thread(core.warm_up, _START_SECONDS)
         core.background.wake()
         yield
         await asyncio.to_thread(telemetry.flush)
@@ -66,7 +70,7 @@ def create_app(
 
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
-    loader = _Loader(root_agent, *apps)
+    loader = _Loader(as_app(root_agent), *apps)
     for name in loader.list_agents():
         make_private(data / name)
     app = get_fast_api_app(
@@ -83,13 +87,14 @@ def create_app(
     for router in (api.router, views.router, forms.router, sign_in.router):
         app.include_router(router)
     app.add_middleware(WhoIsReading)
+    app.add_middleware(Limits)
     if token := Token.of(settings.api_token):
         app.add_middleware(Guard, token, Token.of(settings.agent_token))
     return app
 
 
 class WhoIsReading:
-    """Tells a turn whether its events are watched as they come, and drawn by the web UI."""
+    """Tells whether a request is a turn, watched as its events come, and drawn by the web UI."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -98,8 +103,10 @@ class WhoIsReading:
         referrer = dict(scope.get("headers", ())).get(b"referer", b"")
         watched = is_watched.set(scope.get("path") != "/run")
         drawn = is_drawn.set(b"/dev-ui/" in referrer)
+        turn = is_turn.set(scope.get("path") in ("/run", "/run_sse"))
         try:
             await self._app(scope, receive, send)
         finally:
             is_watched.reset(watched)
             is_drawn.reset(drawn)
+            is_turn.reset(turn)

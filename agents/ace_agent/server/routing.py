@@ -47,7 +47,7 @@ class Route(APIRoute):
 
         async def handle_or_refuse(request: Request) -> Response:
             try:
-                return await handle(_bounded(request))
+                return await handle(bounded(request, MAX_BODY_BYTES))
             except AceError as error:
                 status = next(s for kind, s in _STATUSES.items() if isinstance(error, kind))
                 message = str(error)
@@ -70,7 +70,7 @@ def _describe(error: RequestValidationError, label: Callable[[str], str]) -> str
     return f"{one_line(label(names[1 if len(names) > 1 else 0]), 60)}: {problem}."
 
 
-def _bounded(request: Request) -> Request:
+def bounded(request: Request, most: int) -> Request:
     """Counts what arrives, since a chunked request declares no length."""
     size = 0
 
@@ -78,8 +78,8 @@ def _bounded(request: Request) -> Request:
         nonlocal size
         message = await request.receive()
         size += len(message.get("body", b""))
-        if size > MAX_BODY_BYTES:
-            raise HTTPException(413, f"The request is larger than {MAX_BODY_BYTES:,} bytes.")
+        if size > most:
+            raise HTTPException(413, f"The request is larger than {most:,} bytes.")
         return message
 
     return Request(request.scope, receive)

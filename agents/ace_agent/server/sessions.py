@@ -1,6 +1,10 @@
-"""ADK's own session store, whose writers take turns when it is a local SQLite file."""
+"""ADK's own session store, as a busy server needs it when it is a local SQLite file."""
 
 import asyncio
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from google.adk.cli.service_registry import get_service_registry
@@ -8,26 +12,60 @@ from google.adk.cli.utils.local_storage import PerAgentDatabaseSessionService
 from google.adk.cli.utils.service_factory import create_session_service_from_options
 from google.adk.events import Event
 from google.adk.sessions import BaseSessionService, Session
+from google.adk.sessions.base_session_service import GetSessionConfig
+
+from ace_agent.base.text import one_line
+from ace_agent.chat.messages import is_enough_of
+from ace_agent.errors import StoreError
 
 _SCHEME = "ace-sessions"
+_RECENT_EVENTS = 56  # eight turns
+is_turn: ContextVar[bool] = ContextVar("ace_is_turn", default=False)
 
 
-class _QueuedWrites(PerAgentDatabaseSessionService):
-    """SQLite's waiting writers poll, so one of many turns can starve until ADK gives up."""
-
+class _LocalSessions(PerAgentDatabaseSessionService):
     def __init__(self, agents_dir: str) -> None:
         super().__init__(agents_root=agents_dir)
+        self._folder = agents_dir
+        # SQLite's waiting writers poll, so one of many turns can starve until ADK gives up.
         self._writing = asyncio.Lock()
 
     async def create_session(self, **fields: Any) -> Session:
-        async with self._writing:
-            return await super().create_session(**fields)
+        with self._explained():
+            async with self._writing:
+                return await super().create_session(**fields)
+
+    async def get_session(
+        self, *, config: GetSessionConfig | None = None, **key: Any
+    ) -> Session | None:
+        """A turn of the chat gets only the events that it reads, or each would cost more."""
+        with self._explained():
+            if config or not is_turn.get() or key["app_name"] != "ace_agent":
+                return await super().get_session(**key, config=config)
+            wanted = _RECENT_EVENTS
+            while True:
+                recent = GetSessionConfig(num_recent_events=wanted)
+                session = await super().get_session(**key, config=recent)
+                if not session or len(session.events) < wanted or is_enough_of(session):
+                    return session
+                wanted *= 4
 
     async def append_event(self, session: Session, event: Event) -> Event:
         if event.partial:  # which is never stored
             return await super().append_event(session, event)
-        async with self._writing:
-            return await super().append_event(session, event)
+        with self._explained():
+            async with self._writing:
+                return await super().append_event(session, event)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise StoreError(
+                f"Cannot use the conversations in {self._folder}: {one_line(error)}. "
+                "Check the folder and the room on its disk."
+            ) from error
 
 
 def session_service_uri() -> str:
@@ -39,4 +77,4 @@ def session_service_uri() -> str:
 def _create(uri: str, **options: Any) -> BaseSessionService:
     folder = options["agents_dir"]
     usual = create_session_service_from_options(base_dir=folder)
-    return _QueuedWrites(folder) if isinstance(usual, PerAgentDatabaseSessionService) else usual
+    return _LocalSessions(folder) if isinstance(usual, PerAgentDatabaseSessionService) else usual

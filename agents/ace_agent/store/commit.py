@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.playbook import Playbook
@@ -13,6 +14,8 @@ from ace_agent.playbook.rules import Scoring, text_key
 from ace_agent.schemas.bullet import Bullet, now
 from ace_agent.store import tables
 from ace_agent.store.head import Head
+
+_BATCH = 1_000  # rows in memory at a time
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def write_commit(
         return Commit(head.version)
     version, stamp = head.version + 1, uuid.uuid4().hex
     key = {"playbook_id": head.id, "version": version}
-    active = head.active + sum(is_active(c.after) - is_active(c.before) for c in changes)
+    active = head.active + growth_of(changes)
     connection.execute(
         tables.commits.insert(),
         {
@@ -52,8 +55,10 @@ def write_commit(
             "active": active,
         },
     )
-    connection.execute(tables.changes.insert(), [key | log_row(change) for change in changes])
-    _write_bullets(connection, head, version, changes, scoring)
+    for start in range(0, len(changes), _BATCH):
+        batch = changes[start : start + _BATCH]
+        connection.execute(tables.changes.insert(), [key | _encoded(log_row(c)) for c in batch])
+        _write_bullets(connection, head, version, batch, scoring)
     connection.execute(
         tables.playbooks.update().where(tables.playbooks.c.id == head.id),
         {
@@ -83,37 +88,44 @@ def _write_bullets(
             for position, b in enumerate(added, last + 1)
         ]
         connection.execute(table.insert(), rows)
-    if edited := [change.after for change in changes if change.before]:
-        connection.execute(
-            table.update().where(ours, table.c.id == sa.bindparam("bullet_id")),
-            [{"bullet_id": b.id, **bullet_columns(b, version, scoring)} for b in edited],
-        )
+    update = table.update().where(ours, table.c.id == sa.bindparam("bullet_id"))
+    edited = [(c.after, c.before.content != c.after.content) for c in changes if c.before]
+    # Apart, so that a large rollback neither hashes nor indexes texts that have stayed.
+    for is_reworded, columns in ((True, bullet_columns), (False, _columns_but_text)):
+        alike = (bullet for bullet, has_new_text in edited if has_new_text == is_reworded)
+        if rows := [{"bullet_id": b.id, **columns(b, version, scoring)} for b in alike]:
+            connection.execute(update, rows)
 
 
 def bullet_columns(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
+    return _columns_but_text(bullet, version, scoring) | {"text_key": text_key(bullet.content)}
+
+
+def _columns_but_text(bullet: Bullet, version: int, scoring: Scoring) -> dict[str, Any]:
     return {
         "version": version,
         "status": bullet.status,
         "section": bullet.section,
-        "text_key": text_key(bullet.content),
         "standing": scoring.standing(bullet),
-        "data": bullet.model_dump(mode="json"),
+        "data": tables.Encoded(bullet.model_dump_json()),
     }
+
+
+def _encoded(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {side: tables.Encoded(to_json(row[side]).decode()) for side in ("before", "after")}
 
 
 def log_row(change: Change) -> dict[str, Any]:
-    before = change.before.model_dump(mode="json") if change.before else {}
-    after = change.after.model_dump(mode="json")
-    changed = [name for name in after if name not in before or before[name] != after[name]]
-    if before and "sources" in changed:
-        old, new = before["sources"], after["sources"]
-        before["sources"], after["sources"] = _relative(old, new), _relative(new, old)
-    return {
-        "bullet_id": change.after.id,
-        "kind": change.kind,
-        "before": {name: before[name] for name in changed if name in before},
-        "after": {name: after[name] for name in changed},
-    }
+    before: dict[str, Any] = {}
+    if change.before:
+        old, new = vars(change.before), vars(change.after)
+        changed = {name for name in new if old[name] != new[name]}
+        before = change.before.model_dump(mode="json", include=changed)
+    after = change.after.model_dump(mode="json", include=changed if change.before else None)
+    if "sources" in before:
+        earlier, later = before["sources"], after["sources"]
+        before["sources"], after["sources"] = _relative(earlier, later), _relative(later, earlier)
+    return {"bullet_id": change.after.id, "kind": change.kind, "before": before, "after": after}
 
 
 def _relative(sources: list[Any], others: list[Any]) -> list[Any]:
@@ -123,8 +135,14 @@ def _relative(sources: list[Any], others: list[Any]) -> list[Any]:
 
 def replayed(state: dict[str, Any], logged: dict[str, Any]) -> dict[str, Any]:
     """A bullet's fields with one side of a log row applied to them."""
-    sources = [state["sources"][s] if isinstance(s, int) else s for s in logged.get("sources", [])]
-    return state | logged | ({"sources": sources} if "sources" in logged else {})
+    if "sources" not in logged:
+        return state | logged
+    sources = [state["sources"][s] if isinstance(s, int) else s for s in logged["sources"]]
+    return state | logged | {"sources": sources}
+
+
+def growth_of(changes: Sequence[Change]) -> int:
+    return sum(is_active(change.after) - is_active(change.before) for change in changes)
 
 
 def is_active(bullet: Bullet | None) -> int:

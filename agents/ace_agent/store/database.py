@@ -1,9 +1,11 @@
 """Connections, transactions and schema upgrades. Everything here blocks: call it in a thread."""
 
+import gc
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from typing import TypeVar
@@ -24,6 +26,9 @@ _PATIENCE_SECONDS = 10
 # After one time-out, so that an outage costs one long wait and not several for every turn.
 _IMPATIENCE_SECONDS, _IMPATIENT_FOR = 0.25, 30
 _THREADS = 32
+_IDS_PER_QUERY = 500
+_may_wait: ContextVar[bool] = ContextVar("ace_may_wait", default=True)
+Key = TypeVar("Key", str, bytes)
 
 
 class Database:
@@ -33,6 +38,7 @@ class Database:
         self._backend = _backend(settings)
         self._is_ready = False
         self._threads, self._impatient_until = Threads(_THREADS, "ace-store"), 0.0
+        self.write_problem: str | None = None  # if this process's last write failed
 
     def __str__(self) -> str:
         """Never with a password."""
@@ -45,10 +51,26 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """Call no model inside it. On PostgreSQL others write too, so lock what you change."""
-        with self._prepared(), self._backend.writing() as connection:
+    def writing(self, *, is_long: bool = False) -> Iterator[sa.Connection]:
+        """Call no model inside it. On PostgreSQL others write too, so lock what you change.
+
+        While one that `is_long` holds SQLite's only lock, turns do not wait for it.
+        """
+        if not _may_wait.get() and self.is_busy:
+            raise StoreError(f"{self} is busy with a large change.")
+        with (
+            self._prepared(is_write=True),
+            self._backend.announcing_long_write() if is_long else nullcontext(),
+            _without_collecting() if is_long else nullcontext(),
+            self._backend.writing() as connection,
+        ):
             yield connection
+        self.write_problem = None
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a write would have to wait for a long one, of any process."""
+        return self._backend.is_busy
 
     @property
     def is_hanging(self) -> bool:
@@ -58,7 +80,7 @@ class Database:
     def in_time(self, act: Callable[[], T]) -> T:
         """For a turn that must not hang with the store. After a `StoreError`, `act` may go on."""
         patience = _IMPATIENCE_SECONDS if self.is_hanging else _PATIENCE_SECONDS
-        acting = self._threads.submit(act)
+        acting = self._threads.submit(without_waiting()(act))
         try:
             return acting.result(patience)
         except TimeoutError:
@@ -80,7 +102,7 @@ class Database:
         self._backend.engine.dispose()
 
     @contextmanager
-    def _prepared(self) -> Iterator[None]:
+    def _prepared(self, *, is_write: bool = False) -> Iterator[None]:
         try:
             if not self._is_ready:
                 self._backend.prepare()
@@ -90,7 +112,37 @@ class Database:
             telemetry.count_failure("store", error)
             cause = one_line(getattr(error, "orig", None) or error).rstrip(".")
             message = f"Cannot use the store at {self}: {cause}. {self._backend.ADVICE}"
+            if is_write:
+                self.write_problem = message
             raise StoreError(message) from error
+
+
+@contextmanager
+def without_waiting() -> Iterator[None]:
+    """Inside, a write raises `StoreError` if the database `is_busy`."""
+    token = _may_wait.set(False)
+    try:
+        yield
+    finally:
+        _may_wait.reset(token)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Python's collector would walk a large edit's objects again and again, and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def batches(keys: Collection[Key]) -> Iterator[list[Key]]:
+    """As many at a time as one query may name, in an order that all writers share."""
+    ordered = sorted(keys)
+    return (ordered[n : n + _IDS_PER_QUERY] for n in range(0, len(ordered), _IDS_PER_QUERY))
 
 
 def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, object]) -> bool:

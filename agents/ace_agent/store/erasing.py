@@ -11,15 +11,24 @@ from ace_agent.playbook.changes import Change
 from ace_agent.playbook.rules import Scoring
 from ace_agent.redaction import name_part, pseudonym
 from ace_agent.schemas.bullet import COUNTERS, Bullet, now
+from ace_agent.schemas.experience import Experience
 from ace_agent.store.commit import bullet_columns, is_active, log_row, replayed
-from ace_agent.store.database import Database
+from ace_agent.store.database import Database, batches
 from ace_agent.store.head import Head, lock_head
 from ace_agent.store.history import LogEntry, log_entries
 from ace_agent.store.measured_runs import erase_measures
 from ace_agent.store.served import erase_quotes, erase_served
-from ace_agent.store.tables import bullets, changes, commits, experiences, held, playbooks
+from ace_agent.store.tables import (
+    bullets,
+    changes,
+    commits,
+    erased_positions,
+    experiences,
+    held,
+    playbooks,
+)
+from ace_agent.store.vectors import erase_vectors
 
-_IDS_PER_QUERY = 500
 Fields = dict[str, Any]
 _WORDING = ("content", "section")
 # These only bring a text back or reword it: they are no second source for it.
@@ -76,7 +85,7 @@ class _Eraser:
     def run(self, theirs: sa.ColumnElement[bool]) -> Erased:
         forgotten: set[str] = set()
         runs = sa.select(experiences.c.invocation_id).where(self._ours(experiences), theirs)
-        for batch in _batches({*filter(None, self._connection.scalars(runs))}):
+        for batch in batches({*filter(None, self._connection.scalars(runs))}):
             erase_measures(self._connection, self._head.id, batch)
         delete = experiences.delete().where(self._ours(experiences), theirs)
         # Again, for feedback that was being recorded on one of them at that moment.
@@ -92,7 +101,7 @@ class _Eraser:
         self._connection.execute(
             spent.where(experiences.c.reflection.is_not(None)).values(reflection=None)
         )
-        for batch in _batches(forgotten):
+        for batch in batches(forgotten):
             execute = self._connection.execute
             execute(held.delete().where(self._ours(held), held.c.experience_id.in_(batch)))
             named = commits.update().where(self._ours(commits), commits.c.experience_id.in_(batch))
@@ -105,7 +114,7 @@ class _Eraser:
         log = sa.select(changes.c.bullet_id).where(self._ours(changes))
         by_commit = log.where(self._ours(commits), commits.c.version == changes.c.version)
         touched: set[str] = set()
-        for batch in _batches(forgotten):
+        for batch in batches(forgotten):
             query = by_commit.where(commits.c.experience_id.in_(batch))
             touched.update(self._connection.scalars(query))
         with_sources = log.add_columns(changes.c.after).where(
@@ -123,14 +132,19 @@ class _Eraser:
         log = log_entries(self._connection, self._head.name, changes.c.bullet_id == bullet_id)
         execute(changes.delete().where(self._ours(changes), changes.c.bullet_id == bullet_id))
         kept, texts = None, {entry.after["content"] for entry in log if "content" in entry.after}
-        for version, fields in life_without(log, forgotten):
+        embedded = texts.union(*map(_questions_in, log))
+        for version, fields in life_without(log, forgotten, self._echoes(log, bullet_id)):
             change = Change(kept, kept := Bullet.model_validate(fields))
             self._log(version, change)
             texts.discard(kept.content)
+            embedded.difference_update(kept.texts)
+        erase_vectors(self._connection, embedded)
         if texts:
             self._reworded.append(bullet_id)
         if kept is None:
-            execute(bullets.delete().where(this))
+            position = execute(bullets.delete().where(this).returning(bullets.c.position)).scalar()
+            erased = {"playbook_id": self._head.id, "version": self._version, "position": position}
+            execute(erased_positions.insert(), erased)
             self._active -= is_active(current)
             self._result.bullets.append(bullet_id)
             return
@@ -142,13 +156,25 @@ class _Eraser:
         # A higher revision makes stale any delta that a Curator wrote from the erased text.
         self._amend(kept, revision=current.revision + (kept.content != current.content))
 
+    def _echoes(self, log: Sequence[LogEntry], bullet_id: str) -> set[str]:
+        """The experiences that wrote to the bullet with nothing but the bullet to go by."""
+        writers = {entry.experience_id for entry in log if entry.experience_id and _teaches(entry)}
+        query = sa.select(experiences.c.id, experiences.c.data).where(self._ours(experiences))
+        echoes = set()
+        for batch in batches(writers):
+            for run, data in self._connection.execute(query.where(experiences.c.id.in_(batch))):
+                # One that retention has emptied can no longer show that it was a source.
+                if not data or _is_echo(Experience.model_validate(data), bullet_id):
+                    echoes.add(run)
+        return echoes
+
     def _undo_merges(self) -> None:
         """A bullet that was merged into an erased one still has its own lesson to give."""
         notes = [f"merged into {bullet_id}" for bullet_id in self._result.bullets]
         removed = sa.select(bullets.c.data).where(
             self._ours(bullets), bullets.c.status == "removed"
         )
-        for batch in _batches(notes):
+        for batch in batches(notes):
             query = removed.where(bullets.c.data["note"].as_string().in_(batch))
             for data in self._connection.scalars(query).all():
                 bullet = Bullet.model_validate(data)
@@ -182,17 +208,13 @@ class _Eraser:
         return self._ours(bullets) & (bullets.c.id == bullet_id)
 
 
-def _batches(ids: Collection[str]) -> Iterator[list[str]]:
-    ordered = sorted(ids)
-    return (ordered[n : n + _IDS_PER_QUERY] for n in range(0, len(ordered), _IDS_PER_QUERY))
-
-
 def life_without(
-    log: Sequence[LogEntry], forgotten: Collection[str]
+    log: Sequence[LogEntry], forgotten: Collection[str], echoes: Collection[str]
 ) -> Iterator[tuple[int, Fields]]:
     """Each version that still changes the bullet, and its fields then.
 
-    A text stays if a person or another experience wrote it too. Having used it is not enough.
+    A text stays if a person or another experience wrote it too. Having used it is not enough,
+    and neither is having repeated or reworded it, as the `echoes` did.
     """
     actual: Fields = {}
     kept: Fields = {}
@@ -204,9 +226,11 @@ def life_without(
             if is_reworded and actual["content"] != kept.get("content"):
                 tainted.add(actual["content"])
             continue
-        if _teaches(entry):
+        is_echo = entry.experience_id in echoes
+        is_derived = is_reworded and (is_echo or entry.reason == "refine")
+        if _teaches(entry) and not is_echo:
             tainted.discard(actual["content"])
-        elif is_reworded and entry.reason == "refine" and earlier.get("content") in tainted:
+        elif is_derived and earlier.get("content") in tainted:
             tainted.add(actual["content"])
         is_clean = actual["content"] not in tainted
         if not (kept or is_clean):
@@ -224,6 +248,18 @@ def life_without(
         if state != kept:
             kept = state
             yield entry.version, kept
+
+
+def _is_echo(run: Experience, bullet_id: str) -> bool:
+    """It was served the bullet, and nobody told it an answer or a reason of their own."""
+    feedback = run.feedback
+    is_told = feedback and (feedback.correct_answer or (feedback.comment and not run.was_right))
+    return bullet_id in run.served and not is_told
+
+
+def _questions_in(entry: LogEntry) -> set[str]:
+    sources = entry.after.get("sources", [])
+    return {source["question"] for source in sources if isinstance(source, dict)}
 
 
 def _teaches(entry: LogEntry) -> bool:

@@ -314,6 +314,7 @@ def _row(head: Head, experience: Experience) -> dict[str, object]:
         "session_id": experience.session_id,
         "user_id": experience.user_id,
         **_contents(experience),
+        "priority": experience.priority.value,
         "stage": "recorded",
         "attempts": 0,
         "leased_until": 0,

@@ -28,7 +28,7 @@ class Head:
     task: Task = field(default_factory=Task)
 
 
-_HEADS = sa.select(*(column for column in playbooks.c if column.name != "curve"))
+_HEADS = sa.select(*(column for column in playbooks.c if column.name not in ("curve", "skipped")))
 _NAMED = _HEADS.where(playbooks.c.name == sa.bindparam("name"))
 _LOCKED = _NAMED.with_for_update(key_share=True)
 

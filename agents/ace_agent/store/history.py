@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from ace_agent.errors import InputError
 from ace_agent.playbook.changes import Change, ChangeKind
@@ -14,7 +15,7 @@ from ace_agent.store.commit import replayed
 from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id, read_head
 from ace_agent.store.history_filter import HAS_EDIT, HistoryFilter
-from ace_agent.store.tables import bullets, changes, commits, experiences
+from ace_agent.store.tables import BULLET_JSON, bullets, changes, commits, experiences
 
 _MOST_EDITS = 1_000
 _COMMIT = (commits.c.version, commits.c.created_at, commits.c.reason, commits.c.experience_id)
@@ -130,6 +131,14 @@ class History:
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(commits.c.version.desc()).limit(limit)))
 
+    def count_changed(self, since: int) -> int:
+        """The bullets that a commit after this version has written."""
+        with self._database.reading() as connection:
+            head = read_head(connection, self._playbook)
+            is_later = bullets.c.version > max(0, min(since, head.version))
+            query = sa.select(sa.func.count()).where(bullets.c.playbook_id == head.id, is_later)
+            return connection.scalar(query) or 0
+
     def between(
         self, start: int, end: int | None = None, *, among: Collection[str] | None = None
     ) -> list[Change]:
@@ -144,28 +153,30 @@ class History:
                     )
             if start > end:
                 raise InputError(f"Name the earlier version first: {end}, then {start}.")
-            current = sa.select(bullets.c.id, bullets.c.data).where(
+            current = sa.select(bullets.c.id, BULLET_JSON).where(
                 bullets.c.playbook_id == head.id, bullets.c.version > start
             )
             if among is not None:
                 current = current.where(bullets.c.id.in_(among))
-            state = {row[0]: row[1] for row in connection.execute(current.order_by("position"))}
+            rows = connection.execute(current.order_by("position")).all()
+            state = {bullet_id: from_json(data) for bullet_id, data in rows}
 
             def rewind(latest: int, earliest: int) -> None:
-                log = sa.select(changes.c.bullet_id, changes.c.kind, changes.c.before).where(
+                before = sa.case((changes.c.kind != "add", sa.cast(changes.c.before, sa.Text)))
+                log = sa.select(changes.c.bullet_id, before).where(
                     changes.c.playbook_id == head.id,
                     changes.c.version.between(earliest + 1, latest),
                 )
                 if among is not None:
                     log = log.where(changes.c.bullet_id.in_(state))
-                for row in connection.execute(log.order_by(changes.c.version.desc())):
-                    state[row[0]] = None if row[1] == "add" else replayed(state[row[0]], row[2])
+                for i, fields in connection.execute(log.order_by(changes.c.version.desc())).all():
+                    state[i] = fields and replayed(state[i], from_json(fields))
 
             rewind(head.version, end)
             at_end = dict(state)
             rewind(end, start)
         return [
-            Change(Bullet(**state[i]) if state[i] else None, Bullet(**after))
+            Change(state[i] and Bullet.model_validate(state[i]), Bullet.model_validate(after))
             for i, after in at_end.items()
             if after != state[i]
         ]

@@ -8,25 +8,32 @@ import sqlalchemy as sa
 
 from ace_agent.base.text import storable
 from ace_agent.errors import StoreError
-from ace_agent.playbook.changes import changes_between
+from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.importing import OVER_SIZE
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import Scoring, text_key
-from ace_agent.schemas.bullet import Bullet
+from ace_agent.schemas.bullet import Bullet, parse_bullet
 from ace_agent.schemas.task import CurvePoint, Task
 from ace_agent.settings import Settings
-from ace_agent.store.commit import Commit, write_commit
-from ace_agent.store.database import Database
+from ace_agent.store.commit import Commit, growth_of, write_commit
+from ace_agent.store.copying import Mark, Page, holding_words, next_page
+from ace_agent.store.database import Database, batches
 from ace_agent.store.experiences import Experiences, Progress, advance
 from ace_agent.store.head import Head, ensure_head, lock_head, playbook_id, read_head
 from ace_agent.store.held import HeldLessons
 from ace_agent.store.history import History
 from ace_agent.store.queue import Queue
-from ace_agent.store.tables import bullets, commits, playbooks
+from ace_agent.store.tables import BULLET_JSON, bullets, playbooks
 
-_IDS_PER_QUERY = 500
+_LONG_EDIT = 2_000  # bullets
+_VAST_ROLLBACK = 10_000  # bullets changed, and bullets left
 _BULK = 50
 _MOST_PINS_READ = 2_000
+_NAMED = sa.select(BULLET_JSON).join_from(bullets, playbooks).filter_by(name=sa.bindparam("name"))
+_BY_ID, _BY_TEXT = (
+    _NAMED.where(column.in_(sa.bindparam("values", expanding=True)))
+    for column in (bullets.c.id, bullets.c.text_key)
+)
 
 
 @dataclass
@@ -36,15 +43,7 @@ class Draft:
     playbook: Playbook
     commit: Commit
     connection: sa.Connection  # for what the store must write in the same transaction
-
-
-@dataclass(frozen=True)
-class Updates:
-    """What brings a copy up to `head`: changed bullets, or all of them if `from_scratch`."""
-
-    head: Head
-    from_scratch: bool
-    bullets: Iterator[tuple[int, Bullet]]  # with their positions
+    since: Sequence[Change] = ()  # see `changed_since`
 
 
 class StoredPlaybook:
@@ -120,7 +119,7 @@ class StoredPlaybook:
         if not ids:
             return []
         with self.database.reading() as connection:
-            found = _lookup(connection, read_head(connection, self.name), bullets.c.id, ids)
+            found = _lookup(connection, self.name, _BY_ID, ids)
         known = (found[i] for i in ids if i in found)
         return [bullet for bullet in known if include_inactive or bullet.status == "active"]
 
@@ -168,19 +167,15 @@ class StoredPlaybook:
         with self.database.reading() as connection:
             return {row[0]: row[1] for row in connection.execute(query)}
 
-    @contextmanager
-    def updates_since(self, version: int, stamp: str) -> Iterator[Updates]:
-        """For a copy that was made at the commit with this version and stamp."""
+    def next_page(self, mark: Mark) -> Page:
+        """For a copy that has come as far as the mark."""
         with self.database.reading() as connection:
-            head = read_head(connection, self.name)
-            ours = sa.select(commits.c.stamp).filter_by(playbook_id=head.id, version=version)
-            from_scratch = connection.scalar(ours) != stamp
-            query = sa.select(bullets.c.position, bullets.c.data).where(
-                bullets.c.playbook_id == head.id,
-                bullets.c.version > (0 if from_scratch else version),
-            )
-            rows = connection.execute(query)
-            yield Updates(head, from_scratch, ((r[0], Bullet.model_validate(r[1])) for r in rows))
+            return next_page(connection, read_head(connection, self.name), mark)
+
+    def holding_words(self, head: Head, words: Sequence[str], limit: int) -> list[Bullet]:
+        """See `copying.holding_words`."""
+        with self.database.reading() as connection:
+            return holding_words(connection, head, words, limit, since=head.version)
 
     @contextmanager
     def editing(
@@ -190,6 +185,7 @@ class StoredPlaybook:
         ids: Collection[str] = (),
         texts: Iterable[str] = (),
         all_active: bool = False,
+        changed_since: int | None = None,
         progress: Progress | None = None,
         key: str | None = None,
         approves: str | None = None,
@@ -198,14 +194,17 @@ class StoredPlaybook:
         """Edit in one transaction; an exception undoes it all.
 
         The draft holds only the bullets with these `ids` or `texts`, so an edit costs the same at
-        any size. Name every text that the edit may write, or a repeat goes unnoticed.
+        any size. Name every text that the edit may write, or a repeat goes unnoticed. With
+        `changed_since`, it holds those that differ from that version, and its `since` says how.
 
         `progress` moves an experience on in the same transaction. `AlreadyLearned` is raised if
         it has passed that stage. Without it, `key` names the commit for `History.of_experience`.
         `approves` takes a held lesson off the review queue, in the same transaction too.
         With `dry_run`, the commit says what would change, and nothing is written.
         """
-        with self.database.writing() as connection:
+        size = len(ids) + (self.head().active if all_active else 0)
+        size += 0 if changed_since is None else self.history.count_changed(changed_since)
+        with self.database.writing(is_long=size > _LONG_EDIT) as connection:
             head = lock_head(connection, self.name)
             if progress:
                 advance(connection, head, progress)
@@ -215,8 +214,10 @@ class StoredPlaybook:
             if all_active:
                 query = _of(head).where(bullets.c.status == "active").order_by(bullets.c.position)
                 before |= {bullet.id: bullet for bullet in _read(connection, query)}
+            since = [] if changed_since is None else self.history.between(changed_since)
+            before |= {change.after.id: change.after for change in since}
             playbook = Playbook(before.values(), next_id=head.next_id, version=head.version)
-            draft = Draft(playbook, Commit(head.version), connection)
+            draft = Draft(playbook, Commit(head.version), connection, since)
             yield draft
             self._archive_excess(connection, head, before, playbook)
             if dry_run:
@@ -234,7 +235,9 @@ class StoredPlaybook:
                 experience_id=progress.experience_id if progress else key,
                 stage=progress.stage if progress else None,
             )
-        if draft.commit.changes:
+        # A rollback is wanted at once. Whoever reads next brings a large index up to date.
+        is_vast = min(len(since), head.active + growth_of(draft.commit.changes)) > _VAST_ROLLBACK
+        if draft.commit.changes and not is_vast:
             self.after_commit()
 
     def _archive_excess(
@@ -260,26 +263,25 @@ class StoredPlaybook:
             edited.remove_bullet(bullet.id, status="archived", note=OVER_SIZE)
 
 
-def _of(head: Head) -> sa.Select[object]:
-    return sa.select(bullets.c.data).where(bullets.c.playbook_id == head.id)
+def _of(head: Head) -> sa.Select[str]:
+    return sa.select(BULLET_JSON).where(bullets.c.playbook_id == head.id)
 
 
-def _read(connection: sa.Connection, query: sa.Select[object]) -> list[Bullet]:
-    return [Bullet.model_validate(data) for data in connection.scalars(query)]
+def _read(connection: sa.Connection, query: sa.Select[str]) -> list[Bullet]:
+    return list(map(parse_bullet, connection.scalars(query)))
 
 
 def _named(
     connection: sa.Connection, head: Head, ids: Collection[str], texts: Iterable[str]
 ) -> dict[str, Bullet]:
-    by_text = _lookup(connection, head, bullets.c.text_key, [text_key(text) for text in texts])
-    return _lookup(connection, head, bullets.c.id, ids) | by_text
+    by_text = _lookup(connection, head.name, _BY_TEXT, [text_key(text) for text in texts])
+    return _lookup(connection, head.name, _BY_ID, ids) | by_text
 
 
 def _lookup(
-    connection: sa.Connection, head: Head, column: sa.ColumnElement[str], values: Collection[str]
+    connection: sa.Connection, playbook: str, query: sa.Select[str], values: Collection[str]
 ) -> dict[str, Bullet]:
-    wanted, found = [storable(value) for value in values], []
-    for start in range(0, len(wanted), _IDS_PER_QUERY):
-        batch = wanted[start : start + _IDS_PER_QUERY]
-        found += _read(connection, _of(head).where(column.in_(batch)))
+    found: list[Bullet] = []
+    for batch in batches(set(map(storable, values))):
+        found += map(parse_bullet, connection.scalars(query, {"name": playbook, "values": batch}))
     return {bullet.id: bullet for bullet in found}

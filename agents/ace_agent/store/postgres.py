@@ -1,7 +1,7 @@
 """The store on a PostgreSQL server, for any number of machines."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import sqlalchemy as sa
 
@@ -27,6 +27,8 @@ _WRITE_LIMITS = sa.select(
 
 class Postgres:
     ADVICE = "Check the server and ACE_DATABASE_URL."
+    # A long write locks one playbook, and turns are recorded beside it.
+    is_busy, announcing_long_write = False, nullcontext
 
     def __init__(self, url: sa.URL) -> None:
         if "@" in (url.host or ""):

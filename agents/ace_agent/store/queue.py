@@ -18,10 +18,14 @@ from ace_agent.store.database import Database
 from ace_agent.store.head import playbook_id
 from ace_agent.store.tables import experiences, playbooks
 
-UNFINISHED = experiences.c.stage.in_(["recorded", "reflected"])
+# Written out, since a database takes a partial index only for a condition that it can read.
+UNFINISHED = experiences.c.stage.in_(
+    [sa.literal_column("'recorded'"), sa.literal_column("'reflected'")]
+)
 HEAD_START_SECONDS = 5
 # The playbooks that `AcePlugin` makes for each agent or user are named after one.
-_CHILD_MARKS = ("/agent:", "/user:")
+USER_MARK = "/user:"
+_CHILD_MARKS = ("/agent:", USER_MARK)
 
 State = Literal["waiting", "learning", "retrying", "failed"]
 
@@ -70,6 +74,7 @@ class Queue:
         self._database = database
         self._ours: sa.ColumnElement[bool] = UNFINISHED
         self._head_start: float | None = None
+        self._last_turn: dict[int, int] = {}  # for each priority, the id of a playbook
         if playbook:
             named = is_named(playbook, with_children=with_children)
             self._ours &= sa.exists().where(playbooks.c.id == experiences.c.playbook_id, named)
@@ -108,20 +113,23 @@ class Queue:
         return narrowed
 
     def claim(self, lease_seconds: float, *, skip: Collection[tuple[str, str]] = ()) -> Work | None:
-        """Lease the oldest experience that nobody holds. `skip` holds keys of `Work`."""
-        query = sa.select(experiences, _NAME).where(self._ours, _unleased())
+        """Lease an experience that nobody holds. `skip` holds keys of `Work`.
+
+        The most urgent come first. Playbooks take turns among those, each with its oldest.
+        """
+        free = self._ours & unleased()
         if skip:
-            query = query.where(sa.tuple_(_NAME, experiences.c.id).not_in(skip))
+            free &= sa.tuple_(_NAME, experiences.c.id).not_in(skip)
         if self._head_start is not None:
-            query = query.where(experiences.c.due_at <= time.time() + self._head_start)
-        query = query.order_by(experiences.c.created_at).limit(1)
+            free &= experiences.c.due_at <= time.time() + self._head_start
+        first = sa.select(experiences.c.priority).where(free).order_by(*_IN_LINE).limit(1)
         with self._database.reading() as connection:  # an idle worker holds up no writer
-            if connection.execute(query).first() is None:
+            if (priority := connection.scalar(first)) is None:
                 return None
         with self._database.writing() as connection:
-            row = connection.execute(query.with_for_update(skip_locked=True)).first()
-            if row is None:
+            if (row := self._lock_next(connection, free, priority)) is None:
                 return None
+            self._last_turn[row.priority] = row.playbook_id
             lease = {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1}
             connection.execute(_update(row.playbook, row.id), lease)
         try:
@@ -132,6 +140,19 @@ class Queue:
             self.release(key, row.attempts + 1, f"The stored experience is damaged: {problem}.")
             return self.claim(lease_seconds, skip=[*skip, key])
         return Work(row.playbook, experience, reflection, row.attempts + 1)
+
+    def _lock_next(
+        self, connection: sa.Connection, free: sa.ColumnElement[bool], priority: int
+    ) -> sa.Row[Any] | None:
+        anyone = sa.select(experiences, _NAME).where(free).limit(1)
+        anyone = anyone.with_for_update(skip_locked=True)
+        peers = anyone.where(experiences.c.priority == priority)
+        if (last := self._last_turn.get(priority)) is None:
+            in_turn = peers.order_by(experiences.c.created_at)
+        else:
+            in_turn = peers.where(experiences.c.playbook_id > last).order_by(*_IN_LINE)
+        execute = connection.execute
+        return execute(in_turn).first() or execute(anyone.order_by(*_IN_LINE)).first()
 
     def renew(self, work: Work, lease_seconds: float) -> None:
         update = _while_held(work.key, work.attempts)
@@ -146,10 +167,14 @@ class Queue:
         *,
         wait: float = 0,
         counts: bool = True,
+        is_stalled: bool = False,
     ) -> None:
         """Give up a lease, keeping the experience. An attempt that `counts` is one of a few."""
         update = _while_held(key, attempt).values(
-            leased_until=0, due_at=time.time() + wait, error=redact(storable(error))
+            leased_until=0,
+            due_at=time.time() + wait,
+            error=redact(storable(error)),
+            is_stalled=is_stalled,
         )
         if not counts:
             update = update.values(attempts=experiences.c.attempts - 1)
@@ -158,7 +183,7 @@ class Queue:
 
     def requeue(self, experience_id: str | None = None) -> int:
         """Let workers try failed work again, now and afresh. Returns how much."""
-        update = experiences.update().where(self._ours, _unleased())
+        update = experiences.update().where(self._ours, unleased())
         if experience_id is None:
             update = update.where((experiences.c.attempts > 0) | experiences.c.error.is_not(None))
         else:
@@ -168,7 +193,7 @@ class Queue:
 
     def count_waiting(self) -> int:
         """How many experiences nobody holds."""
-        query = sa.select(sa.func.count()).select_from(experiences).where(self._ours, _unleased())
+        query = sa.select(sa.func.count()).select_from(experiences).where(self._ours, unleased())
         with self._database.reading() as connection:
             return connection.scalar(query) or 0
 
@@ -179,6 +204,15 @@ class Queue:
             found = {row[0]: row[1] for row in connection.execute(query)}
         return {state: found.get(state, 0) for state in get_args(State)}
 
+    def why_stalled(self) -> str | None:
+        """The latest outage or used-up quota that work is still waiting out."""
+        query = sa.select(experiences.c.error).where(
+            self._ours, experiences.c.is_stalled, experiences.c.error.is_not(None)
+        )
+        with self._database.reading() as connection:
+            error = connection.scalar(query.order_by(experiences.c.due_at.desc()).limit(1))
+        return str(error) if error else None
+
     def oldest_seconds(self) -> float:
         query = sa.select(sa.func.min(experiences.c.created_at)).where(self._ours)
         with self._database.reading() as connection:
@@ -186,7 +220,7 @@ class Queue:
         return time.time() - datetime.fromisoformat(oldest).timestamp() if oldest else 0
 
     def pending(self, max_attempts: int, limit: int) -> list[Pending]:
-        """What has failed most first, then the oldest."""
+        """What has failed most first, then the most urgent, then the oldest."""
         query = sa.select(
             _NAME,
             experiences.c.id.label("experience_id"),
@@ -195,20 +229,21 @@ class Queue:
             _state(max_attempts),
             experiences.c.attempts,
             experiences.c.error,
-        ).order_by(experiences.c.attempts.desc(), experiences.c.created_at)
+        ).order_by(experiences.c.attempts.desc(), experiences.c.priority, experiences.c.created_at)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(self._ours).limit(limit)).mappings()
             return [Pending(**row) for row in rows]
 
     def seconds_held(self, *, before: str | None = None) -> list[float]:
         """The rest of each lease, whose holder may be alive or dead."""
-        query = sa.select(experiences.c.leased_until).where(self._ours, ~_unleased())
+        query = sa.select(experiences.c.leased_until).where(self._ours, ~unleased())
         if before:
             query = query.where(experiences.c.created_at < before)
         with self._database.reading() as connection:
             return [until - time.time() for until in connection.scalars(query)]
 
 
+_IN_LINE = experiences.c.priority, experiences.c.playbook_id, experiences.c.created_at
 _NAME = (
     sa.select(playbooks.c.name)
     .where(playbooks.c.id == experiences.c.playbook_id)
@@ -229,12 +264,12 @@ def _while_held(key: tuple[str, str], attempt: int) -> sa.Update:
 
 def _state(max_attempts: int) -> sa.Label[Any]:
     return sa.case(
-        (~_unleased(), "learning"),
+        (~unleased(), "learning"),
         (experiences.c.attempts >= max_attempts, "failed"),
         (experiences.c.attempts > 0, "retrying"),
         else_="waiting",
     ).label("state")
 
 
-def _unleased() -> sa.ColumnElement[bool]:
+def unleased() -> sa.ColumnElement[bool]:
     return experiences.c.leased_until < time.time()

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from ace_agent.errors import StoreError
 from ace_agent.store.tables import ENGINE_OPTIONS, is_current, upgrade
 
 _BUSY_SECONDS = 60
+_LONGEST_WRITE_SECONDS = 120  # after which its sign is taken for that of a killed process
 
 
 class Sqlite:
@@ -33,6 +35,7 @@ class Sqlite:
         sa.event.listen(self.engine, "connect", _configure_connection)
         # SQLite's waiting writers poll, and can starve. Those of one process queue here.
         self._write_lock = threading.RLock()
+        self._long_write = Path(f"{self._path}.busy")
 
     def __str__(self) -> str:
         return str(self._path)
@@ -48,6 +51,22 @@ class Sqlite:
         with self._write_lock, self.engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def announcing_long_write(self) -> Iterator[None]:
+        self._long_write.touch()
+        try:
+            time.sleep(0.05)  # a turn that has just looked writes first
+            yield
+        finally:
+            self._long_write.unlink(missing_ok=True)
+
+    @property
+    def is_busy(self) -> bool:
+        try:
+            return time.time() < self._long_write.stat().st_mtime + _LONGEST_WRITE_SECONDS
+        except OSError:
+            return False
 
     def prepare(self) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -68,7 +87,7 @@ class Sqlite:
             raise StoreError(f"{self} is damaged ({one_line(verdict)}). Restore a backup.")
 
     def scrub(self) -> None:
-        with self._write_lock, self.engine.connect() as connection:
+        with self.announcing_long_write(), self._write_lock, self.engine.connect() as connection:
             connection.exec_driver_sql("VACUUM")
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StoreError(f"A reader keeps erased text in {self}-wal. Run this again.")

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -24,10 +24,17 @@ from sqlalchemy import (
 
 from ace_agent.errors import StoreError
 
-SCHEMA_REVISION = "0007"
+SCHEMA_REVISION = "0008"
 VERSION_TABLE = "ace_schema_version"
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Encoded(str):
+    """JSON that goes into its column as it is."""
+
+
 ENGINE_OPTIONS: dict[str, Any] = {
-    "json_serializer": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
+    "json_serializer": lambda value: str(value) if isinstance(value, Encoded) else _encode(value),
     "hide_parameters": True,  # users' text stays out of error logs
 }
 # Names carry a prefix because the database may be shared with other software.
@@ -44,8 +51,9 @@ playbooks = Table(
     Column("active", Integer, nullable=False),  # counted on commit: COUNT(*) grows with size
     Column("task", JSON(none_as_null=True)),
     Column("curve", JSON(none_as_null=True)),  # of the last training
-    Column("erasures", Integer, nullable=False, server_default="0"),  # each outdates every index
+    Column("erasures", Integer, nullable=False, server_default="0"),  # indexes follow each
     Column("agent_budget", Integer),  # the tokens with which a user's agent was last served
+    Column("skipped", BigInteger, nullable=False, server_default="0"),  # see `store.backlog`
 )
 bullets = Table(
     "ace_bullets",
@@ -65,6 +73,23 @@ bullets = Table(
     Index("ace_bullets_by_version", "playbook_id", "version"),
     Index("ace_bullets_by_standing", "playbook_id", "standing", "version", "position"),
     Index("ace_bullets_by_text", "playbook_id", "text_key"),
+)
+BULLET_JSON = sa.cast(bullets.c.data, Text)  # for `parse_bullet`
+# Where erased bullets stood, so that an index can drop them and keep the rest.
+erased_positions = Table(
+    "ace_erased_positions",
+    metadata,
+    Column("playbook_id", ForeignKey(playbooks.c.id), primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+)
+vectors = Table(
+    "ace_vectors",
+    metadata,
+    Column("text", LargeBinary, primary_key=True),  # a digest, as the model is
+    Column("model", LargeBinary, primary_key=True),
+    Column("claimed_at", Double, nullable=False),
+    Column("vector", LargeBinary),  # null while the process that claimed it computes it
 )
 commits = Table(
     "ace_commits",
@@ -90,6 +115,7 @@ changes = Table(
     Column("after", JSON, nullable=False),
     Index("ace_changes_by_bullet", "playbook_id", "bullet_id", "version"),
 )
+_UNFINISHED = sa.text("stage IN ('recorded', 'reflected')")
 experiences = Table(
     "ace_experiences",
     metadata,
@@ -107,6 +133,16 @@ experiences = Table(
     Column("due_at", Double, nullable=False, server_default="0"),  # no worker takes it before
     Column("invocation_id", Text),  # of the run; feedback has its run's
     Column("outcome", Text),  # see Experience.outcome
+    Column("priority", Integer, nullable=False, server_default="2"),  # see Experience.priority
+    Column("is_stalled", Boolean),  # its `error` is an outage or a quota, and no fault of its own
+    Index(
+        "ace_experiences_in_line",
+        "priority",
+        "playbook_id",
+        "created_at",
+        sqlite_where=_UNFINISHED,
+        postgresql_where=_UNFINISHED,
+    ),
     Index("ace_experiences_by_invocation", "invocation_id"),
     Index("ace_experiences_by_session", "session_id", "created_at"),
     Index("ace_experiences_to_do", "stage", "created_at"),

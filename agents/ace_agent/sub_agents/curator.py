@@ -66,13 +66,17 @@ class DeltaApplier(CodeStep):
                 raise result_of(ctx, AceError) or AceError("There was no reply.")
             return await self.core.learner().settle(lease.work.experience, reflection, proposal)
         except AceError as error:
-            return await lease.give_up(error)
+            if (outcome := await lease.give_up(error)).is_stalled:
+                self.core.background.wake()  # which learns from it once the model is back
+            return outcome
 
     async def _show(self, ctx: InvocationContext, outcome: Outcome) -> Event:
         message, proposal = describe_outcome(outcome), result_of(ctx, Proposal)
         if self.page and (outcome.changes or outcome.held):
             message += f"\n\n[Open the playbook]({self.page})"
-        if outcome.failure and result_of(ctx, Lease):
+        if outcome.is_stalled and self.core.settings.in_process_worker:
+            message += " The experience is kept, and is learned from once the model is back."
+        elif outcome.failure and result_of(ctx, Lease):
             message += " The experience is kept: `/retry` or `ace retry` learns from it."
         state = await view_update(self.core.stored, ctx.session)
         if outcome.delta and proposal and outcome.delta is not proposal.written:

@@ -40,7 +40,9 @@ class Generator(ModelStep):
             attempt = attempt_at(question, brief, reply, **asker, **known)
             # Stored before it is shown, so that every answer a user saw can be learned from.
             try:
-                if work := await asyncio.to_thread(core.keep, attempt):
+                if core.database.is_busy:
+                    await asyncio.to_thread(core.keep_on_disk, core.settings.playbook, attempt)
+                elif work := await asyncio.to_thread(core.keep, attempt):
                     hand_on(ctx, Lease(work, core.database, core.settings))
             except StoreError as error:
                 hand_on(ctx, error)

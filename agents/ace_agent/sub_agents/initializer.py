@@ -1,6 +1,5 @@
 """The first step of every turn."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -14,7 +13,8 @@ from ace_agent.chat.attachments import has_files, media_in
 from ace_agent.chat.commands import find_command
 from ace_agent.chat.context import CommandContext
 from ace_agent.chat.feedback_commands import news_of_feedback
-from ace_agent.chat.messages import answered, label_in, mark_unanswered, message_text
+from ace_agent.chat.gate import require_admitted
+from ace_agent.chat.messages import answered, label_in, mark_unanswered, read_message
 from ace_agent.chat.view import view_update
 from ace_agent.errors import AceError, InputError
 from ace_agent.learning.answer import Question
@@ -35,7 +35,8 @@ class StateInitializer(CodeStep):
         chat = CommandContext(self.core, ctx.session, ctx.invocation_id, self.page)
         problem = message = text = None
         try:
-            text = await asyncio.to_thread(message_text, ctx.user_content)
+            require_admitted(ctx)
+            text = await read_message(ctx.user_content)
             if command := find_command(text, chat.awaiting):
                 del state["ground_truth"]  # it is for the next question
                 if has_files(ctx.user_content):

@@ -23,7 +23,9 @@ from ace_agent.playbook.changes import Change
 from ace_agent.playbook.playbook import Playbook
 from ace_agent.schemas.bullet import COUNTERS, STRENGTH, Bullet
 from ace_agent.schemas.task import CurvePoint, Task
+from ace_agent.selection.retriever import PrivateCopy
 from ace_agent.settings import Settings
+from ace_agent.store.database import Database
 from ace_agent.store.playbooks import StoredPlaybook
 
 _WORDING = ("content", "section", "status", "note", "evidence", "trial", "barred")
@@ -40,9 +42,10 @@ def open_fork(
     # Training is the operator's own act, with its own cap on calls.
     unwatched = {"review": False, "learn_calls_per_day": None, "learn_tokens_per_day": None}
     unwatched |= {"learn_dollars_per_day": None, "playbook_version": None}
+    copy = PrivateCopy(folder, Database(settings))
     # Its leases have always run out: one process holds it, and a resumed run must not wait.
     settings = settings.model_copy(update={"database_url": url, "lease_seconds": -1, **unwatched})
-    return Core(settings, metric=metric, agent=agent, index_folder=folder)
+    return Core(settings, metric=metric, agent=agent, copy=copy)
 
 
 def fill_fork(fork: StoredPlaybook, bullets: Iterable[Bullet], task: Task, next_id: int) -> int:

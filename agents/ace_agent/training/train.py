@@ -189,7 +189,7 @@ def _run(
     if not is_capped:
         state.result = asdict(result)
         folder.save(state)
-    fork.database.close()
+    core.close()
     if not (is_capped or trainer.failures):
         folder.drop_fork()
     if quota:

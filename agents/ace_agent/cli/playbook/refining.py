@@ -66,6 +66,6 @@ async def _refine(settings: Settings, dry_run: bool, limit: int) -> "list[Outcom
         while group := await asyncio.to_thread(next, groups, None):
             outcomes.append(await refine_group(learner, group, dry_run=dry_run))
             failed = sum(bool(last.failure) for last in outcomes[-_FAILURES_IN_A_ROW:])
-            if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW or outcomes[-1].quota:
+            if len(outcomes) == limit or failed == _FAILURES_IN_A_ROW or outcomes[-1].is_stalled:
                 break
     return outcomes

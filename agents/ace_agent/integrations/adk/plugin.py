@@ -210,7 +210,7 @@ class AcePlugin(Observer):
             return core.record_run(playbook, experience.model_copy(update=known))
 
         leased = [await core.in_thread(record, playbook) for playbook in served]
-        await asyncio.gather(*map(core.worker.learn, filter(None, leased)))
+        await asyncio.gather(*map(core.learn, filter(None, leased)))
 
     async def _judged(self, run: AgentRun) -> Feedback | None:
         with self._contained():

@@ -15,7 +15,7 @@ from google.adk.runners import InMemoryRunner
 from google.genai import types
 
 from ace_agent.base.text import one_line, storable
-from ace_agent.errors import CallCapError, ModelError, NoUsableReply, QuotaError
+from ace_agent.errors import CallCapError, ModelError, NoUsableReply, OutageError, QuotaError
 from ace_agent.integrations.adk.callback import users_own
 from ace_agent.integrations.adk.injection import append_instruction
 from ace_agent.integrations.adk.meter import Meter, is_ours
@@ -162,7 +162,7 @@ class LiveAgents:
         running = asyncio.run_coroutine_threadsafe(runner.rerun(case, bullets, vary=vary), loop)
         try:
             return await asyncio.wait_for(asyncio.wrap_future(running), timeout)
-        except QuotaError:
+        except (OutageError, QuotaError):
             raise  # the lesson can be checked later
         except (ModelError, TimeoutError) as error:
             raise RerunFailed(one_line(error)) from error

@@ -107,7 +107,7 @@ class AceMiddleware(AgentMiddleware[AceState, Any, Any]):
         on_failure(None)
         with _contained():
             if work := await self._core.in_thread(self._record, state, None):
-                await self._core.worker.learn(work)
+                await self._core.learn(work)
         return _ended(state)
 
     def _serve(
@@ -127,7 +127,7 @@ class AceMiddleware(AgentMiddleware[AceState, Any, Any]):
     def _record_and_learn(self, state: Mapping[str, Any], error: Exception | None = None) -> None:
         with _contained():
             if work := self._record(state, error):
-                run_to_end(self._core.worker.learn(work))
+                run_to_end(self._core.learn(work))
 
     def _record_if_it_fails(self, state: Mapping[str, Any]) -> None:
         on_failure(partial(self._record_and_learn, state))

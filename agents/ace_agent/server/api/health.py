@@ -6,17 +6,29 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from ace_agent.server.routing import Route, ServersCore
+from ace_agent.store.backlog import count_skipped
 from ace_agent.store.queue import Queue, State
 
 router = APIRouter(route_class=Route)
 
 
 class Health(BaseModel):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "degraded"] = "ok"
+    reason: str | None = Field(default=None, description="Why it is degraded.")
     queue: dict[State, int] = Field(description="Unlearned work in the whole store.")
+    skipped: int = Field(description="Runs without feedback that were over ACE_LEARN_BACKLOG.")
 
 
-@router.get("/health")
+@router.get("/health", response_model_exclude_none=True)
 def read_health(core: ServersCore) -> Health:
-    """503 if the store cannot be read."""
-    return Health(queue=Queue(core.database).counts(core.settings.learn_attempts))
+    """503 if the store cannot be read. A degraded server still answers, but is not learning."""
+    queue = Queue(core.database)
+    reason = core.database.write_problem
+    if not reason and (stall := queue.why_stalled()):
+        reason = f"Learning waits for the model. {stall}"
+    return Health(
+        status="degraded" if reason else "ok",
+        reason=reason,
+        queue=queue.counts(core.settings.learn_attempts),
+        skipped=count_skipped(core.database),
+    )

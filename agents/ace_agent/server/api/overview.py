@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from ace_agent.selection.budget import pins_left_out, served_budget
 from ace_agent.server.routing import Opened, Page, Route, Window
 from ace_agent.settings import LearnMode
+from ace_agent.store.backlog import count_skipped
 from ace_agent.store.browsing import PlaybookSummary, find_playbooks
 from ace_agent.store.history import Size, growth
 from ace_agent.store.queue import State
@@ -32,6 +33,8 @@ class Status(BaseModel):
     bullets: int
     held: int = Field(description="Lessons that wait for review, its agents' and users' too.")
     queue: dict[State, int]
+    skipped: int = Field(description="Runs without feedback that were over ACE_LEARN_BACKLOG.")
+    stalled: str | None = Field(description="The outage or quota that learning waits out.")
     learn: LearnMode
     token_budget: int = Field(description="That of the agent that uses it, or else the chat's.")
     pins_left_out: list[str] = Field(description="Pinned bullets that the budget does not hold.")
@@ -71,6 +74,8 @@ def read_status(opened: Opened) -> Status:
         bullets=head.active,
         held=opened.review.count(),
         queue=opened.queue.counts(opened.settings.learn_attempts),
+        skipped=count_skipped(opened.database, opened.name),
+        stalled=opened.queue.why_stalled(),
         learn=opened.settings.learn,
         token_budget=budget,
         pins_left_out=pins_left_out(opened.stored, budget),
