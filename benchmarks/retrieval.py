@@ -22,17 +22,21 @@ def read(folder: Path, split: str) -> list[tuple[str, str]]:
     return [(row["question"], row["topic"]) for row in map(json.loads, lines)]
 
 
-def top_three(folder: Path, split: str, embeddings: str) -> str:
+def topic_bullets(folder: Path) -> dict[str, dict[str, object]]:
     sources: dict[str, list[dict[str, str]]] = {}
     for question, topic in read(folder, "train"):
         sources.setdefault(topic, []).append({"question": question})
-    ids = {topic: f"topic-{number}" for number, topic in enumerate(sources)}
-    bullets = [
-        {"id": ids[t], "section": "general", "content": t.replace("_", " "), "sources": sources[t]}
-        for t in sources
-    ]
+    return {
+        t: {"id": f"topic-{n}", "section": "general", "content": t.replace("_", " "), "sources": s}
+        for n, (t, s) in enumerate(sources.items())
+    }
+
+
+def top_three(folder: Path, split: str, embeddings: str) -> str:
+    bullets = topic_bullets(folder)
+    ids = {topic: bullet["id"] for topic, bullet in bullets.items()}
     with fresh_home(ACE_EMBEDDINGS=embeddings) as home:
-        (home / "topics.jsonl").write_text("\n".join(map(json.dumps, bullets)))
+        (home / "topics.jsonl").write_text("\n".join(map(json.dumps, bullets.values())))
         import_playbook(home / "topics.jsonl")
         settings = load_settings()
         retriever = Retriever(StoredPlaybook.of(settings), settings)

@@ -1,7 +1,8 @@
-"""The cost of one learning cycle as the playbook grows, beside ace-adk 0.1.0."""
+"""The cost of one learning cycle as the playbook grows, beside ace-adk 0.1.0 and ADK alone."""
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,9 +13,9 @@ from benchmarks.support import fresh_home, import_playbook, print_row, prose, wr
 from tests.support.model_server import ModelServer, add, answer, delta, reflection
 
 # 125 bullets and the 22 that the cycles add come to just under the default budget.
-SIZES = [100, 125, 1_000, 10_000, 100_000]
+SIZES = [1, 100, 125, 1_000, 10_000, 100_000]
 RIVAL_UP_TO = 10_000
-CYCLES = 22
+CYCLES, ROUNDS = 22, 3
 # The package imports its checkout's config.py, which its wheel leaves out.
 RIVAL_CONFIG = """
 class Config:
@@ -46,7 +47,8 @@ def script(model: ModelServer) -> None:
     }
 
 
-def measure(size: int, rival: Path | None) -> None:
+def measure(system: str, size: int, rival: Path | None) -> tuple[int, float, float]:
+    """The most prompt characters of a cycle, and its mean CPU seconds and bytes stored."""
     with (
         ModelServer() as model,
         fresh_home(
@@ -56,7 +58,9 @@ def measure(size: int, rival: Path | None) -> None:
         script(model)
         seed = write_playbook(home / "seed.json", size)
         worker = Path(__file__).with_name("cycles.py")
-        if rival:
+        if system == "floor":
+            command = [Path(sys.executable), worker, "floor", home]
+        elif system == "ace-adk":
             command = [rival, worker, "agents.ace_agent.agent", home, seed]
         else:
             import_playbook(seed)
@@ -68,8 +72,7 @@ def measure(size: int, rival: Path | None) -> None:
         result = json.loads(done.stdout)
         characters = [len(call.system) + len(call.prompt) for call in model.calls]
         most = max(sum(characters[n : n + 3]) for n in range(0, len(characters), 3))
-    figures = [f"{most:,}", f"{result['cpu'] * 1000:.0f}", f"{result['bytes'] / 1000:,.0f}"]
-    print_row(["ace-adk" if rival else "ACE", f"{size:,}", *figures])
+    return most, result["cpu"], result["bytes"]
 
 
 def import_seconds(size: int) -> float:
@@ -88,10 +91,14 @@ def main() -> None:
     print_row(["System", "Bullets", "Prompt characters", "CPU ms", "KB stored"])
     with tempfile.TemporaryDirectory() as folder:
         rival = None if arguments.no_rival else install_rival(Path(folder))
+        runs = [("floor", 0)]
         for size in arguments.sizes:
-            measure(size, None)
-            if rival and size <= RIVAL_UP_TO:
-                measure(size, rival)
+            runs += [("ACE", size), *[("ace-adk", size)] * bool(rival and size <= RIVAL_UP_TO)]
+        # In rounds, so that all see the same machine.
+        rounds = [[measure(*run, rival) for run in runs] for _ in range(ROUNDS)]
+    for (system, size), *results in zip(runs, *rounds, strict=True):
+        most, cpu, stored = map(statistics.median, zip(*results, strict=True))
+        print_row([system, f"{size:,}", f"{most:,}", f"{cpu * 1000:.0f}", f"{stored / 1000:,.0f}"])
     small, large = (sorted(import_seconds(size) for _ in range(3))[1] for size in (1_000, 10_000))
     print(f"Import: 1,000 in {small:.2f} s, 10,000 in {large:.2f} s: {large / small:.1f} times")
 

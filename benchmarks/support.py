@@ -61,5 +61,14 @@ def import_playbook(path: Path) -> None:
             assert not stopped.code, f"cannot import {path}"
 
 
+def megabytes(pid: int, kind: str = "VmRSS") -> float:
+    """A process's resident memory now, or at its peak as `VmHWM`. Linux only."""
+    return int(re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 976.6
+
+
+def descriptors(pid: int) -> int:
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
 def print_row(cells: Sequence[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)

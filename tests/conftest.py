@@ -21,7 +21,6 @@ from ace_agent.cli.main import main
 from ace_agent.redaction import AllowList, use_allow_list
 from ace_agent.server.app import create_app
 from ace_agent.settings import load_settings
-from ace_agent.store.tables import upgrade
 from tests.support.chat import Chat
 from tests.support.developer import results
 from tests.support.host import Host, agent
@@ -41,27 +40,6 @@ _OURS = re.compile(
 def pytest_collection_finish():
     """Collecting garbage would otherwise walk all that was imported, again and again."""
     gc.freeze()
-
-
-@pytest.fixture(autouse=True, scope="session")
-def quick_new_stores():
-    """An empty SQLite store replays what the migrations made of the first, which is quicker."""
-    statements = []
-
-    def upgrade_or_replay(connection):
-        is_empty = not sa.inspect(connection).get_table_names()
-        if is_empty and statements:
-            for statement in statements:
-                connection.exec_driver_sql(statement)
-            return
-        upgrade(connection)
-        if is_empty:
-            dump = connection.connection.driver_connection.iterdump()
-            statements.extend([line for line in dump if line.startswith(("CREATE", "INSERT"))])
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ace_agent.store.sqlite.upgrade", upgrade_or_replay)
-        yield
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 from ace_agent.settings import Settings
-from tests.support.model_server import Http, ModelServer
+from tests.support.model_server import Http, ModelServer, reflection
 from tests.support.processes import ROOT
 
 

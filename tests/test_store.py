@@ -103,12 +103,12 @@ def test_named_playbooks_are_separate(model, ace, env, contents):
     assert contents() == [lesson("Which form?", "R-17")]
 
 
-def test_migrations_lead_to_the_tables(stored, database):
-    stored()
-    with database.connect() as connection:
-        context = MigrationContext.configure(
-            connection, opts={"version_table": tables.VERSION_TABLE}
-        )
+def test_migrations_lead_to_the_tables_that_a_new_store_gets(database, home):
+    home.mkdir(exist_ok=True)
+    with database.begin() as connection:
+        tables.migrate(connection)
+        options = {"version_table": tables.VERSION_TABLE, "compare_server_default": True}
+        context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == tables.SCHEMA_REVISION
         assert compare_metadata(context, tables.metadata) == []
 

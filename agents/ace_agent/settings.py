@@ -165,6 +165,11 @@ class Settings(BaseModel):
         return self.learn in ("inline", "background")
 
     @property
+    def is_fork(self) -> bool:
+        """Whether these are for training's private store, which only one process holds."""
+        return self.lease_seconds < 0
+
+    @property
     def records(self) -> bool:
         """Whether runs and feedback are kept."""
         return self.learn != "off"

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+from functools import lru_cache
 from typing import Any
 
 from google.adk.sessions import Session
 
 from ace_agent.errors import StoreError
 from ace_agent.playbook.examples import without_question
+from ace_agent.schemas.bullet import Bullet
 from ace_agent.store.playbooks import StoredPlaybook
 
 KEY = "app:playbook"
@@ -24,13 +26,14 @@ _PUBLIC_FIELDS = {
 async def view_update(playbook: StoredPlaybook, session: Session) -> dict[str, Any]:
     """The state change that makes the view true, whatever a client has written there."""
     try:
-        view = await asyncio.to_thread(_view, playbook)
+        view = await asyncio.to_thread(lambda: _view(playbook, playbook.head().stamp))
     except StoreError:
         return {}  # reported by the step that needs the store
-    return {} if session.state.get(KEY) == view else {KEY: view}
+    return {} if session.state.get(KEY) == view else {KEY: json.loads(json.dumps(view))}
 
 
-def _view(playbook: StoredPlaybook) -> dict[str, Any]:
+@lru_cache(1)
+def _view(playbook: StoredPlaybook, stamp: str) -> dict[str, Any]:
     head, newest = playbook.newest(_MOST_THAT_FIT)
     view: dict[str, Any] = {
         "version": head.version,
@@ -42,9 +45,8 @@ def _view(playbook: StoredPlaybook) -> dict[str, Any]:
     }
     room, shown = MAX_BYTES - len(json.dumps(view)), []
     for bullet in newest:
-        entry = bullet.model_dump(mode="json", include=_PUBLIC_FIELDS)
-        entry["content"] = without_question(bullet)
-        room -= len(json.dumps({bullet.id: entry})) + len(json.dumps({bullet.section: [bullet.id]}))
+        entry, size = _entry(bullet)
+        room -= size
         if room < 0:
             break
         shown.append(entry)
@@ -53,3 +55,13 @@ def _view(playbook: StoredPlaybook) -> dict[str, Any]:
         view["sections"].setdefault(entry["section"], []).append(entry["id"])
     view["truncated"] = len(shown) < head.active
     return view
+
+
+@lru_cache(2 * _MOST_THAT_FIT)
+def _entry(bullet: Bullet) -> tuple[dict[str, Any], int]:
+    """With the bytes that it takes in the view."""
+    entry = bullet.model_dump(mode="json", include=_PUBLIC_FIELDS)
+    entry["content"] = without_question(bullet)
+    return entry, len(json.dumps({bullet.id: entry})) + len(
+        json.dumps({bullet.section: [bullet.id]})
+    )

@@ -171,13 +171,13 @@ async def proposal_brief(
         others = [bullet for bullet in related if bullet.id not in must_see]
         return [*stored.get(must_see), *fit(others, profile.capacity.related_tokens)]
 
-    bullets = await asyncio.to_thread(bullets_it_may_change)
+    bullets, task = await asyncio.to_thread(lambda: (bullets_it_may_change(), stored.task()))
     lessons = [clip(lesson.content, profile.capacity.quote_chars) for lesson in failed[-3:]]
     values = {**quote(experience, profile), "reflection": reflection, "failed": lessons}
     correct = partial(correct_delta, shown=bullets, experience=experience)
     can_compare = experience.correct_answer and not experience.was_right and profile.can_judge
     narrowed = {} if can_compare and curator.settings.check_rounds else NO_ALTERNATIVES
-    brief = Brief("curator", DeltaBatch, bullets, values, narrowed, correct)
+    brief = Brief("curator", DeltaBatch, bullets, values, narrowed, correct, task=task)
     return brief if profile.can_judge else small_model.fit_curation(brief, experience, reflection)
 
 

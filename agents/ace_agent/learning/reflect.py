@@ -42,8 +42,14 @@ async def reflection_brief(
 ) -> Brief[Reflection]:
     profile = await reflector.profile()
     capacity = profile.capacity
-    bullets = await asyncio.to_thread(bullets_to_judge, retriever, experience, capacity)
     limit = capacity.quote_chars
+    bullets, similar, task = await asyncio.to_thread(
+        lambda: (
+            bullets_to_judge(retriever, experience, capacity),
+            _similar_cases(reflector, retriever, experience, limit),
+            retriever.stored.task(),
+        )
+    )
     earlier = experience.earlier[-(capacity.history_turns - 1) :]
     values = {
         **quote(experience, profile),
@@ -53,7 +59,7 @@ async def reflection_brief(
         "agent": experience.agent or "",
         "cited": experience.cited,
         "rating": {True: "good", False: "bad", None: ""}[experience.was_right],
-        "similar": await asyncio.to_thread(_similar_cases, reflector, retriever, experience, limit),
+        "similar": similar,
         "failed": [(clip(lesson, limit), problem) for lesson, problem in failed[-3:]],
     }
 
@@ -68,7 +74,7 @@ async def reflection_brief(
         return reply.model_copy(update={**texts, "bullet_tags": tags})
 
     prompt = "session" if experience.is_session else "reflector"
-    brief = Brief(prompt, Reflection, bullets, values, correct=correct)
+    brief = Brief(prompt, Reflection, bullets, values, correct=correct, task=task)
     if experience.is_unteachable:
         return replace(brief, known_reply=Reflection(key_insight=""))
     return small_model.fit_reflection(brief, experience) if profile.short_replies else brief

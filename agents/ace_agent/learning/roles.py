@@ -89,14 +89,14 @@ class RoleModel:
             reply_type=reply_type,
             answers=self.name == "generator",
             # Training has no attempts to save, and a person is told at once.
-            tells_outages=payer != "generator" and self.settings.lease_seconds > 0,
+            tells_outages=payer != "generator" and not self.settings.is_fork,
             bill=partial(self.bill, payer, self.endpoint.choice.billed_as),
         )
 
     async def bill(self, payer: Payer, model: Model, used: Tokens) -> None:
         """Record what a call has used. A reply is never lost for the sake of its bill."""
         telemetry.count_tokens(self.stored.name, payer, model.name, used.input, used.output)
-        if self.settings.records:
+        if self.settings.records and not self.settings.is_fork:  # training pays at its end
             database = self.stored.database
             record = partial(record_usage, database, self.stored.name, payer, {model: used})
             with suppress(StoreError):

@@ -8,6 +8,7 @@ from ace_agent.models.capabilities import Capacity
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
 from ace_agent.selection.budget import fit
+from ace_agent.selection.likeness import term_set
 from ace_agent.selection.retriever import Retriever
 
 _UNCITED_SHOWN = 5  # for a run that nothing speaks against
@@ -53,7 +54,7 @@ def _echoed(experience: Experience, served: list[Bullet]) -> list[Bullet]:
     comment = experience.feedback.comment if experience.feedback else None
     texts = [experience.answer, *experience.steps, experience.error, comment]
     said = set(terms("\n".join(filter(None, texts)))) - set(terms(experience.task))
-    shared = {bullet.id: said.intersection(terms(bullet.content)) for bullet in served}
+    shared = {bullet.id: said & term_set(bullet.content) for bullet in served}
     holders = Counter(chain.from_iterable(shared.values()))
     echoed = (bullet for bullet in served if shared[bullet.id])
     return sorted(

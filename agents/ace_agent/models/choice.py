@@ -4,6 +4,7 @@ import ipaddress
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -196,6 +197,7 @@ def _ollama_url(host: str) -> str:
     return url._replace(path=url.path.rstrip("/") or "/v1").geturl()
 
 
+@lru_cache(64)
 def _split(address: str) -> SplitResult:
     try:
         url = urlsplit(address)

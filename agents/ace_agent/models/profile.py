@@ -5,9 +5,10 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult
 
 from pydantic import ValidationError
 
@@ -74,7 +75,12 @@ class ServerFacts:
 
 
 def server_facts(choice: ModelChoice, settings: Settings) -> ServerFacts:
-    return _server_facts(replace(choice, capabilities=()), choice.address.geturl(), settings.home)
+    return _facts_of(choice, choice.address, settings.home)
+
+
+@cache
+def _facts_of(choice: ModelChoice, address: SplitResult, home: Path) -> ServerFacts:
+    return _server_facts(replace(choice, capabilities=()), address.geturl(), home)
 
 
 @cache
@@ -82,10 +88,13 @@ def _server_facts(choice: ModelChoice, address: str, home: Path) -> ServerFacts:
     return ServerFacts(home / "models" / "adapted" / f"{digest(f'{choice.name} {address}')}.json")
 
 
+_profile = lru_cache(256)(ModelProfile)  # a call asks for it a dozen times
+
+
 def profile_of(choice: ModelChoice, settings: Settings, **guesses: Any) -> ModelProfile:
     """Combines the model's name, its server's facts and the settings. Later ones overrule."""
     known, given = server_facts(choice, settings), overrides(choice)
-    named = _by_name(choice)
+    named = _by_name(choice, choice.address)
     size = given.get("size") or known.stated.get("size") or named.get("size")
     values: dict[str, Any] = {}
     if size == "small":
@@ -103,7 +112,7 @@ def profile_of(choice: ModelChoice, settings: Settings, **guesses: Any) -> Model
         learned["most_output_tokens"] = min(most, values.get("most_output_tokens", most))
     if "output_tokens" in given:
         given = {"most_output_tokens": given["output_tokens"]} | given
-    return ModelProfile(**values | learned | given)
+    return _profile(**values | learned | given)
 
 
 def token_budget(settings: Settings) -> int:
@@ -132,7 +141,8 @@ def overrides(choice: ModelChoice) -> dict[str, Any]:
     }
 
 
-def _by_name(choice: ModelChoice) -> dict[str, Any]:
+@cache
+def _by_name(choice: ModelChoice, address: SplitResult) -> dict[str, Any]:
     model = choice.model.lower()
     if choice.provider == "gemini":
         return _GEMINI
@@ -147,7 +157,7 @@ def _by_name(choice: ModelChoice) -> dict[str, Any]:
         values |= _THINKS | {"sampling": False, "output_field": "max_completion_tokens"}
     if choice.is_at_provider:
         values |= _OPENAI | {"cache_marks": bool(_OPENAI_BREAKPOINTS.match(model))}
-    if choice.address.path.rstrip("/").endswith("/responses"):
+    if address.path.rstrip("/").endswith("/responses"):
         values["api"] = "responses"
     if choice.is_at("openrouter.ai") and model.startswith("anthropic/"):
         values["cache_marks"] = True

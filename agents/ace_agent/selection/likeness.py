@@ -16,7 +16,7 @@ _CLOSE = 0.65  # by meaning, questions that are so alike are mostly answered by 
 
 def by_words(text: str, other: str) -> float:
     """The share of their terms that they have in common, from 0 to 1."""
-    ours, theirs = _terms(clip(text, MAX_SOURCE_CHARS)), _terms(clip(other, MAX_SOURCE_CHARS))
+    ours, theirs = term_set(clip(text, MAX_SOURCE_CHARS)), term_set(clip(other, MAX_SOURCE_CHARS))
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
 
@@ -43,5 +43,5 @@ def by_meaning(embedder: Embedder | None, text: str, others: Sequence[str]) -> l
 
 
 @lru_cache(maxsize=2_000)
-def _terms(text: str) -> frozenset[str]:
+def term_set(text: str) -> frozenset[str]:
     return frozenset(terms(text))

@@ -51,6 +51,12 @@ class Database:
             yield connection
 
     @contextmanager
+    def glancing(self) -> Iterator[sa.Connection]:
+        """`reading`, for a single query, which needs no transaction."""
+        with self._prepared(), self._backend.glancing() as connection:
+            yield connection
+
+    @contextmanager
     def writing(self, *, is_long: bool = False) -> Iterator[sa.Connection]:
         """Call no model inside it. On PostgreSQL others write too, so lock what you change.
 

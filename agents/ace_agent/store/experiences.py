@@ -26,6 +26,24 @@ from ace_agent.store.queue import HEAD_START_SECONDS, UNFINISHED, Queue, Work, i
 from ace_agent.store.tables import experiences, held, playbooks, seen
 
 KEPT = experiences.c.stage != "expired"
+# Built once, since building a query takes longer than running it.
+_OF_NAMED = experiences.c.playbook_id == playbook_id(sa.bindparam("playbook"))
+_BY_ID = sa.select(experiences.c.data).where(
+    _OF_NAMED, KEPT, experiences.c.id == sa.bindparam("id")
+)
+_JUDGED = (
+    sa.select(experiences.c.created_at, experiences.c.id, experiences.c.data["task"].as_string())
+    .where(
+        _OF_NAMED,
+        # Not `==`, for which SQLite would take the index of stages and read every unjudged run.
+        experiences.c.stage != "recorded",
+        KEPT,
+        sa.func.coalesce(experiences.c.data["agent"].as_string(), "") == sa.bindparam("agent"),
+        experiences.c.outcome == sa.bindparam("outcome"),
+    )
+    .order_by(experiences.c.created_at.desc())
+    .limit(sa.bindparam("limit"))
+)
 
 
 class AlreadyLearned(Exception):
@@ -108,9 +126,9 @@ class Experiences:
             insert_once(connection, experiences, _row(head, experience))
 
     def get(self, experience_id: str) -> Experience | None:
-        named = experiences.c.id == storable(experience_id)
-        with self._database.reading() as connection:
-            data = connection.scalar(sa.select(experiences.c.data).where(self._ours, KEPT, named))
+        with self._database.glancing() as connection:
+            key = {"playbook": self._playbook, "id": storable(experience_id)}
+            data = connection.scalar(_BY_ID, key)
         if data is None:
             return self.inherited.get(experience_id) if self.inherited else None
         return Experience.model_validate(data)
@@ -169,17 +187,12 @@ class Experiences:
 
         Only those that were learned from, which leaves out a training run's validation cases.
         """
-        table = experiences.c
-        query = sa.select(table.created_at, table.id, table.data["task"].as_string())
-        # Not `==`, for which SQLite would take the index of stages and read every unjudged run.
-        is_learned = table.stage.not_in(["recorded", "expired"])
-        query = query.where(self._ours, is_learned, table.data["agent"].as_string() == agent)
-        query = query.order_by(table.created_at.desc()).limit(limit)
+        wanted = {"playbook": self._playbook, "agent": agent or "", "limit": limit}
         with self._database.reading() as connection:
             found = [
                 tuple(row)
                 for outcome in ("right", "wrong")
-                for row in connection.execute(query.where(table.outcome == outcome))
+                for row in connection.execute(_JUDGED, wanted | {"outcome": outcome})
             ]
         ours = [(run, task) for _, run, task in sorted(found, reverse=True)]
         return ours + (self.inherited.judged_tasks(agent, limit) if self.inherited else [])

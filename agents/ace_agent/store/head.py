@@ -30,11 +30,12 @@ class Head:
 
 _HEADS = sa.select(*(column for column in playbooks.c if column.name not in ("curve", "skipped")))
 _NAMED = _HEADS.where(playbooks.c.name == sa.bindparam("name"))
+_NO_TASK = Task()
 _LOCKED = _NAMED.with_for_update(key_share=True)
 
 
 def _head(row: sa.RowMapping) -> Head:
-    fields: dict[str, Any] = {**row, "task": Task.model_validate(row["task"] or {})}
+    fields: dict[str, Any] = {**row, "task": Task(**row["task"]) if row["task"] else _NO_TASK}
     return Head(**fields)
 
 
@@ -68,7 +69,7 @@ def lock_head(connection: sa.Connection, name: str) -> Head:
     return lock_head(connection, name)
 
 
-def playbook_id(name: str) -> sa.ScalarSelect[int]:
+def playbook_id(name: str | sa.BindParameter[str]) -> sa.ScalarSelect[int]:
     return sa.select(playbooks.c.id).where(playbooks.c.name == name).scalar_subquery()
 
 

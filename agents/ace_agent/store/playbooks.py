@@ -62,7 +62,7 @@ class StoredPlaybook:
         return StoredPlaybook(Database(settings), settings.playbook, Scoring.of(settings))
 
     def head(self) -> Head:
-        with self.database.reading() as connection:
+        with self.database.glancing() as connection:
             return read_head(connection, self.name)
 
     def as_served(self, head: Head) -> Head:

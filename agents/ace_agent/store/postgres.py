@@ -59,6 +59,9 @@ class Postgres:
             with connection.begin():
                 yield connection
 
+    def glancing(self) -> sa.Connection:
+        return self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         with self.engine.begin() as connection:

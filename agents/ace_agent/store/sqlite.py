@@ -46,6 +46,9 @@ class Sqlite:
             connection.exec_driver_sql("BEGIN")
             yield connection
 
+    def glancing(self) -> sa.Connection:
+        return self.engine.connect()
+
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         with self._write_lock, self.engine.begin() as connection:

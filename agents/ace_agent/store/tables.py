@@ -254,6 +254,19 @@ def is_current(connection: sa.Connection, name: str) -> bool:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    """A new store gets today's tables at once, which spares it half a second."""
+    if sa.inspect(connection).has_table(VERSION_TABLE):
+        migrate(connection)
+        return
+    metadata.create_all(connection, checkfirst=False)
+    revision = Table(
+        VERSION_TABLE, MetaData(), Column("version_num", sa.String(32), primary_key=True)
+    )
+    revision.create(connection)
+    connection.execute(revision.insert(), {"version_num": SCHEMA_REVISION})
+
+
+def migrate(connection: sa.Connection) -> None:
     # Imported here because nearly every start finds the schema current.
     from alembic import command
     from alembic.config import Config

@@ -14,6 +14,11 @@ from ace_agent.store.queue import is_named
 from ace_agent.store.tables import playbooks, usage
 
 Payer = Literal["generator", "reflector", "curator", "replays", "training"]
+_ADD = (
+    usage.update()
+    .where(*(column == sa.bindparam(f"given_{column.name}") for column in usage.primary_key))
+    .values({name: usage.c[name] + sa.bindparam(f"given_{name}") for name in Tokens._fields})
+)
 
 
 class Used(NamedTuple):
@@ -34,9 +39,9 @@ def record_usage(
         ours = {"playbook_id": ensure_head(connection, playbook).id, "day": today(), "role": payer}
         for model, tokens in sorted(used.items()):
             key = ours | {"model": storable(model.name), "address": model.address}
-            if not insert_once(connection, usage, key | tokens._asdict()):
-                more = {name: usage.c[name] + number for name, number in tokens._asdict().items()}
-                connection.execute(usage.update().filter_by(**key).values(more))
+            given = {f"given_{name}": value for name, value in (key | tokens._asdict()).items()}
+            while not connection.execute(_ADD, given).rowcount:
+                insert_once(connection, usage, key | Tokens()._asdict())
 
 
 def used_since(database: Database, day: str, playbook: str | None = None) -> list[Used]:

@@ -20,11 +20,11 @@ _TAKE_OVER = _FILL.where(vectors.c.claimed_at < sa.bindparam("stale"))
 
 class StoredVectors:
     def __init__(self, database: Database, model: str) -> None:
-        self._database, self._model = database, _key(model)
+        self._database, self._model = database, key_of(model)
 
     def get(self, texts: Collection[str]) -> dict[str, bytes]:
         """Those that have been computed."""
-        by_key = {_key(text): text for text in texts}
+        by_key = {key_of(text): text for text in texts}
         found: dict[str, bytes] = {}
         with self._database.reading() as connection:
             for keys in batches(by_key):
@@ -36,7 +36,7 @@ class StoredVectors:
         """Those that the caller is to compute. Others have the rest, or are at work on them."""
         now, claimed = time.time(), []
         with self._database.writing() as connection:
-            for key, text in sorted((_key(text), text) for text in texts):
+            for key, text in sorted((key_of(text), text) for text in texts):
                 row = {"text": key, "model": self._model, "claimed_at": now}
                 lapsed = {"of": self._model, "key": key, "stale": now - _CLAIM_SECONDS}
                 if (
@@ -48,23 +48,23 @@ class StoredVectors:
 
     def fill(self, computed: Mapping[str, bytes]) -> None:
         """Only claims are filled, so a text that was erased meanwhile does not come back."""
-        keyed = sorted((_key(text), vector) for text, vector in computed.items())
+        keyed = sorted((key_of(text), vector) for text, vector in computed.items())
         rows = [{"of": self._model, "key": key, "vector": vector} for key, vector in keyed]
         with self._database.writing() as connection:
             connection.execute(_FILL, rows)
 
     def drop(self, texts: Collection[str]) -> None:
         with self._database.writing() as connection:
-            for keys in batches(set(map(_key, texts))):
+            for keys in batches(set(map(key_of, texts))):
                 ours = vectors.delete().where(_OF_MODEL, _AMONG)
                 connection.execute(ours, {"of": self._model, "keys": keys})
 
 
 def erase_vectors(connection: sa.Connection, texts: Iterable[str]) -> None:
     """Whatever model made them."""
-    for keys in batches(set(map(_key, texts))):
+    for keys in batches(set(map(key_of, texts))):
         connection.execute(vectors.delete().where(_AMONG), {"keys": keys})
 
 
-def _key(text: str) -> bytes:
+def key_of(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()[:16]

@@ -33,6 +33,7 @@ _INLINE_THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 class ChatCompletions:
     def __init__(self, client: AsyncOpenAI, choice: ModelChoice, settings: Settings) -> None:
         self._client, self._choice = client, choice
+        self._model = OpenAILlm(model=choice.model)
         self._ollama = OllamaContextGuard(choice, settings) if choice.is_at_own_ollama else None
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
@@ -51,7 +52,7 @@ class ChatCompletions:
             message.update(_normalize_reply(reply, body, profile))
             return ChatCompletion.construct(**reply)
 
-        model = through(OpenAILlm(model=self._choice.model), "chat.completions", create)
+        model = through(self._model, "chat.completions", create)
         response = await generate(model, request)
         if message.get("is_malformed") and endings.is_finished(response):
             return endings.as_malformed(response)
