@@ -21,6 +21,7 @@ _BATCH = 16
 _KNOWN_BATCH = 500
 _JOURNAL_PAGE = 5_000
 _LOADING_SECONDS = 0.5  # that a process's first search waits for vectors that exist already
+_FEW_SECONDS = 10
 _UNRELATED = 0.15  # the cosine of unrelated texts, at least
 _QUERY_THREADS = Threads(64, "ace-embed")
 
@@ -132,6 +133,8 @@ class Vectors:
         if is_first:
             self.wait_until_loaded(_LOADING_SECONDS)
             self._loaded.set()
+        if self._pending and self._index.state().bullets <= _INLINE:
+            self._filler.wait(_FEW_SECONDS)  # it does only what this search would have done
         matrix = self._matrix
         if not (found := matrix.nearest(query, limit)):
             return None

@@ -17,6 +17,7 @@ from ace_agent.agent import as_app, build_cycle
 from ace_agent.base.files import make_private
 from ace_agent.chat.answers import is_drawn
 from ace_agent.core import Core
+from ace_agent.models.clients import preload
 from ace_agent.models.waiting import is_watched
 from ace_agent.server import api
 from ace_agent.server.access import Token
@@ -62,6 +63,8 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        for endpoint in core.endpoints.values():
+            preload(endpoint.choice)
         await asyncio.to_thread(core.warm_up, _START_SECONDS)
         core.background.wake()
         yield

@@ -3,6 +3,8 @@
 The clients do not retry: `Endpoint` does. Each library is imported only when it is needed.
 """
 
+from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
 from ace_agent.errors import ModelError
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 class Client(Protocol):
     async def send(self, request: "LlmRequest", profile: ModelProfile) -> "LlmResponse":
         """Returns the reply. Raises `Refusal` if the model declines, or the library's error."""
+
+
+def preload(choice: ModelChoice) -> None:
+    """Imports the model's library, which would otherwise cost the first answer a second."""
+    module = {"gemini": "gemini", "anthropic": "claude"}.get(choice.provider, "openai_apis")
+    with suppress(ImportError):  # `connect` says so
+        import_module(f"{__name__}.{module}")
 
 
 def connect(choice: ModelChoice, settings: Settings) -> Client:
