@@ -116,7 +116,8 @@ def cold() -> None:
             process = psutil.Process(client.process.pid)
             first, *warm = (cpu_of(Chat(client), prose(f"{n}", 100)) for n in range(11))
             Chat(client, user="leaver").say("What is my code?", ground_truth="4711")
-            assert "1 bullet" in run(BIN / "ace", "forget", "--user", "leaver").stdout
+            forgotten = run(BIN / "ace", "forget", "--user", "leaver")
+            assert "1 bullet" in forgotten.stdout, forgotten
             after = cpu_of(Chat(client), prose("after", 100))
     print_row(["First answer, CPU ms", "After `ace forget`", "Warm"])
     print_row([round(1000 * seconds) for seconds in (first, after, statistics.mean(warm))])

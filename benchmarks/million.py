@@ -66,22 +66,26 @@ def measure(topics: dict[str, str], questions: list[tuple[str, str]], model: Mod
     size, ready = retriever.stored.head().active, time.monotonic() - started
     retriever.close()
     del retriever
+    # Most bullets have these words, which is the hard case for keywords, and fills the budget.
+    about_fillers = [" ".join(text.split()[::-2]) for text in fillers(len(questions))]
     with Ace() as ace:
         time.sleep(size / 20_000)  # for the vectors to load
-        seconds, hits = [], 0
-        for question, topic in questions:
-            started = time.perf_counter()
-            served = ace.select(question).bullets
-            seconds.append(time.perf_counter() - started)
-            hits += topics[topic] in [bullet.id for bullet in served[:3]]
+        times, hits = [], 0
+        for asked in (questions, [(question, "") for question in about_fillers]):
+            seconds = []
+            for question, topic in asked:
+                started = time.perf_counter()
+                served = ace.select(question).bullets
+                seconds.append(time.perf_counter() - started)
+                hits += topics.get(topic) in [bullet.id for bullet in served[:3]]
+            times += [statistics.median(seconds), statistics.quantiles(seconds, n=100)[-1]]
     with serving() as client:
         time.sleep(size / 20_000)
         model.calls.clear()
-        for question, _ in questions[:TURNS]:
+        for question in [*about_fillers[:TURNS], *(text for text, _ in questions[:TURNS])]:
             assert not Chat(client).say(question).error
         peak = megabytes(client.process.pid, "VmHWM")
     prompt = max(len(call.system + call.prompt) for call in model.calls_to("generator"))
-    times = statistics.median(seconds), statistics.quantiles(seconds, n=100)[-1]
     top = f"{hits / len(questions):.1%}"
     print_row(
         [f"{size:,}", *(f"{1000 * t:.0f}" for t in times), top, prompt, round(peak), round(ready)]
@@ -96,7 +100,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which the stores are kept for reuse")
     arguments = parser.parse_args()
     bullets, questions = topic_bullets(arguments.folder), read(arguments.folder, arguments.split)
-    print_row(["Bullets", "Median, ms", "99th", "Top 3", "Prompt", "Server, MB", "Vectors, s"])
+    print_row(
+        ["Bullets", *["Median, ms", "99th"] * 2, "Top 3", "Prompt", "Server, MB", "Vectors, s"]
+    )
     for size in arguments.sizes:
         with (
             ModelServer() as model,

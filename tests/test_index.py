@@ -57,7 +57,7 @@ def test_a_new_instance_answers_while_its_index_is_built(load, new_ace, home, mo
     wait_until(lambda: len(written) == 1_202)
 
 
-def test_forgetting_updates_the_index_in_place(load, new_ace, model, ace, written):
+def test_forgetting_updates_the_index_in_place(load, new_ace, model, ace, home, written):
     load(DOG, *filler(600))
     shop = new_ace()
     model.next("reflector", reflection("A quokka eats leaves."))
@@ -65,7 +65,8 @@ def test_forgetting_updates_the_index_in_place(load, new_ace, model, ace, writte
     shop.drain()
     assert texts(shop.select("quokka")) == ["A quokka eats leaves."]
     written.clear()
-    ace("forget", "--user", "u-1")
+    assert ace("forget", "--user", "u-1").code == 0
+    assert not any(b"quokka" in path.read_bytes() for path in (home / "index").iterdir())
     assert texts(shop.select("quokka dog")) == [DOG]
     assert written == []
 

@@ -6,6 +6,7 @@ It can always be rebuilt from the store. Processes on one machine share one that
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -76,12 +77,21 @@ class Index:
         """Rewrite the file without what was erased. Searches go on meanwhile."""
         if self.path is None:
             return
-        with closing(sqlite3.connect(self.path, _SCRUB_BUSY_SECONDS, isolation_level=None)) as db:
-            erasures = State.read(db).mark.erasures
+        with (
+            FileLock(f"{self.path}.scrub"),  # every thread and process that notices comes here
+            closing(sqlite3.connect(self.path, _SCRUB_BUSY_SECONDS, isolation_level=None)) as db,
+        ):
+            if not (state := State.read(db)).is_stained:
+                return
+            erasures = state.mark.erasures
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
             db.execute("VACUUM")
-            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise TimeoutError("a reader keeps erased text in its log")
+            deadline = time.monotonic() + _SCRUB_BUSY_SECONDS
+            # SQLite does not wait for another process's checkpoint.
+            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise TimeoutError("a reader keeps erased text in its log")
+                time.sleep(0.1)
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 state = State.read(db)

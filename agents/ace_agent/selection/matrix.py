@@ -1,6 +1,7 @@
 """Bullets' vectors in memory, by position, and the scan for those nearest to a question."""
 
 import math
+from bisect import bisect_left
 from itertools import groupby
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Nearest(NamedTuple):
 class _Signs(NamedTuple):
     """A bit for each dimension, taken from the centre, since a playbook's bullets share much."""
 
+    sample: Vector  # of unit vectors
     centre: Vector
     words: NDArray[np.uint64]  # a column for each position
     among: int  # the number of vectors when the centre was found
@@ -76,14 +78,15 @@ class Matrix:
     def nearest(self, query: Vector, limit: int) -> Nearest | None:
         """None if there are no vectors."""
         scales, signs = self._scales, self._signs
-        is_known = ~np.isnan(scales)
-        if not len(known := np.flatnonzero(is_known)):
+        is_unknown = np.isnan(scales)
+        if not (count := len(scales) - np.count_nonzero(is_unknown)):
             return None
-        if signs and len(known) > EXACT_UP_TO:
-            everyone = self._cosines_of(known[:: len(known) // _SAMPLE], query)
-            known = _shortlist(signs, is_known, query, max(limit, _SHORTLIST))
+        if signs and count > EXACT_UP_TO:
+            everyone = np.vecdot(signs.sample, query)
+            known = _shortlist(signs, is_unknown, query, max(limit, _SHORTLIST))
             cosines = self._cosines_of(known, query)
         else:
+            known = np.flatnonzero(~is_unknown)
             everyone = cosines = self._all_cosines(scales, query)[known]
         # A vector may have been dropped meanwhile.
         everyone, cosines = np.nan_to_num(everyone), np.nan_to_num(cosines, nan=-1)
@@ -108,7 +111,7 @@ class Matrix:
 
     def _rows(self, positions: Positions) -> Vector:
         rows = [self._blocks[p // _BLOCK][p % _BLOCK] for p in positions.tolist()]
-        return np.array(rows).astype(np.float32)
+        return np.concatenate(rows).reshape(len(rows), -1).astype(np.float32)
 
     def _make_room(self, position: int) -> None:
         if position < len(self._scales):
@@ -119,13 +122,14 @@ class Matrix:
         self._scales = np.pad(self._scales, (0, more), constant_values=np.nan)
 
     def _find_signs(self, count: int) -> _Signs:
-        sample = np.flatnonzero(~np.isnan(self._scales))[:: count // _SAMPLE]
-        centre = (self._rows(sample) * self._scales[sample, None]).mean(axis=0)
+        some = np.flatnonzero(~np.isnan(self._scales))[:: count // _SAMPLE]
+        sample = self._rows(some) * self._scales[some, None]
+        centre = sample.mean(axis=0)
         words = np.zeros((_bits(centre[None] > 0).size, len(self._scales)), np.uint64)
         for number, values in self._blocks.items():
             rows = slice(number * _BLOCK, (number + 1) * _BLOCK)
             words[:, rows] = _bits(values * self._scales[rows, None] > centre).T
-        return _Signs(centre, words, count)
+        return _Signs(sample, centre, words, count)
 
 
 def _bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -134,16 +138,25 @@ def _bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
     return np.packbits(padded, axis=1).view(np.uint64)
 
 
-def _shortlist(signs: _Signs, is_known: NDArray[np.bool_], query: Vector, limit: int) -> Positions:
+def _shortlist(
+    signs: _Signs, is_unknown: NDArray[np.bool_], query: Vector, limit: int
+) -> Positions:
     """Those that agree with the question in the most of its strong dimensions."""
     offset = query - signs.centre
     strength = np.abs(offset)
     ours, strong = _bits(np.array([offset > 0, strength > np.quantile(strength, _WEAK_DIMENSIONS)]))
-    size = min(len(is_known), signs.words.shape[1])
-    distances = np.zeros(size, np.uint16)
+    size = min(len(is_unknown), signs.words.shape[1])
+    distances = np.zeros(size, np.min_scalar_type(int(np.bitwise_count(strong).sum()) + 1))
+    scratch = np.empty(_STRIDE, np.uint64)
     for start in range(0, size, _STRIDE):
         rows = slice(start, min(start + _STRIDE, size))
+        differing = scratch[: rows.stop - start]
         for theirs, word, mask in zip(signs.words, ours, strong, strict=True):
-            distances[rows] += np.bitwise_count((theirs[rows] ^ word) & mask)
-    known = np.flatnonzero(is_known[:size])
-    return known[np.argpartition(distances[known], min(limit, len(known) - 1))[:limit]]
+            np.bitwise_xor(theirs[rows], word, out=differing)
+            differing &= mask
+            distances[rows] += np.bitwise_count(differing)
+    np.copyto(distances, never := np.iinfo(distances.dtype).max, where=is_unknown[:size])
+    # Distances are small integers, so counting finds the bound sooner than sorting would.
+    most = bisect_left(range(never - 1), limit, key=lambda d: int(np.count_nonzero(distances <= d)))
+    near = np.flatnonzero(distances <= most)
+    return near[np.argsort(distances[near], kind="stable")[:limit]]
