@@ -122,7 +122,7 @@ def test_a_small_import_reserves_little_memory(load):
 
 
 def test_answers_go_on_during_a_large_rollback_and_none_is_lost(
-    load, start, model, ace, contents, monkeypatch
+    load, start, model, ace, contents, monkeypatch, database
 ):
     monkeypatch.setattr("ace_agent.store.playbooks._LONG_EDIT", 2)
     load(DOG, *filler(3))

@@ -217,9 +217,12 @@ class Core:
         """Store a run, or raise `StoreError`. If learning is inline, the caller gets the work."""
         experiences = Experiences(self.database, playbook or self.settings.playbook)
         to_learn = self._is_to_be_learned(experience)
-        if to_learn and self.settings.learn == "inline":
+        is_inline = to_learn and self.settings.learn == "inline"
+        if is_inline and not self._would_hold_up_a_turn(playbook):
             return experiences.record(experience, self.settings.lease_seconds)
         experiences.enqueue(experience, to_learn=to_learn)
+        if is_inline:
+            self.background.wake()
         return None
 
     def keep_on_disk(self, playbook: str, experience: Experience) -> None:
@@ -364,6 +367,12 @@ class Core:
     def _is_to_be_learned(self, experience: Experience) -> bool:
         is_telling = bool(experience.feedback) or experience.has_failures
         return self.settings.learns and (is_telling or random.random() < self.settings.learn_sample)
+
+    def _would_hold_up_a_turn(self, playbook: str | None) -> bool:
+        """Whether inline learning would wait for a large change, and a worker can take over."""
+        return self.settings.in_process_worker and (
+            self.retriever(playbook).is_catching_up or self.database.has_long_write()
+        )
 
     def _keep_budget(self, playbook: str) -> None:
         with suppress(StoreError):

@@ -135,6 +135,7 @@ def _importing(
 
 def _undone(change: Change) -> dict[str, object]:
     if change.before:
-        return {name: getattr(change.before, name) for name in _CONTENT}
+        then, now = vars(change.before), vars(change.after)
+        return {name: then[name] for name in _CONTENT if then[name] != now[name]}
     # A bullet that was retired since was not retired then, and may be learned again.
     return {"status": "archived", "note": ROLLED_BACK, "barred": False}

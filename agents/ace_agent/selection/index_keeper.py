@@ -50,9 +50,14 @@ class IndexKeeper:
         """`home` is where hooks look for the index, if they are to."""
         self.latest: Searchable | None = None  # perhaps behind the store
         self._stored, self._source, self._folder, self._home = stored, source, folder, home
-        self._uid = ""
+        self._uid, self._is_behind = "", False
         self._opening, self._advancing = threading.Lock(), threading.Lock()
         self._job = Job("ace-index", self._work_behind)
+
+    @property
+    def is_catching_up(self) -> bool:
+        """A question has had to go without it, and `read` would wait."""
+        return self._is_behind and self._job.is_running
 
     def read(self, use: Callable[[Searchable], T], head: Head) -> T:
         """Waits until the index has reached the head."""
@@ -69,6 +74,7 @@ class IndexKeeper:
         def attempt(searchable: Searchable) -> T | None:
             if self._catch_up_quickly(searchable.index, head):
                 return use(searchable)
+            self._is_behind = True
             self._job.start()
             return None
 
@@ -134,6 +140,7 @@ class IndexKeeper:
 
     def _settle(self, index: Index, state: State) -> bool:
         """The index is current. What an erasure has left in a large file goes in the background."""
+        self._is_behind = False
         if state.is_stained and index.path:
             if state.bullets > PAGE:
                 self._job.start()

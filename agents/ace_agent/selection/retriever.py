@@ -72,6 +72,11 @@ class Retriever:
         """The tokens of bullets that one question may be served."""
         return token_budget(self._settings)
 
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether learning would have to wait for the index."""
+        return self._keeper.is_catching_up
+
     def serves_few(self, *, is_agent: bool) -> bool:
         return serves_few(self._settings, is_agent=is_agent)
 

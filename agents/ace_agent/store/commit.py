@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic_core import to_json
 
 from ace_agent.playbook.changes import Change, changes_between
 from ace_agent.playbook.playbook import Playbook
@@ -57,7 +56,7 @@ def write_commit(
     )
     for start in range(0, len(changes), _BATCH):
         batch = changes[start : start + _BATCH]
-        connection.execute(tables.changes.insert(), [key | _encoded(log_row(c)) for c in batch])
+        connection.execute(tables.changes.insert(), [key | _encoded_log_row(c) for c in batch])
         _write_bullets(connection, head, version, batch, scoring)
     connection.execute(
         tables.playbooks.update().where(tables.playbooks.c.id == head.id),
@@ -111,21 +110,32 @@ def _columns_but_text(bullet: Bullet, version: int, scoring: Scoring) -> dict[st
     }
 
 
-def _encoded(row: dict[str, Any]) -> dict[str, Any]:
-    return row | {side: tables.Encoded(to_json(row[side]).decode()) for side in ("before", "after")}
-
-
 def log_row(change: Change) -> dict[str, Any]:
-    before: dict[str, Any] = {}
-    if change.before:
-        old, new = vars(change.before), vars(change.after)
-        changed = {name for name in new if old[name] != new[name]}
-        before = change.before.model_dump(mode="json", include=changed)
-    after = change.after.model_dump(mode="json", include=changed if change.before else None)
+    changed = _changed_fields(change)
+    before = change.before.model_dump(mode="json", include=changed) if change.before else {}
+    after = change.after.model_dump(mode="json", include=changed)
     if "sources" in before:
         earlier, later = before["sources"], after["sources"]
         before["sources"], after["sources"] = _relative(earlier, later), _relative(later, earlier)
     return {"bullet_id": change.after.id, "kind": change.kind, "before": before, "after": after}
+
+
+def _encoded_log_row(change: Change) -> dict[str, Any]:
+    """`log_row`, in half the time where the sources have stayed."""
+    if "sources" in ((changed := _changed_fields(change)) or ()):
+        return log_row(change)
+    before = change.before.model_dump_json(include=changed) if change.before else "{}"
+    after = change.after.model_dump_json(include=changed)
+    sides = {"before": tables.Encoded(before), "after": tables.Encoded(after)}
+    return {"bullet_id": change.after.id, "kind": change.kind, **sides}
+
+
+def _changed_fields(change: Change) -> set[str] | None:
+    """None for a new bullet."""
+    if change.before is None:
+        return None
+    old, new = vars(change.before), vars(change.after)
+    return {name for name, value in new.items() if old[name] != value}
 
 
 def _relative(sources: list[Any], others: list[Any]) -> list[Any]:

@@ -66,9 +66,8 @@ class Database:
             raise StoreError(f"{self} is busy with a large change.")
         with (
             self._prepared(is_write=True),
-            self._backend.announcing_long_write() if is_long else nullcontext(),
             _without_collecting() if is_long else nullcontext(),
-            self._backend.writing() as connection,
+            self._backend.writing(is_long=is_long) as connection,
         ):
             yield connection
         self.write_problem = None
@@ -77,6 +76,11 @@ class Database:
     def is_busy(self) -> bool:
         """Whether a write would have to wait for a long one, of any process."""
         return self._backend.is_busy
+
+    def has_long_write(self) -> bool:
+        """Whether a commit might have to wait for one."""
+        with self._prepared():
+            return self._backend.has_long_write()
 
     @property
     def is_hanging(self) -> bool:

@@ -1,7 +1,7 @@
 """The store on a PostgreSQL server, for any number of machines."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -23,12 +23,17 @@ _WRITE_LIMITS = sa.select(
     sa.func.set_config("lock_timeout", "180s", True),
     sa.func.set_config("idle_in_transaction_session_timeout", "120s", True),
 )
+_LONG_WRITE = 0xACE1  # an advisory lock that is only a sign
+_HAS_LONG_WRITE = sa.text(
+    f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = {_LONG_WRITE}"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
 
 
 class Postgres:
     ADVICE = "Check the server and ACE_DATABASE_URL."
     # A long write locks one playbook, and turns are recorded beside it.
-    is_busy, announcing_long_write = False, nullcontext
+    is_busy = False
 
     def __init__(self, url: sa.URL) -> None:
         if "@" in (url.host or ""):
@@ -63,10 +68,16 @@ class Postgres:
         return self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, *, is_long: bool = False) -> Iterator[sa.Connection]:
         with self.engine.begin() as connection:
             connection.execute(_WRITE_LIMITS)
+            if is_long:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_LONG_WRITE)))
             yield connection
+
+    def has_long_write(self) -> bool:
+        with self.glancing() as connection:
+            return bool(connection.scalar(_HAS_LONG_WRITE))
 
     def prepare(self) -> None:
         with self.reading() as connection:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +50,17 @@ class Sqlite:
         return self.engine.connect()
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        with self._write_lock, self.engine.begin() as connection:
+    def writing(self, *, is_long: bool = False) -> Iterator[sa.Connection]:
+        with (
+            self._announcing_long_write() if is_long else nullcontext(),
+            self._write_lock,
+            self.engine.begin() as connection,
+        ):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
-    def announcing_long_write(self) -> Iterator[None]:
+    def _announcing_long_write(self) -> Iterator[None]:
         self._long_write.touch()
         try:
             time.sleep(0.05)  # a turn that has just looked writes first
@@ -70,6 +74,9 @@ class Sqlite:
             return time.time() < self._long_write.stat().st_mtime + _LONGEST_WRITE_SECONDS
         except OSError:
             return False
+
+    def has_long_write(self) -> bool:
+        return self.is_busy
 
     def prepare(self) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -90,7 +97,7 @@ class Sqlite:
             raise StoreError(f"{self} is damaged ({one_line(verdict)}). Restore a backup.")
 
     def scrub(self) -> None:
-        with self.announcing_long_write(), self._write_lock, self.engine.connect() as connection:
+        with self._announcing_long_write(), self._write_lock, self.engine.connect() as connection:
             connection.exec_driver_sql("VACUUM")
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StoreError(f"A reader keeps erased text in {self}-wal. Run this again.")
