@@ -1,5 +1,6 @@
 """Reading the change log, whole or in pages: one commit may hold 100,000 changes."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -156,34 +157,44 @@ class History:
             current = sa.select(bullets.c.id, BULLET_JSON).where(
                 bullets.c.playbook_id == head.id, bullets.c.version > start
             )
+            before = sa.case((changes.c.kind != "add", sa.cast(changes.c.before, sa.Text)))
+            log = sa.select(changes.c.bullet_id, changes.c.version, before).where(
+                changes.c.playbook_id == head.id, changes.c.version > start
+            )
             if among is not None:
                 current = current.where(bullets.c.id.in_(among))
-            rows = connection.execute(current.order_by("position")).all()
-            state = {bullet_id: from_json(data) for bullet_id, data in rows}
-
-            def rewind(latest: int, earliest: int) -> None:
-                before = sa.case((changes.c.kind != "add", sa.cast(changes.c.before, sa.Text)))
-                log = sa.select(changes.c.bullet_id, before).where(
-                    changes.c.playbook_id == head.id,
-                    changes.c.version.between(earliest + 1, latest),
-                )
-                if among is not None:
-                    log = log.where(changes.c.bullet_id.in_(state))
-                for i, fields in connection.execute(log.order_by(changes.c.version.desc())).all():
-                    state[i] = fields and replayed(state[i], from_json(fields))
-
-            rewind(head.version, end)
-            at_end = dict(state)
-            rewind(end, start)
-        return [
-            Change(state[i] and Bullet.model_validate(state[i]), Bullet.model_validate(after))
-            for i, after in at_end.items()
-            if after != state[i]
-        ]
+                log = log.where(changes.c.bullet_id.in_(among))
+            undoing: dict[str, list[tuple[int, str | None]]] = defaultdict(list)
+            for bullet_id, version, fields in connection.execute(log):
+                undoing[bullet_id].append((version, fields))
+            found = []
+            for bullet_id, data in connection.execute(current.order_by("position")):
+                latest, steps = Bullet.model_validate_json(data), sorted(undoing.pop(bullet_id, ()))
+                then, after = (_rewound(latest, steps, version) for version in (start, end))
+                if after and not (then and vars(then) == vars(after)):
+                    found.append(Change(then, after))
+        return found
 
     def _entries(self, which: sa.ColumnElement[bool]) -> list[LogEntry]:
         with self._database.reading() as connection:
             return log_entries(connection, self._playbook, which)
+
+
+def _rewound(bullet: Bullet, steps: list[tuple[int, str | None]], to: int) -> Bullet | None:
+    """`steps` are its versions in order, each with the JSON of what it replaced, if anything."""
+    fields: dict[str, Any] = {}
+    for version, before in reversed(steps):
+        if version <= to:
+            break
+        if before is None:
+            return None
+        logged = from_json(before)
+        if "id" not in fields and ("sources" in logged or "trial" in logged):
+            fields = bullet.model_dump(mode="json") | fields
+        fields = replayed(fields, logged)
+    if "id" in fields:
+        return Bullet.model_validate(fields)
+    return bullet.model_copy(update=fields) if fields else bullet  # plain values, and far quicker
 
 
 def log_entries(
