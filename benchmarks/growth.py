@@ -75,7 +75,7 @@ def users() -> None:
         resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     )
     print_row(["Users", "Descriptors", "MB"])
-    with scripted(ACE_LEARN="inline") as (model, _):
+    with scripted(ACE_LEARN="inline", ACE_EMBEDDINGS="local") as (model, _):
         model.always["reflector"] = lambda c: reflection("Be brief." * (c.question == "first"))
         asyncio.run(serve_all(model))
 

@@ -36,6 +36,21 @@ def test_feedback_comes_first_then_failures_and_playbooks_take_turns(new_ace, mo
     ]
 
 
+def test_a_stream_of_new_playbooks_does_not_starve_an_old_one(new_ace, model, ace):
+    old = new_ace("old")
+    for number in range(2):
+        record(old, f"old {number}")
+
+    def bring_a_newcomer(call):
+        if (number := len(model.calls)) < 6:
+            record(new_ace(f"new-{number}"), f"new {number}")
+        return reflection()
+
+    model.always["reflector"] = bring_a_newcomer
+    assert ace("worker", "--drain").code == 0
+    assert reflected_on(model).index("old 1") <= 2
+
+
 def test_a_fifth_of_the_daily_cap_is_kept_for_feedback(new_ace, model, env, ace, contents):
     env(ACE_LEARN_CALLS_PER_DAY=10)
     shop = new_ace()

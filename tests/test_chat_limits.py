@@ -51,6 +51,7 @@ def test_a_request_that_cannot_be_stored_gets_one_line(route, chat, stored_event
 
 def test_a_message_that_is_too_long_is_refused_and_not_stored(chat, stored_events):
     assert "too long: 5,000,000 characters" in chat.say("x" * 5_000_000).error
+    assert "too long" in chat.say("x" + " " * 1_000_000).error
     assert max(map(len, stored_events())) < 2_000
     assert chat.say("Hello").error is None
 
@@ -59,11 +60,28 @@ def test_a_full_disk_is_named(chat, monkeypatch):
     async def fail(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
+    append_event = SqliteSessionService.append_event
     monkeypatch.setattr(SqliteSessionService, "append_event", fail)
     response = chat.client.post("/run", json=chat.request("Hello"))
     assert response.status_code == 503
     assert "database or disk is full" in response.json()["detail"]
     assert "database or disk is full" in chat.watch("Hello").events[-1]["error"]
+    assert "disk is full" in chat.client.get("/ace/health").json()["reason"]
+    monkeypatch.setattr(SqliteSessionService, "append_event", append_event)
+    chat.say("Hello")
+    assert chat.client.get("/ace/health").json()["status"] == "ok"
+
+
+def test_a_turn_that_neither_the_store_nor_the_disk_takes_is_not_acknowledged(chat, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("ace_agent.store.sqlite.Sqlite.writing", fail)
+    monkeypatch.setattr("ace_agent.learning.spool.write_atomically", fail)
+    turn = chat.client.post("/ace/api/select", json={"task": "Hello"}).json()
+    response = chat.client.post("/ace/api/record", json={"id": turn["id"], "answer": "Hi."})
+    assert response.status_code == 503
+    assert "No space left on device" in response.json()["detail"]
 
 
 def test_a_long_conversation_loads_its_last_turns_and_stores_an_unchanged_playbook_once(

@@ -105,6 +105,12 @@ def test_a_run_that_only_echoed_a_served_bullet_is_no_source(echo, visit, ace, c
     assert contents() == traces("quokka") == []
 
 
+def test_a_later_bullet_in_an_erased_ones_words_is_named(visit, ace):
+    visit("u-1", "My pet is hungry", add("A quokka eats leaves."))
+    visit("u-2", "What do pets eat?", add("Any quokka eats leaves."), add("A dog eats meat."))
+    assert "read them: general-00002\n" in ace("forget", "--user", "u-1").out
+
+
 def test_a_rewrite_and_a_removal_are_undone(visit, ace, contents, traces):
     visit("u-2", "pets", add("Pets need water."), add("Tax is due in May."))
     changes = update("general-00001", "Pets like my quokka need water."), remove("general-00002")

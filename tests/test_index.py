@@ -3,8 +3,10 @@
 import os
 import random
 import shutil
+import sqlite3
 import threading
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -14,7 +16,7 @@ from ace_agent.selection import index_keeper, matrix
 from ace_agent.selection.index import Index
 from ace_agent.store.playbooks import StoredPlaybook
 from tests.support.chat import Chat
-from tests.support.model_server import reflection
+from tests.support.model_server import bag_of_words, reflection
 from tests.support.processes import wait_until
 
 DOG = "Walk the dog daily."
@@ -94,6 +96,27 @@ def test_a_bad_byte_in_the_index_never_fails_a_question(seed, load, new_ace, env
         path.write_bytes(data)
         with new_ace() as shop:
             assert texts(shop.select("Dog?")) == [DOG]
+
+
+def test_a_bullet_that_damage_has_moved_is_still_erased(new_ace, model, ace, home):
+    model.next("reflector", reflection("A quokka eats leaves."))
+    with new_ace() as shop:
+        shop.record(shop.select("Food?", user_id="u-1").id, answer="Leaves.")
+        shop.drain()
+    with closing(sqlite3.connect(next((home / "index").glob("*.db")))) as index, index:
+        index.execute("UPDATE entries SET position = 65")
+    assert ace("forget", "--user", "u-1").code == 0
+    assert not any(b"quokka" in path.read_bytes() for path in (home / "index").iterdir())
+
+
+def test_vectors_of_another_size_under_the_same_name_replace_the_old(load, new_ace, model, env):
+    load(DOG, *filler(40))
+    env(ACE_EMBEDDINGS="openai/scripted", ACE_TOKEN_BUDGET=100)
+    shop = new_ace()
+    assert texts(shop.select("A hound?")) == [DOG]
+    model.embed = lambda text: [*bag_of_words(text), 0.0]
+    assert texts(shop.select("A dog?")) == [DOG]
+    wait_until(lambda: texts(shop.select("My hound?")) == [DOG], 20)
 
 
 def test_users_own_playbooks_leave_no_files_open(host, model, home):

@@ -21,7 +21,7 @@ def correct(ace, *questions):
     return sorted(lesson(question, "14 days") for question in questions)
 
 
-@pytest.mark.parametrize("status", [401, 403, 404, 429, 500, 503, None])
+@pytest.mark.parametrize("status", [401, 403, 404, 410, 429, 500, 503, None])
 def test_an_outage_uses_no_attempt_and_none_of_the_cap(status, new_ace, model, env, ace, contents):
     env(ACE_LEARN_CALLS_PER_DAY=4, ACE_WORKER_CONCURRENCY=1)
     lessons = correct(new_ace(), "Refunds?", "Returns?")
@@ -40,7 +40,7 @@ def test_an_outage_uses_no_attempt_and_none_of_the_cap(status, new_ace, model, e
     assert sorted(contents()) == lessons
 
 
-@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize("status", [400, 404, 429, 500])
 def test_a_run_that_alone_breaks_the_model_holds_up_no_other(status, new_ace, model, ace, contents):
     shop = new_ace()
     correct(shop, "Poison?")
@@ -67,6 +67,14 @@ def test_health_says_why_and_a_server_recovers_by_itself(mode, start, model, con
     model.rules.clear()
     assert wait_until(contents) == [lesson("Refunds?", "14 days")]
     assert health()["status"] == "ok"
+
+
+def test_work_that_was_given_up_does_not_keep_health_degraded(new_ace, start, model, ace):
+    correct(shop := new_ace(), "Refunds?")
+    for status in (400, 503):
+        model.rules[:] = [lambda call, status=status: Http(status)]
+        shop.drain() if status == 400 else ace("retry")
+    assert start().get("/ace/health").json()["status"] == "ok"
 
 
 def test_a_plugin_that_learns_inline_recovers_by_itself(host, model, env, ace):

@@ -176,14 +176,19 @@ class Core:
         """Carry what was served over to another view of `place`. See `Selector.branch`."""
         self._selector.branch(self._served, sources, view, session_id, user_id)
 
-    def record(self, recording: Recording) -> RecordReceipt:
-        """Queue the turn that `select` began. It raises nothing if the store is down."""
+    def record(self, recording: Recording, *, must_keep: bool = False) -> RecordReceipt:
+        """Queue the turn that `select` began. It raises nothing if the store is down.
+
+        With `must_keep`, it raises `StoreError` if the disk does not take the turn either.
+        """
 
         def store() -> bool:
             try:
                 return self._store(recording)
             except NotFoundError:
                 self.spool.flush()  # where the selection waits if the store was down then
+                if problem := self.database.write_problem:  # and the disk may have been full
+                    raise StoreError(problem) from None
                 return self._store(recording)
 
         is_new = True
@@ -195,7 +200,8 @@ class Core:
                     self._note_budget(recording.playbook)
             except StoreError as error:
                 logger.warning("The run is kept on disk for now. %s", error)
-                self.spool.put(recording.redacted())
+                if not self.spool.put(recording.redacted()) and must_keep:
+                    raise
         return RecordReceipt(id=recording.selection_id, duplicate=not is_new)
 
     def record_run(self, playbook: str, experience: Experience) -> Work | None:
@@ -263,8 +269,8 @@ class Core:
         return self.settings.learn == "inline" and not self.database.is_hanging
 
     async def learn(self, work: Work) -> None:
-        """Learn inline. What an outage holds up is left to the background."""
-        if (await self.worker.learn(work)).is_stalled:
+        """Learn inline. What an outage or a cap holds up is left to the background."""
+        if (await self.worker.learn(work)).must_wait:
             self.background.wake()
 
     async def learn_from(self, invocation_id: str) -> None:
@@ -273,7 +279,7 @@ class Core:
             self.background.wake()
             return
         try:
-            if (await self.worker.learn_waiting(self.queue.of_run(invocation_id))).stalled_by:
+            if (await self.worker.learn_waiting(self.queue.of_run(invocation_id))).must_wait:
                 self.background.wake()
         except (StoreError, OSError) as error:
             logger.warning("Learning waits for the store. %s", error)

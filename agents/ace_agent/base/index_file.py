@@ -6,6 +6,8 @@ from pathlib import Path
 
 # These say that the machine is in trouble, and nothing about the file.
 _NOT_DAMAGE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
+# The SQL for an entry and its checksum, which covers its place too: else it could not be erased.
+ENTRY = "data, sum - position"
 
 
 def checksum(text: str) -> int:

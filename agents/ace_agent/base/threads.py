@@ -6,7 +6,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import ParamSpec, TypeVar
+from weakref import WeakMethod
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,10 +39,10 @@ class Threads:
 
 
 class Job:
-    """Runs one function in a thread, on demand. The function is to end soon once `is_stopping`."""
+    """Runs one method in a thread, on demand. The method is to end soon once `is_stopping`."""
 
     def __init__(self, name: str, work: Callable[[], None]) -> None:
-        self._name, self._work = name, work
+        self._name, self._work = name, WeakMethod(work)  # so that its owner is freed at once
         self._thread: threading.Thread | None = None
         self._stopped: threading.Thread | None = None
         self._lock = threading.Lock()
@@ -57,8 +59,9 @@ class Job:
     def start(self) -> None:
         """Nothing, if it is running."""
         with self._lock, suppress(RuntimeError):  # Python is exiting
-            if not self.is_running:
-                self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+            if not self.is_running and (work := self._work()):
+                run = partial(self._run, work)
+                self._thread = threading.Thread(target=run, name=self._name, daemon=True)
                 # A thread that is still inside ONNX when Python exits aborts the process.
                 atexit.register(self.stop)
                 self._thread.start()
@@ -75,9 +78,9 @@ class Job:
         self._stopped = self._thread
         self.wait(_STOP_SECONDS)
 
-    def _run(self) -> None:
+    def _run(self, work: Callable[[], None]) -> None:
         try:
-            self._work()
+            work()
         finally:
             atexit.unregister(self.stop)
 

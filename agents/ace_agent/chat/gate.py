@@ -8,6 +8,7 @@ from ace_agent.base.text import half_a_pair
 from ace_agent.chat.messages import MAX_MESSAGE_CHARS, read_message
 from ace_agent.errors import InputError
 
+_MOST_UNREAD_CHARS = 2 * MAX_MESSAGE_CHARS
 _REFUSED = "temp:ace_refused"
 
 
@@ -21,9 +22,17 @@ class MessageGate(BasePlugin):
         parts = user_message.parts or []
         texts = [part.text or "" for part in parts]
         files = [part.inline_data.data or b"" for part in parts if part.inline_data]
+        others = (part for part in parts if not (part.text or part.inline_data))
+        size = sum(map(len, texts)) + sum(
+            len(str(part.model_dump(exclude_none=True))) for part in others
+        )
         try:
-            if sum(map(len, [*texts, *files])) > MAX_MESSAGE_CHARS:
+            if size + sum(map(len, files)) > MAX_MESSAGE_CHARS:
                 await read_message(user_message)
+            if size > _MOST_UNREAD_CHARS:
+                raise InputError(
+                    f"The message is too long: {size:,} characters, with spaces and other parts."
+                )
             if problem := half_a_pair("".join(texts)):
                 raise InputError(f"The message {problem}.")
         except InputError as error:

@@ -58,4 +58,8 @@ def _describe(erased: Erased, dry_run: bool) -> str:
         lines.append(f"  Back as they were before: {', '.join(erased.reverted)}")
     if erased.shared:
         lines.append(f"  Kept, since others taught them too; read them: {', '.join(erased.shared)}")
+    if erased.similar:
+        lines.append(
+            f"  Kept, but worded like an erased one; read them: {', '.join(erased.similar)}"
+        )
     return "\n".join(lines)

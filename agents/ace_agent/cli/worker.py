@@ -97,7 +97,7 @@ def queue(
     say(", ".join(f"{number:,} {state}" for state, number in counts.items()))
     if skipped:
         say(f"{count(skipped, 'run')} without feedback skipped so far, over ACE_LEARN_BACKLOG.")
-    if why := pending.why_stalled():
+    if why := pending.why_stalled(settings.learn_attempts):
         say(f"Learning waits for the model, and goes on when that is back. {why}")
     for item in items:
         say(f"\n{item.experience_id} in {item.playbook}: {one_line(item.task, 80)}")

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ace_agent.base.index_file import is_damage, remove_index, verified
+from ace_agent.base.index_file import ENTRY, is_damage, remove_index, verified
 from ace_agent.base.keywords import MERIT, KeywordQuery
 from ace_agent.base.paths import GLOBAL, index_path
 from ace_agent.base.text import inert
@@ -50,7 +50,7 @@ class IndexReader:
         self._db.execute("BEGIN")
         # An earlier release's file serves until the worker has replaced it.
         self._has_sums = not path.name.endswith(".v3.db")
-        self._bullet = "data, sum" if self._has_sums else "data, 0"
+        self._bullet = ENTRY if self._has_sums else "data, 0"
 
     def close(self) -> None:
         self._db.close()

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ace_agent.errors import AceError, NotFoundError, OutageError, QuotaError
+from ace_agent.errors import AceError, CapError, NotFoundError, OutageError, QuotaError
 from ace_agent.learning.contests import Standing, drop_repeated
 from ace_agent.learning.earlier_verdicts import EarlierVerdicts
 from ace_agent.learning.people import People
@@ -59,6 +59,11 @@ class Outcome:
     def is_stalled(self) -> bool:
         """Whether other work would meet its error too."""
         return isinstance(self.error, OutageError | QuotaError)
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether time alone will mend its error."""
+        return self.is_stalled or isinstance(self.error, CapError)
 
 
 def commit_tags(

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from ace_agent import telemetry
-from ace_agent.errors import AceError, CapError, OutageError, QuotaError, StoreError
+from ace_agent.errors import AceError, CapError, QuotaError, StoreError
 from ace_agent.learning.commit import Outcome
 from ace_agent.learning.cost import Spender, spender
 from ace_agent.schemas.experience import Priority
@@ -46,7 +46,7 @@ class Lease:
     async def give_up(self, error: AceError) -> Outcome:
         """Queue the work again. Each failure of its own makes its next attempt wait longer."""
         outcome, wait = Outcome(error=error), self._settings.learn_retry_seconds
-        is_its_fault = not isinstance(error, CapError | OutageError | QuotaError)
+        is_its_fault = not outcome.must_wait
         if is_its_fault:
             wait *= 4 ** min(self.work.attempts - 1, 4)
         elif isinstance(error, QuotaError):

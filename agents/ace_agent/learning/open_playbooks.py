@@ -33,7 +33,7 @@ class OpenPlaybooks:
             self._open[name] = playbook
             idle = self._open.popitem(last=False)[1] if len(self._open) > MOST_OPEN else None
         if idle:
-            idle.retriever.close()
+            idle.retriever.release()
         return playbook
 
     def close(self) -> None:

@@ -41,6 +41,7 @@ class Tally:
     learned: int = 0
     failed: list[tuple[str, str]] = field(default_factory=list)  # keys of `Work`
     stalled_by: AceError | None = None  # an outage, or a quota that is used up
+    must_wait: bool = False  # some work, for that or for a daily cap
 
 
 class Worker:
@@ -167,6 +168,7 @@ class Worker:
                 wake.set()
             done.learned += not outcome.error
             done.stalled_by = outcome.error if outcome.is_stalled else done.stalled_by
+            done.must_wait |= outcome.must_wait
             if outcome.error and not queue.waits_until_due:  # or else it would be claimed again
                 done.failed.append(work.key)
             if listener:

@@ -20,6 +20,10 @@ _TOO_LONG = re.compile(
     r"context.(length|size|window)|max_model_len|too large|prompt is too long|input token count",
     re.IGNORECASE,
 )
+_NO_SUCH_MODEL = re.compile(
+    r"(invalid|unknown|not a valid) model|model.{0,80}(not exist|not found|decommissioned)",
+    re.IGNORECASE,
+)
 
 
 class ServerError(Exception):
@@ -58,11 +62,12 @@ def as_model_error(error: BaseException, choice: ModelChoice) -> ModelError:
     status, message = status_of(error), explain(error, choice)
     if is_too_long(error) or isinstance(error, Refusal):
         return ModelError(message)
-    if status in (404, 429) or _is_wrong_key(error):
+    if status == 401:
         return OutageError(message)
-    # A server may also hang up, or time out, on one request that it cannot digest.
-    is_suspect = is_transient(error) or status in (402, 403)
-    return SuspectedOutage(message) if is_suspect else ModelError(message)
+    # A server may also hang up, time out or refuse on one request that it cannot digest.
+    is_about_model = status == 400 and _NO_SUCH_MODEL.search(message_of(error))
+    is_refused = status in (402, 403, 404, 407, 410) or _is_wrong_key(error) or is_about_model
+    return SuspectedOutage(message) if is_refused or is_transient(error) else ModelError(message)
 
 
 def explain(error: BaseException, choice: ModelChoice) -> str:

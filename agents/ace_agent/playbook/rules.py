@@ -65,9 +65,13 @@ def combined_record(first: Bullet, second: Bullet) -> dict[str, Any]:
     return {**counters, "sources": joined_sources(first.sources, second.sources)}
 
 
+def words_in(text: str) -> set[str]:
+    return set(WORD.findall(text.casefold()))
+
+
 def overlap(first: str, second: str) -> float:
     """The share of their words that two texts have in common, from 0 to 1."""
-    ours, theirs = (set(WORD.findall(text.casefold())) for text in (first, second))
+    ours, theirs = words_in(first), words_in(second)
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ace_agent.base.index_file import verified
+from ace_agent.base.index_file import ENTRY, verified
 from ace_agent.base.keywords import KeywordQuery
 from ace_agent.schemas.bullet import Bullet, parse_bullet
 from ace_agent.selection.index_writer import AMONG, SCHEMA, State, entries_of, write_page
@@ -97,6 +97,15 @@ class Index:
                 state = State.read(db)
                 state._replace(is_stained=state.mark.erasures != erasures).write(db)
 
+    def check(self) -> None:
+        """Read all of the file, and raise if it is damaged. Searches go on meanwhile."""
+        if self.path is None:
+            return
+        with closing(sqlite3.connect(self.path, _SCRUB_BUSY_SECONDS, isolation_level=None)) as db:
+            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            db.execute("INSERT INTO words (words) VALUES ('integrity-check')")
+
     @property
     def is_replaced(self) -> bool:
         """Whether its file has been removed, and perhaps made anew, since it was opened."""
@@ -117,12 +126,12 @@ class Index:
         return [row[0] for row in self._rows(query, limit)]
 
     def all_bullets(self) -> list[Bullet]:
-        rows = self._rows("SELECT data, sum FROM entries ORDER BY position")
+        rows = self._rows(f"SELECT {ENTRY} FROM entries ORDER BY position")
         return [parse_bullet(verified(*row)) for row in rows]
 
     def bullets(self, positions: Collection[int]) -> dict[int, Bullet]:
         """In the order asked."""
-        query = f"SELECT position, data, sum FROM entries WHERE {AMONG}"
+        query = f"SELECT position, {ENTRY} FROM entries WHERE {AMONG}"
         found = {row[0]: row[1:] for row in self._rows(query, json.dumps(list(positions)))}
         return {p: parse_bullet(verified(*found[p])) for p in positions if p in found}
 
@@ -164,6 +173,10 @@ class Index:
         except sqlite3.OperationalError as error:
             if not _is_busy(error):
                 raise
+
+    def drop_vectors(self) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            db.execute("DELETE FROM vectors")
 
     def vectors_of_texts(self, model: str, positions: Collection[int]) -> dict[int, bytes]:
         """`each`, of those that have it."""

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _QUICK_TRIES = 3
+_MOST_CHECKED = 100_000  # bullets
 _LONGEST_WAIT = 300  # seconds, for another process that holds the file and makes no progress
 _OLD_VECTORS = "vectors.db"  # where an earlier release kept them
 
@@ -50,7 +51,7 @@ class IndexKeeper:
         """`home` is where hooks look for the index, if they are to."""
         self.latest: Searchable | None = None  # perhaps behind the store
         self._stored, self._source, self._folder, self._home = stored, source, folder, home
-        self._uid, self._is_behind = "", False
+        self._uid, self._is_behind, self._is_to_be_checked = "", False, False
         self._opening, self._advancing = threading.Lock(), threading.Lock()
         self._job = Job("ace-index", self._work_behind)
 
@@ -83,6 +84,7 @@ class IndexKeeper:
     def prepare(self, seconds: float) -> None:
         """Get the index and its vectors ready in the background, and wait so long for that."""
         deadline = time.monotonic() + seconds
+        self._is_to_be_checked = seconds > 0  # for a server, and not for each short script
         self._job.start()
         if self._job.wait(seconds) and self.latest and self.latest.vectors:
             self.latest.vectors.wait_until_loaded(deadline - time.monotonic())
@@ -98,6 +100,11 @@ class IndexKeeper:
         self._job.stop()
         if self.latest:
             _close(self.latest)
+
+    def release(self) -> None:
+        """`close`, and free its memory once no search uses it."""
+        self.close()
+        self.latest = None
 
     def _catch_up_quickly(self, index: Index, head: Head) -> bool:
         for _ in range(_QUICK_TRIES):
@@ -150,13 +157,19 @@ class IndexKeeper:
 
     def _scrub(self, index: Index) -> None:
         if index.path and index.state().is_stained:
-            self._remove_others(self._stored.head())
+            head, state = self._stored.head(), index.state()
+            if state.mark.has_reached(head) and state.bullets != head.active:
+                raise sqlite3.DatabaseError("an erased bullet is not where it was put")
+            self._remove_others(head)
             index.scrub()
 
     def _work_behind(self) -> None:
         def attempt(searchable: Searchable) -> None:
             self._catch_up(searchable.index, head, lambda: not self._job.is_stopping)
             if not self._job.is_stopping:
+                if self._is_to_be_checked and head.active <= _MOST_CHECKED:
+                    self._is_to_be_checked = False
+                    searchable.index.check()
                 if searchable.vectors:
                     searchable.vectors.load_meanwhile()
                 self._scrub(searchable.index)

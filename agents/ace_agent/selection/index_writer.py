@@ -126,7 +126,7 @@ def _entry(position: int, bullet: Bullet) -> Entry:
     record = bullet.helpful, bullet.harmful, bullet.neutral
     touched = datetime.fromisoformat(bullet.updated_at).timestamp()
     found = bullet_tokens(bullet), checksum(texts), " ".join(terms(texts))
-    return Entry(position, *record, touched, bullet.pinned, *found, data, checksum(data))
+    return Entry(position, *record, touched, bullet.pinned, *found, data, checksum(data) + position)
 
 
 def _reword(

@@ -46,6 +46,10 @@ class Matrix:
         self._scales: Vector = np.zeros(0, np.float32)  # NaN where there is no vector
         self._signs: _Signs | None = None
 
+    @property
+    def dimensions(self) -> int | None:
+        return next((block.shape[1] for block in list(self._blocks.values())[:1]), None)
+
     def put(self, vectors: dict[int, bytes]) -> None:
         """Takes quantized vectors. An empty one drops what the position had."""
         dropped = [p for p, data in vectors.items() if not data and p < len(self._scales)]

@@ -189,6 +189,10 @@ class Retriever:
         """Stop its threads, and let go of its files. It can still be used."""
         self._keeper.close()
 
+    def release(self) -> None:
+        """`close`, and free the memory of its index too."""
+        self._keeper.release()
+
     def prepare(self, questions: list[str]) -> None:
         """Before a run over these questions, so that its first is served as well as its last."""
         for question in questions[:REMEMBERED]:

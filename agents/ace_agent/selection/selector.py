@@ -90,7 +90,7 @@ class Selector:
         settings: Settings,
         database: Database,
         prompts: Prompts,
-        spool: Callable[[StoredSelection], None],
+        spool: Callable[[StoredSelection], object],
         note_budget: Callable[[str], None],
     ) -> None:
         """`spool` keeps a selection that the store cannot take now."""

@@ -41,6 +41,11 @@ class VectorSource:
             found |= self.known([text for text in texts if text not in found])
         return found
 
+    def drop_outdated(self) -> None:
+        """Another model has taken this one's name. Raises `ModelError`."""
+        with suppress(StoreError):
+            self._stored.drop_other_sizes(len(packed(self.embedder.embed(["Size?"])[0])))
+
     def _compute(self, texts: list[str], erasures: int) -> dict[str, Vector]:
         try:
             vectors = self.embedder.embed(texts)

@@ -136,6 +136,10 @@ class Vectors:
         if self._pending and self._index.state().bullets <= _INLINE:
             self._filler.wait(_FEW_SECONDS)  # it does only what this search would have done
         matrix = self._matrix
+        if matrix.dimensions not in (None, len(query)):
+            with suppress(ModelError):
+                self._start_over()
+            return None
         if not (found := matrix.nearest(query, limit)):
             return None
         # A mean blurs sources that differ, so the closest of them gets half the say.
@@ -145,6 +149,13 @@ class Vectors:
             cosines[position] = (cosines[position] + float(closest)) / 2
         # Models differ in their scale, and a playbook's bullets share a subject.
         return Nearness(cosines, min(max(found.typical, _UNRELATED), 0.8), matrix, query)
+
+    def _start_over(self) -> None:
+        """The model's vectors are of another size than those kept, so it is another model."""
+        self._source.drop_outdated()
+        self._index.drop_vectors()
+        with self._lock:
+            self._turn, self._matrix, self._pending = 0, Matrix(), {}
 
     def _embed_query(self, text: str, is_lesson: bool) -> Vector | None:
         if not self._embedder.understands(text):
@@ -202,6 +213,9 @@ class Vectors:
         bullets = self._index.bullets(batch)
         texts = {p: list(filter(self._embedder.understands, b.texts)) for p, b in bullets.items()}
         vectors = fetch([text for group in texts.values() for text in group])
+        if len({self._matrix.dimensions, *map(len, vectors.values())} - {None}) > 1:
+            self._start_over()
+            raise ModelError("The embedding model has changed its size.")
         made = []
         for position, turn in batch.items():
             if all(text in vectors for text in texts.get(position, ())):

@@ -71,6 +71,9 @@ def create_app(
         await asyncio.to_thread(telemetry.flush)
         await asyncio.to_thread(core.close)
 
+    def note_session_problem(problem: str | None) -> None:
+        app.state.session_problem = problem
+
     # ADK keeps sessions and eval sets under this folder, which must not be site-packages.
     data = settings.home / "adk"
     loader = _Loader(as_app(root_agent), *apps)
@@ -79,14 +82,14 @@ def create_app(
     app = get_fast_api_app(
         agents_dir=str(data),
         agent_loader=loader,
-        session_service_uri=session_service_uri(),
+        session_service_uri=session_service_uri(note_session_problem),
         web=web,
         host=host,
         bind_host=host,
         port=port,
         lifespan=lifespan,
     )
-    app.state.ace = core
+    app.state.ace, app.state.session_problem = core, None
     for router in (api.router, views.router, forms.router, sign_in.router):
         app.include_router(router)
     app.add_middleware(WhoIsReading)

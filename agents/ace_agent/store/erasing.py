@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ace_agent.playbook.changes import Change
-from ace_agent.playbook.rules import Scoring
+from ace_agent.playbook.rules import Scoring, words_in
 from ace_agent.redaction import name_part, pseudonym
 from ace_agent.schemas.bullet import COUNTERS, Bullet, now
 from ace_agent.schemas.experience import Experience
@@ -42,6 +42,7 @@ class Erased:
     bullets: list[str] = field(default_factory=list)
     reverted: list[str] = field(default_factory=list)  # to their text or status before
     shared: list[str] = field(default_factory=list)  # they wrote to these, and so did others
+    similar: list[str] = field(default_factory=list)  # learned later, in an erased one's words
 
 
 def erase(
@@ -81,6 +82,7 @@ class _Eraser:
         self._version, self._active = head.version + 1, head.active
         self._result = Erased(head.name)
         self._reworded: list[str] = []  # bullets that have lost a text that they once had
+        self._gone: list[tuple[int, set[str]]] = []  # each erased bullet's first version, and words
 
     def run(self, theirs: sa.ColumnElement[bool]) -> Erased:
         forgotten: set[str] = set()
@@ -106,6 +108,7 @@ class _Eraser:
             execute(held.delete().where(self._ours(held), held.c.experience_id.in_(batch)))
             named = commits.update().where(self._ours(commits), commits.c.experience_id.in_(batch))
             execute(named.values(experience_id=None, stage=None, reason="forgotten"))
+        self._result.similar = self._learned_in_the_same_words()
         self._commit()
         return self._result
 
@@ -147,6 +150,7 @@ class _Eraser:
             execute(erased_positions.insert(), erased)
             self._active -= is_active(current)
             self._result.bullets.append(bullet_id)
+            self._gone.append((log[0].version if log else 0, words_in(current.content)))
             return
         if (kept.content, kept.status) != (current.content, current.status):
             self._result.reverted.append(bullet_id)
@@ -167,6 +171,27 @@ class _Eraser:
                 if not data or _is_echo(Experience.model_validate(data), bullet_id):
                     echoes.add(run)
         return echoes
+
+    def _learned_in_the_same_words(self) -> list[str]:
+        """They may be echoes too, but only a person can tell, and erasing is for good."""
+        if not self._gone:
+            return []
+        query = sa.select(bullets.c.id, changes.c.version, bullets.c.data["content"].as_string())
+        query = query.where(
+            *map(self._ours, (commits, changes, bullets)),
+            commits.c.version > min(version for version, _ in self._gone),
+            commits.c.experience_id.is_not(None),
+            changes.c.version == commits.c.version,
+            changes.c.kind == "add",
+            bullets.c.id == changes.c.bullet_id,
+            bullets.c.status + "" == "active",
+        )
+        later = ((row[0], row[1], words_in(row[2])) for row in self._connection.execute(query))
+        return sorted(
+            bullet_id
+            for bullet_id, version, words in later
+            if any(version > v and 3 * len(words & gone) >= 2 * len(gone) for v, gone in self._gone)
+        )
 
     def _undo_merges(self) -> None:
         """A bullet that was merged into an erased one still has its own lesson to give."""

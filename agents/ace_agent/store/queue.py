@@ -74,7 +74,8 @@ class Queue:
         self._database = database
         self._ours: sa.ColumnElement[bool] = UNFINISHED
         self._head_start: float | None = None
-        self._last_turn: dict[int, int] = {}  # for each priority, the id of a playbook
+        # For each priority, the ids of the playbook that had the last turn and of the round's last.
+        self._rounds: dict[int, tuple[int, int]] = {}
         if playbook:
             named = is_named(playbook, with_children=with_children)
             self._ours &= sa.exists().where(playbooks.c.id == experiences.c.playbook_id, named)
@@ -129,7 +130,6 @@ class Queue:
         with self._database.writing() as connection:
             if (row := self._lock_next(connection, free, priority)) is None:
                 return None
-            self._last_turn[row.priority] = row.playbook_id
             lease = {"leased_until": time.time() + lease_seconds, "attempts": row.attempts + 1}
             connection.execute(_update(row.playbook, row.id), lease)
         try:
@@ -147,12 +147,21 @@ class Queue:
         anyone = sa.select(experiences, _NAME).where(free).limit(1)
         anyone = anyone.with_for_update(skip_locked=True)
         peers = anyone.where(experiences.c.priority == priority)
-        if (last := self._last_turn.get(priority)) is None:
-            in_turn = peers.order_by(experiences.c.created_at)
-        else:
-            in_turn = peers.where(experiences.c.playbook_id > last).order_by(*_IN_LINE)
-        execute = connection.execute
-        return execute(in_turn).first() or execute(anyone.order_by(*_IN_LINE)).first()
+        execute, row = connection.execute, None
+        last, end = self._rounds.get(priority, (None, 0))
+        if last is not None:
+            rest = peers.where(experiences.c.playbook_id.between(last + 1, end))
+            row = execute(rest.order_by(*_IN_LINE)).first()
+        if row is None:
+            # A round has an end, or a stream of new users would keep it from starting over.
+            end = connection.scalar(sa.select(sa.func.max(playbooks.c.id))) or 0
+            oldest = (
+                execute(peers.order_by(experiences.c.created_at)).first() if last is None else None
+            )
+            row = oldest or execute(anyone.order_by(*_IN_LINE)).first()
+        if row is not None:
+            self._rounds[row.priority] = row.playbook_id, end
+        return row
 
     def renew(self, work: Work, lease_seconds: float) -> None:
         update = _while_held(work.key, work.attempts)
@@ -204,10 +213,13 @@ class Queue:
             found = {row[0]: row[1] for row in connection.execute(query)}
         return {state: found.get(state, 0) for state in get_args(State)}
 
-    def why_stalled(self) -> str | None:
+    def why_stalled(self, max_attempts: int) -> str | None:
         """The latest outage or used-up quota that work is still waiting out."""
         query = sa.select(experiences.c.error).where(
-            self._ours, experiences.c.is_stalled, experiences.c.error.is_not(None)
+            self._ours,
+            experiences.c.is_stalled,
+            experiences.c.error.is_not(None),
+            _state(max_attempts) != "failed",
         )
         with self._database.reading() as connection:
             error = connection.scalar(query.order_by(experiences.c.due_at.desc()).limit(1))

@@ -59,6 +59,11 @@ class StoredVectors:
                 ours = vectors.delete().where(_OF_MODEL, _AMONG)
                 connection.execute(ours, {"of": self._model, "keys": keys})
 
+    def drop_other_sizes(self, size: int) -> None:
+        others = vectors.delete().where(_OF_MODEL, sa.func.length(vectors.c.vector) != size)
+        with self._database.writing() as connection:
+            connection.execute(others, {"of": self._model})
+
 
 def erase_vectors(connection: sa.Connection, texts: Iterable[str]) -> None:
     """Whatever model made them."""

@@ -66,8 +66,8 @@ class DeltaApplier(CodeStep):
                 raise result_of(ctx, AceError) or AceError("There was no reply.")
             return await self.core.learner().settle(lease.work.experience, reflection, proposal)
         except AceError as error:
-            if (outcome := await lease.give_up(error)).is_stalled:
-                self.core.background.wake()  # which learns from it once the model is back
+            if (outcome := await lease.give_up(error)).must_wait:
+                self.core.background.wake()  # which learns from it when it can
             return outcome
 
     async def _show(self, ctx: InvocationContext, outcome: Outcome) -> Event:

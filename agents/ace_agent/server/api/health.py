@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from ace_agent.server.routing import Route, ServersCore
@@ -20,11 +20,11 @@ class Health(BaseModel):
 
 
 @router.get("/health", response_model_exclude_none=True)
-def read_health(core: ServersCore) -> Health:
-    """503 if the store cannot be read. A degraded server still answers, but is not learning."""
+def read_health(core: ServersCore, request: Request) -> Health:
+    """503 if the store cannot be read. A degraded server cannot learn, or cannot write."""
     queue = Queue(core.database)
-    reason = core.database.write_problem
-    if not reason and (stall := queue.why_stalled()):
+    reason = core.database.write_problem or request.app.state.session_problem
+    if not reason and (stall := queue.why_stalled(core.settings.learn_attempts)):
         reason = f"Learning waits for the model. {stall}"
     return Health(
         status="degraded" if reason else "ok",

@@ -75,7 +75,7 @@ def read_status(opened: Opened) -> Status:
         held=opened.review.count(),
         queue=opened.queue.counts(opened.settings.learn_attempts),
         skipped=count_skipped(opened.database, opened.name),
-        stalled=opened.queue.why_stalled(),
+        stalled=opened.queue.why_stalled(opened.settings.learn_attempts),
         learn=opened.settings.learn,
         token_budget=budget,
         pins_left_out=pins_left_out(opened.stored, budget),
