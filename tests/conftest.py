@@ -24,7 +24,7 @@ from ace_agent.settings import load_settings
 from tests.support.chat import Chat
 from tests.support.developer import results
 from tests.support.host import Host, agent
-from tests.support.model_server import ModelServer, add, delta
+from tests.support.model_server import ModelServer, add, delta, reflection
 from tests.support.postgres import PostgresServer, find_programs
 from tests.support.processes import ROOT
 from tests.support.providers import KEY_VARIABLES, divert
@@ -250,6 +250,7 @@ def teach(model, ace, stored):
 
     def add_bullets(*texts):
         for first in range(0, len(texts), 20):
+            model.next("reflector", reflection("Warm up."))
             model.next("curator", delta(*map(add, texts[first : first + 20])))
             assert ace("ask", "Warm up").code == 0
         model.calls.clear()

@@ -295,8 +295,8 @@ def test_inline_learning_keeps_its_lease_and_its_failure_to_itself(new_ace, mode
         wait_until(lambda: model.calls)
         assert new_ace().drain() == 0
         learning.result()
-    assert [call.role for call in model.calls] == ["reflector", "curator"]
-    model.delay, model.always["reflector"] = 0, Http(401)
+    assert [call.role for call in model.calls] == ["reflector"]
+    model.delay, model.always["reflector"] = 0, Http(400)
     turn(new_ace(learn="inline"))
     assert ace("queue", "--json").json["counts"]["retrying"] == 1
 

@@ -71,9 +71,9 @@ def test_a_fix_after_a_compaction_is_read_with_its_failure(session, reviewed, mo
     session.fire("PreCompact", trigger="auto")
     session.runs("LD_LIBRARY_PATH=vendor pytest")
     session.end()
-    _, second = reviewed()
+    (second,) = [prompt for prompt in reviewed() if "LD_LIBRARY_PATH" in prompt]
     assert second.index("libfoo.so") < second.index("LD_LIBRARY_PATH=vendor")
-    assert model.calls_to("reflector")[1].question == "Run the suite"
+    assert [call.question for call in model.calls_to("reflector")] == ["Run the suite"] * 2
 
 
 @pytest.mark.parametrize(

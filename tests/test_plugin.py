@@ -314,7 +314,7 @@ def test_a_broken_ace_never_fails_the_turn(variables, host, env, caplog):
 
 def test_a_failing_learner_never_fails_the_turn(host, env, model, ace):
     env(ACE_LEARN="inline")
-    model.always["reflector"] = Http(401)
+    model.always["reflector"] = Http(400)
     shop = host(agent(lambda _: "Hello."))
     shop.run("Hello")
     assert shop.answer == "Hello."

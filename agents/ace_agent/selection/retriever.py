@@ -179,7 +179,8 @@ class Retriever:
     def warm_up(self, seconds: float = 0) -> None:
         """Get ready for the first question in the background, and wait so long for that."""
         self._waits_after_commit = False
-        self._keeper.prepare(seconds)
+        if self.stored.database.exists():
+            self._keeper.prepare(seconds)
 
     def purge(self) -> None:
         """Take what was erased out of this machine's index now."""

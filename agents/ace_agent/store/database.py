@@ -77,6 +77,10 @@ class Database:
         """Whether a write would have to wait for a long one, of any process."""
         return self._backend.is_busy
 
+    def exists(self) -> bool:
+        """False if to use it would create its file."""
+        return self._backend.exists()
+
     def has_long_write(self) -> bool:
         """Whether a commit might have to wait for one."""
         with self._prepared():

@@ -75,6 +75,9 @@ class Postgres:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_LONG_WRITE)))
             yield connection
 
+    def exists(self) -> bool:
+        return True
+
     def has_long_write(self) -> bool:
         with self.glancing() as connection:
             return bool(connection.scalar(_HAS_LONG_WRITE))

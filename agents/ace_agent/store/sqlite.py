@@ -17,6 +17,7 @@ from ace_agent.errors import StoreError
 from ace_agent.store.tables import ENGINE_OPTIONS, is_current, upgrade
 
 _BUSY_SECONDS = 60
+_CACHE_KB = 4_000  # for each connection
 _LONGEST_WRITE_SECONDS = 120  # after which its sign is taken for that of a killed process
 
 
@@ -57,7 +58,8 @@ class Sqlite:
             self.engine.begin() as connection,
         ):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+            with _large_cache(connection) if is_long else nullcontext():
+                yield connection
 
     @contextmanager
     def _announcing_long_write(self) -> Iterator[None]:
@@ -74,6 +76,9 @@ class Sqlite:
             return time.time() < self._long_write.stat().st_mtime + _LONGEST_WRITE_SECONDS
         except OSError:
             return False
+
+    def exists(self) -> bool:
+        return os.path.exists(self._path)  # noqa: PTH110 (never raises)
 
     def has_long_write(self) -> bool:
         return self.is_busy
@@ -106,4 +111,15 @@ class Sqlite:
 def _configure_connection(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA cache_size=-32000")  # KiB: a large import need not spill to disk
+    connection.execute(f"PRAGMA cache_size=-{_CACHE_KB}")
+
+
+@contextmanager
+def _large_cache(connection: sa.Connection) -> Iterator[None]:
+    """So that a large change need not spill to disk. A server would fill it and keep it."""
+    driver = connection.connection.cursor()
+    driver.execute(f"PRAGMA cache_size=-{16 * _CACHE_KB}")
+    try:
+        yield
+    finally:
+        driver.execute(f"PRAGMA cache_size=-{_CACHE_KB}")
