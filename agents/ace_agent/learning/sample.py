@@ -1,7 +1,7 @@
 """Which neighbours a bullet is tried on, and with what beside it. Everything here blocks."""
 
 from collections.abc import Collection
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ace_agent.learning.neighbours import Neighbour
@@ -49,13 +49,15 @@ class Sampler:
             is_distant = self.has_reach and not self._retriever.is_close(case.whole_task, own)
             if is_distant and is_narrow:
                 continue
+            if (fitness := self._fitness(bullet, case)) < RELATED:
+                continue
             today = [other for other in self._served_to(case) if other.id not in absent]
             displaced = self.distant(today, case) if self.has_reach and not is_distant else []
             staying = [b for b in today if b.id not in replaced and b not in displaced]
             # To displace a run that helped is harm, but to displace one that misled is no merit.
             if not case.was_right:
                 today = [other for other in today if other not in displaced]
-            if with_it := self._with(bullet, case, staying):
+            if with_it := self._with(bullet, case, staying, fitness):
                 sample[size - 1 :] = [Pair(neighbour, today, with_it, is_distant)]
         return sample
 
@@ -71,16 +73,26 @@ class Sampler:
             self._served[case.id] = self._retriever.serve(case.task, is_agent=bool(case.agent))
         return self._served[case.id]
 
-    def _with(self, bullet: Bullet, case: Experience, served: list[Bullet]) -> list[Bullet] | None:
-        """None if the case would not be served the bullet. It is an estimate, with no index."""
+    @cached_property
+    def _is_all_served(self) -> bool:
+        return self._retriever.total_tokens() < self._retriever.budget
+
+    def _fitness(self, bullet: Bullet, case: Experience) -> float:
+        """How well the bullet matches the case. It is an estimate, with no index."""
         retriever = self._retriever
-        is_few = retriever.serves_few(is_agent=bool(case.agent))
-        if not is_few and retriever.total_tokens() < retriever.budget:
-            return [*served, bullet]
+        if not retriever.serves_few(is_agent=bool(case.agent)) and self._is_all_served:
+            return 1  # every bullet is served
         asked, own = retriever.source(case).question, retriever.source(self._case).question
-        fitness = max(retriever.likeness(asked, [own, *bullet.texts]))
-        if not is_few:
-            return [*served, bullet] if fitness >= RELATED else None
+        return max(retriever.likeness(asked, [own, *bullet.texts]))
+
+    def _with(
+        self, bullet: Bullet, case: Experience, served: list[Bullet], fitness: float
+    ) -> list[Bullet] | None:
+        """None if better matches would leave the bullet no place."""
+        retriever = self._retriever
+        if not retriever.serves_few(is_agent=bool(case.agent)):
+            return [*served, bullet]
+        asked = retriever.source(case).question
         rivals = [max(retriever.likeness(asked, other.texts)) for other in served]
         place = sum(rival > fitness for rival in rivals)
         if place >= FEW or fitness < max([RELATED, *(NEAR_THE_BEST * r for r in rivals)]):

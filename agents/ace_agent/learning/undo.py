@@ -11,7 +11,7 @@ from ace_agent.playbook.playbook import Playbook
 from ace_agent.playbook.rules import joined_sources
 from ace_agent.schemas.bullet import COUNTERS, Bullet
 from ace_agent.store.commit import Commit
-from ace_agent.store.history import LogEntry
+from ace_agent.store.history import UNDO_PREFIX, LogEntry
 from ace_agent.store.playbooks import StoredPlaybook
 
 _STATE = ("content", "section", "status", "pinned")
@@ -43,6 +43,8 @@ def is_undone(stored: StoredPlaybook, version: int) -> bool:
 
 def version_that_undid(stored: StoredPlaybook, experience_id: str) -> int | None:
     """The undo that took back what an experience taught, if it still stands."""
+    if not stored.history.was_ever_undone(experience_id):  # the usual case, in one query
+        return None
     taught = stored.history.of_experience(experience_id)
     if not (taught and is_undone(stored, taught[0].version)):
         return None
@@ -115,4 +117,4 @@ def _state(bullet: Bullet) -> list[object]:
 
 
 def _key(stored: StoredPlaybook, version: int) -> str:
-    return f"undo/{stored.history.made_together(version)[0]}"
+    return f"{UNDO_PREFIX}{stored.history.made_together(version)[0]}"

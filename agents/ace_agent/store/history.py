@@ -20,6 +20,16 @@ from ace_agent.store.tables import BULLET_JSON, bullets, changes, commits, exper
 
 _MOST_EDITS = 1_000
 _COMMIT = (commits.c.version, commits.c.created_at, commits.c.reason, commits.c.experience_id)
+UNDO_PREFIX = "undo/"  # with a version, the key of the commit that takes it back
+_undos = commits.alias()
+_WAS_UNDONE = sa.select(
+    sa.exists().where(
+        commits.c.playbook_id == playbook_id(sa.bindparam("playbook")),
+        commits.c.experience_id == sa.bindparam("id"),
+        _undos.c.playbook_id == commits.c.playbook_id,
+        _undos.c.experience_id == UNDO_PREFIX + sa.cast(commits.c.version, sa.Text),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +114,11 @@ class History:
                 ours, commits.c.experience_id == row.experience_id
             )
             return sorted(connection.scalars(same)) if row.stage else [version]
+
+    def was_ever_undone(self, experience_id: str) -> bool:
+        with self._database.glancing() as connection:
+            key = {"playbook": self._playbook, "id": experience_id}
+            return bool(connection.scalar(_WAS_UNDONE, key))
 
     def has_key(self, key: str) -> bool:
         named = sa.exists().where(
