@@ -131,7 +131,8 @@ class Soak:
         # Until the week is over too, so that every trouble meets traffic.
         while len(self._tenths) < 10 and not self._stopping.is_set():
             number = next(self._numbers)
-            question = f"{prose(f'{number}', 80)} {number}"
+            # The number goes first: after the made-up word "pin", it would be redacted.
+            question = f"{number} {prose(f'{number}', 80)}"
             try:
                 chat, started = Chat(self._servers[number % 3]), time.perf_counter()
                 reply = chat.say(question)
