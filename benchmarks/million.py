@@ -101,7 +101,7 @@ def main() -> None:
     arguments = parser.parse_args()
     bullets, questions = topic_bullets(arguments.folder), read(arguments.folder, arguments.split)
     print_row(
-        ["Bullets", *["Median, ms", "99th"] * 2, "Top 3", "Prompt", "Server, MB", "Vectors, s"]
+        ["Bullets", *["Median, ms", "99th"] * 2, "Top 3", "Prompt", "Server, MB", "Indexing, s"]
     )
     for size in arguments.sizes:
         with (

@@ -12,8 +12,7 @@ from pathlib import Path
 from benchmarks.support import fresh_home, import_playbook, print_row, prose, write_playbook
 from tests.support.model_server import ModelServer, add, answer, delta, reflection
 
-# 125 bullets and the 22 that the cycles add come to just under the default budget.
-SIZES = [1, 100, 125, 1_000, 10_000, 100_000]
+SIZES = [1, 100, 1_000, 10_000, 100_000]
 RIVAL_UP_TO = 10_000
 CYCLES, ROUNDS = 22, 3
 # The package imports its checkout's config.py, which its wheel leaves out.
