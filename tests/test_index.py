@@ -18,12 +18,9 @@ from ace_agent.store.playbooks import StoredPlaybook
 from tests.support.chat import Chat
 from tests.support.model_server import bag_of_words, reflection
 from tests.support.processes import wait_until
+from tests.test_selection import filler
 
 DOG = "Walk the dog daily."
-
-
-def filler(count):
-    return [f"Ledger entry {n} is filed under shelf {n % 37} in the archive." for n in range(count)]
 
 
 def texts(selection):

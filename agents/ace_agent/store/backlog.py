@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from ace_agent.schemas.experience import NOTE_PREFIX, SESSION_PREFIX, Priority
 from ace_agent.store.database import Database, batches
+from ace_agent.store.head import lock_head
 from ace_agent.store.queue import UNFINISHED, is_named, unleased
 from ace_agent.store.tables import experiences, playbooks
 
@@ -28,7 +29,7 @@ def skip_excess(database: Database, most: int) -> dict[str, int]:
     place = sa.func.row_number().over(
         partition_by=[_runs.priority, _runs.playbook_id], order_by=_runs.created_at.desc()
     )
-    waiting = sa.select(playbooks.c.name, _runs.playbook_id, _runs.id)
+    waiting = sa.select(playbooks.c.name, _runs.id)
     waiting = waiting.join_from(experiences, playbooks).where(*_SELF_JUDGED, unleased())
     with database.reading() as connection:
         if (connection.scalar(sa.select(sa.func.count()).where(*_WITHOUT_PEOPLE)) or 0) <= most:
@@ -36,8 +37,8 @@ def skip_excess(database: Database, most: int) -> dict[str, int]:
         in_order = waiting.order_by(_runs.priority, place, _runs.created_at.desc())
         excess = sorted(map(tuple, connection.execute(in_order.offset(most))))
     return {
-        name: _skip(database, playbook, [row[2] for row in rows])
-        for (name, playbook), rows in groupby(excess, key=lambda row: row[:2])
+        name: _skip(database, name, [run for _, run in rows])
+        for name, rows in groupby(excess, key=lambda row: row[0])
     }
 
 
@@ -50,18 +51,15 @@ def count_skipped(database: Database, playbook: str | None = None) -> int:
         return int(connection.scalar(query) or 0)
 
 
-def _skip(database: Database, playbook: int, ids: list[str]) -> int:
-    skip = experiences.update().where(_runs.playbook_id == playbook, UNFINISHED, unleased())
-    skipped, ours = 0, playbooks.c.id == playbook
+def _skip(database: Database, playbook: str, ids: list[str]) -> int:
+    skip = experiences.update().where(UNFINISHED, unleased()).values(stage="done", error=None)
+    skipped = 0
     for batch in batches(ids):
         with database.writing() as connection:
-            # The playbook first, which is the order in which a commit takes its locks.
-            connection.execute(
-                sa.select(playbooks.c.id).where(ours).with_for_update(key_share=True)
-            )
-            done = skip.where(_runs.id.in_(batch)).values(stage="done", error=None)
+            head = lock_head(connection, playbook)  # first, as in a commit
+            done = skip.where(_runs.playbook_id == head.id, _runs.id.in_(batch))
             number = connection.execute(done).rowcount
-            counted = playbooks.update().where(ours).values(skipped=playbooks.c.skipped + number)
-            connection.execute(counted)
+            ours = playbooks.update().where(playbooks.c.id == head.id)
+            connection.execute(ours.values(skipped=playbooks.c.skipped + number))
         skipped += number
     return skipped
