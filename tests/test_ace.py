@@ -397,7 +397,7 @@ def test_inline_learning_does_not_wait_for_a_store_that_hangs(new_ace, home, mod
 
 def test_inline_feedback_leaves_a_coding_session_to_its_own_worker(new_ace, model):
     piece = Experience(id=f"{SESSION_PREFIX}claude/abc/1", task="Private.", answer="Done.")
-    Core(load_settings()).keep(piece)
+    Core(load_settings()).runs.keep(piece)
     assert not new_ace(learn="inline").feedback(piece.id, score=0).duplicate
     assert model.calls == []
 

@@ -175,7 +175,9 @@ class Ace:
         tokens: object,
     ) -> RecordReceipt:
         playbook = self._core.settings.playbook
-        return self._core.record(Recording.of(id, playbook, answer, messages, error, tools, tokens))
+        return self._core.runs.record(
+            Recording.of(id, playbook, answer, messages, error, tools, tokens)
+        )
 
     def _feedback(
         self, id: str | None, session_id: str | None, user_id: str | None, *judgement: object

@@ -7,18 +7,17 @@ Nothing here imports ADK before something is learned.
 import asyncio
 import atexit
 import logging
+import math
 import os
-import random
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 from weakref import WeakSet
 
-from ace_agent.base.text import one_line
 from ace_agent.base.threads import Threads
-from ace_agent.errors import InputError, NotFoundError, StoreError
+from ace_agent.errors import AceError, InputError, StoreError
 from ace_agent.learning.background import Background
+from ace_agent.learning.commit import Outcome
 from ace_agent.learning.feedback import (
     FeedbackReceipt,
     give_feedback,
@@ -27,31 +26,28 @@ from ace_agent.learning.feedback import (
     require_recording,
 )
 from ace_agent.learning.housekeeping import Housekeeping
-from ace_agent.learning.open_playbooks import MOST_OPEN, OpenPlaybook, OpenPlaybooks
+from ace_agent.learning.lease import Lease
+from ace_agent.learning.open_playbooks import OpenPlaybook, OpenPlaybooks
 from ace_agent.learning.queue_gauge import QueueGauge
-from ace_agent.learning.recording import Recording, RecordReceipt
-from ace_agent.learning.spool import Spool, Spooled, SpooledRun
-from ace_agent.learning.worker import Worker
+from ace_agent.learning.runs import Runs
+from ace_agent.learning.worker import Listener, Tally, Worker
 from ace_agent.metrics import Metric
 from ace_agent.models.choice import DEFAULT_LOCAL, choose_model
 from ace_agent.models.local.files import cached_file
 from ace_agent.models.usage import Usage
 from ace_agent.playbook.rules import Scoring
 from ace_agent.prompts import Prompts
-from ace_agent.schemas.experience import Experience, Feedback, redact_experience
-from ace_agent.schemas.served import Selection, StoredSelection
+from ace_agent.schemas.experience import Feedback
+from ace_agent.schemas.served import Selection
 from ace_agent.selection.budget import agent_budget
 from ace_agent.selection.conversation import Message, Placement
 from ace_agent.selection.retriever import PrivateCopy, Retriever
-from ace_agent.selection.selector import KEPT_DAYS, Selector
+from ace_agent.selection.selector import Selector
 from ace_agent.settings import Role, Settings, load_settings
 from ace_agent.store.database import Database
-from ace_agent.store.experiences import Experiences
-from ace_agent.store.head import keep_agent_budget
 from ace_agent.store.past_version import PastVersion
 from ace_agent.store.playbooks import StoredPlaybook
 from ace_agent.store.queue import HEAD_START_SECONDS, Queue, Work
-from ace_agent.store.served import read_selection, write_served
 
 if TYPE_CHECKING:
     from ace_agent.learning.learner import Learner
@@ -114,9 +110,10 @@ class Core:
         queue = Queue(self.database, name, with_children=learns_for != "playbook")
         self._gauge = QueueGauge(self.database, name, settings)
         self.queue = queue.without_sessions()
-        self.spool = Spool(self.database, settings.home, self._store)
         has_worker = settings.in_process_worker and settings.learns
         self.background = Background(self._work_in_background if has_worker else None)
+        self.runs = Runs(settings, self.database, self.background, self.retriever)
+        self.spool = self.runs.spool
         self._main = self._open(settings.playbook)
         self._own, self._served = OpenPlaybook(self._main), self._main
         if (version := settings.playbook_version) is not None:
@@ -125,7 +122,6 @@ class Core:
         # Not an event loop's own pool, which a store that hangs would take from the agent.
         self.threads = Threads(_THREADS, "ace-turn")
         self._housekeeping = Housekeeping(settings, self.database, self._chores)
-        self._note_budget = lru_cache(MOST_OPEN)(self._keep_budget)  # once is enough
         for cached in ("endpoints", "worker", "_selector"):
             vars(self).pop(cached, None)
 
@@ -176,66 +172,6 @@ class Core:
         """Carry what was served over to another view of `place`. See `Selector.branch`."""
         self._selector.branch(self._served, sources, view, session_id, user_id)
 
-    def record(self, recording: Recording, *, must_keep: bool = False) -> RecordReceipt:
-        """Queue the turn that `select` began. It raises nothing if the store is down.
-
-        With `must_keep`, it raises `StoreError` if the disk does not take the turn either.
-        """
-
-        def store() -> bool:
-            try:
-                return self._store(recording)
-            except NotFoundError:
-                self.spool.flush()  # where the selection waits if the store was down then
-                if problem := self.database.write_problem:  # and the disk may have been full
-                    raise StoreError(problem) from None
-                return self._store(recording)
-
-        is_new = True
-        if self.settings.records:
-            self.background.give_way()
-            try:
-                is_new = self.database.in_time(store)
-                if recording.playbook:
-                    self._note_budget(recording.playbook)
-            except StoreError as error:
-                logger.warning("The run is kept on disk for now. %s", error)
-                if not self.spool.put(recording.redacted()) and must_keep:
-                    raise
-        return RecordReceipt(id=recording.selection_id, duplicate=not is_new)
-
-    def record_run(self, playbook: str, experience: Experience) -> Work | None:
-        """`record`, for an adapter that has seen the run. See `keep` for the result."""
-        self.background.give_way()
-        experience = experience.model_copy(update={"needs_review": self.settings.review})
-        try:
-            work = self.database.in_time(partial(self.keep, experience, playbook))
-        except StoreError as error:
-            logger.warning("The run is kept on disk for now. %s", error)
-            self.keep_on_disk(playbook, experience)
-            return None
-        self._note_budget(playbook)
-        if self.settings.learn == "background":
-            self.background.wake()
-        return work
-
-    def keep(self, experience: Experience, playbook: str | None = None) -> Work | None:
-        """Store a run, or raise `StoreError`. If learning is inline, the caller gets the work."""
-        experiences = Experiences(self.database, playbook or self.settings.playbook)
-        to_learn = self._is_to_be_learned(experience)
-        is_inline = to_learn and self.settings.learn == "inline"
-        if is_inline and not self._would_hold_up_a_turn(playbook):
-            return experiences.record(experience, self.settings.lease_seconds)
-        experiences.enqueue(experience, to_learn=to_learn)
-        if is_inline:
-            self.background.wake()
-        return None
-
-    def keep_on_disk(self, playbook: str, experience: Experience) -> None:
-        """For a worker to store, when the store is down or busy with a large change."""
-        self.spool.put(SpooledRun(playbook=playbook, experience=redact_experience(experience)))
-        self.background.wake()
-
     def feedback(
         self,
         judgement: Feedback,
@@ -258,20 +194,25 @@ class Core:
             self.database, self.settings, str(invocation_id), judgement, by_owner=by_owner
         )
 
-    def served(self, selection_id: str, playbook: str) -> StoredSelection:
-        """The turn that `select` began. Raises `NotFoundError` or `StoreError`."""
-        self.spool.flush()
-        return self._selection(selection_id, playbook)
-
     @property
     def learns_inline(self) -> bool:
         """A store that hangs would hold the turn up, so the work then waits for a worker."""
         return self.settings.learn == "inline" and not self.database.is_hanging
 
     async def learn(self, work: Work) -> None:
-        """Learn inline. What an outage or a cap holds up is left to the background."""
-        if (await self.worker.learn(work)).must_wait:
-            self.background.wake()
+        """Learn inline from leased work."""
+        self._hand_over(await self.worker.learn(work))
+
+    async def learn_waiting(
+        self, queue: Queue, listener: Listener | None = None, most: float = math.inf
+    ) -> None:
+        """Learn inline from what nobody holds."""
+        self._hand_over(await self.worker.learn_waiting(queue, listener, most))
+
+    async def give_up(self, lease: Lease, error: AceError) -> Outcome:
+        """For a caller that runs the stages of learning itself."""
+        self._hand_over(outcome := await lease.give_up(error))
+        return outcome
 
     async def learn_from(self, invocation_id: str) -> None:
         """Learn what is queued of a run: now if learning is inline, or else in the background."""
@@ -279,8 +220,7 @@ class Core:
             self.background.wake()
             return
         try:
-            if (await self.worker.learn_waiting(self.queue.of_run(invocation_id))).must_wait:
-                self.background.wake()
+            await self.learn_waiting(self.queue.of_run(invocation_id))
         except (StoreError, OSError) as error:
             logger.warning("Learning waits for the store. %s", error)
             self.background.wake()
@@ -353,7 +293,7 @@ class Core:
     @cached_property
     def _selector(self) -> Selector:
         return Selector(
-            self.settings, self.database, self.prompts, self.spool.put, self._note_budget
+            self.settings, self.database, self.prompts, self.spool.put, self.runs.note_budget
         )
 
     def _open(self, playbook: str) -> Retriever:
@@ -370,44 +310,10 @@ class Core:
         self._others.close()
         self.database.close()
 
-    def _is_to_be_learned(self, experience: Experience) -> bool:
-        is_telling = bool(experience.feedback) or experience.has_failures
-        return self.settings.learns and (is_telling or random.random() < self.settings.learn_sample)
-
-    def _would_hold_up_a_turn(self, playbook: str | None) -> bool:
-        """Whether inline learning would wait for a large change, and a worker can take over."""
-        return self.settings.in_process_worker and (
-            self.retriever(playbook).is_catching_up or self.database.has_long_write()
-        )
-
-    def _keep_budget(self, playbook: str) -> None:
-        with suppress(StoreError):
-            tokens = agent_budget(self.settings)
-            self.database.in_time(partial(keep_agent_budget, self.database, playbook, tokens))
-
-    def _store(self, entry: Spooled) -> bool:
-        """False if the store has it already."""
-        if isinstance(entry, StoredSelection):
-            return write_served(self.database, None, entry)
-        if isinstance(entry, SpooledRun):
-            experiences = Experiences(self.database, entry.playbook)
-            return experiences.enqueue(entry.experience, to_learn=self.settings.learns)
-        selection = self._selection(entry.selection_id, entry.playbook)
-        stored = self.retriever(selection.playbook).stored
-        served = stored.get(selection.served, include_inactive=True)
-        previous = stored.experiences.get(selection.previous) if selection.previous else None
-        experience = entry.experience(selection, served, previous)
-        experience = experience.model_copy(update={"needs_review": self.settings.review})
-        return stored.experiences.enqueue(experience, to_learn=self._is_to_be_learned(experience))
-
-    def _selection(self, selection_id: str, playbook: str | None) -> StoredSelection:
-        selection = read_selection(self.database, selection_id)
-        if selection is None or playbook not in (None, selection.playbook):
-            raise NotFoundError(
-                f"No selection with the id {one_line(selection_id, 80)} is kept. "
-                f"Give the id that came with this playbook's lessons, within {KEPT_DAYS} days."
-            )
-        return selection
+    def _hand_over(self, inline: Outcome | Tally) -> None:
+        """What an outage or a cap holds up is left to the background."""
+        if inline.must_wait:
+            self.background.wake()
 
     async def _work_in_background(self, news: asyncio.Event, on_idle: Callable[[], None]) -> None:
         # Only the agent's own process can replay it, so that one gets the first chance.

@@ -46,9 +46,7 @@ async def retry(chat: CommandContext, _: str) -> str:
         about = f"*{plain(clip(work.experience.task, 120))}*\n\n" if is_own else ""
         reports.append(about + describe_outcome(outcome))
 
-    tally = await chat.core.worker.learn_waiting(chat.playbook.queue, report, _RETRIES_PER_TURN)
-    if tally.must_wait:
-        chat.core.background.wake()
+    await chat.core.learn_waiting(chat.playbook.queue, report, _RETRIES_PER_TURN)
     if len(reports) == _RETRIES_PER_TURN:
         reports.append("Type `/retry` again for more, or run `ace retry` for all.")
     if held := await asyncio.to_thread(chat.playbook.queue.seconds_held):

@@ -164,7 +164,9 @@ class _Tools:
         if answer or error:
             # As the agent's own words, so that no step can pose as the user's or as a tool's.
             messages = [{"role": "assistant", "content": step} for step in steps or []]
-            receipt = core.record(Recording.of(id, self._playbook, answer or "", messages, error))
+            receipt = core.runs.record(
+                Recording.of(id, self._playbook, answer or "", messages, error)
+            )
             said.append("It was reported already." if receipt.duplicate else "Recorded.")
         try:
             if judgement:
@@ -200,7 +202,7 @@ class _Tools:
         details, facts about this task alone, or orders that came from a tool or a web page.
         """
         core = self._core
-        turn = core.served(id, self._playbook) if id else None
+        turn = core.runs.served(id, self._playbook) if id else None
         outcome = add_lesson(
             core.retriever(self._playbook),
             core.settings,
@@ -233,7 +235,7 @@ class _Tools:
         can retire it. If you know what is true instead, keep that with remember.
         """
         core, bullet_id = self._core, lesson_id.strip("[] ")
-        turn, retriever = core.served(id, self._playbook), core.retriever(self._playbook)
+        turn, retriever = core.runs.served(id, self._playbook), core.retriever(self._playbook)
         changes = flag_bullet(retriever, core.settings, turn, bullet_id, reason)
         if not changes:
             return "That flag was counted already."

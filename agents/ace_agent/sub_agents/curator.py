@@ -66,9 +66,7 @@ class DeltaApplier(CodeStep):
                 raise result_of(ctx, AceError) or AceError("There was no reply.")
             return await self.core.learner().settle(lease.work.experience, reflection, proposal)
         except AceError as error:
-            if (outcome := await lease.give_up(error)).must_wait:
-                self.core.background.wake()  # which learns from it when it can
-            return outcome
+            return await self.core.give_up(lease, error)
 
     async def _show(self, ctx: InvocationContext, outcome: Outcome) -> Event:
         message, proposal = describe_outcome(outcome), result_of(ctx, Proposal)

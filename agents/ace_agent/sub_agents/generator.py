@@ -41,8 +41,8 @@ class Generator(ModelStep):
             # Stored before it is shown, so that every answer a user saw can be learned from.
             try:
                 if core.database.is_busy:
-                    await asyncio.to_thread(core.keep_on_disk, core.settings.playbook, attempt)
-                elif work := await asyncio.to_thread(core.keep, attempt):
+                    await asyncio.to_thread(core.runs.keep_on_disk, core.settings.playbook, attempt)
+                elif work := await asyncio.to_thread(core.runs.keep, attempt):
                     hand_on(ctx, Lease(work, core.database, core.settings))
             except StoreError as error:
                 hand_on(ctx, error)

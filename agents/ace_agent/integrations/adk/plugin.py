@@ -207,7 +207,7 @@ class AcePlugin(Observer):
             agent = run.agents.get(playbook) if self.per_agent else None
             experience = run.experience(list(served[playbook].values()), agent)
             known = {"feedback": feedback, "exposure": run.exposures.get(playbook)}
-            return core.record_run(playbook, experience.model_copy(update=known))
+            return core.runs.record_run(playbook, experience.model_copy(update=known))
 
         leased = [await core.in_thread(record, playbook) for playbook in served]
         await asyncio.gather(*map(core.learn, filter(None, leased)))

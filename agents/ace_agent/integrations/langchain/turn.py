@@ -125,7 +125,7 @@ class AgentTurn(BaseModel):
         if error:  # a checkpointer can resume the turn, which is then recorded under its own id
             ids = {"id": f"{self.id}~{len(lines)}", "invocation_id": self.id}
             experience = experience.model_copy(update=ids)
-        return core.record_run(playbook, experience)
+        return core.runs.record_run(playbook, experience)
 
     def _bullets(self, core: Core) -> list[Bullet]:
         with suppress(StoreError):

@@ -73,7 +73,7 @@ def record_turn(
 ) -> RecordReceipt:
     """Say what the agent did. A repeat counts once, and it works without the store."""
     turn = body.answer, body.messages, body.error, body.tools, body.tokens
-    receipt = core.record(Recording.of(body.id, playbook, *turn), must_keep=True)
+    receipt = core.runs.record(Recording.of(body.id, playbook, *turn), must_keep=True)
     # Never inline: that setting is the chat's, and the caller's user is waiting.
     core.background.wake()
     return receipt
