@@ -13,7 +13,7 @@ from ace_agent.models.embeddings import Vector
 Positions = NDArray[np.intp]
 _BLOCK = 1024  # rows: growth copies none, and a product needs little scratch memory
 EXACT_UP_TO = 50_000  # vectors. Beyond that, a scan of their signs draws up a shortlist.
-_SHORTLIST = 3_000
+_SHORTLIST = 6_000
 _SAMPLE = 1_000
 _STRIDE = 32_768  # signs at a time, which stay in the processor's cache
 _WEAK_DIMENSIONS = 0.45  # the share of a question's whose signs are mostly noise
