@@ -31,6 +31,7 @@ from benchmarks.support import (
 from tests.support.chat import Chat
 from tests.support.host import agent
 from tests.support.model_server import ModelServer, reflection
+from tests.support.postgres import PostgresServer
 from tests.support.processes import BIN, run, serving
 
 USERS, TURNS, COLD_BULLETS, ROLLED_BACK = 20_000, 480, 20_000, 100_000
@@ -123,10 +124,10 @@ def cold() -> None:
     print_row([round(1000 * seconds) for seconds in (first, after, statistics.mean(warm))])
 
 
-def rollback() -> None:
+def rollback(**variables: str) -> None:
     """Alone, and then beside a server that is asked one question after another."""
     print_row(["Rollback", "Alone, s", "Beside a server", "Answers", "The slowest, s"])
-    with scripted() as (_, home):
+    with scripted(**variables) as (_, home):
         import_playbook(write_playbook(home / "seed.json", ROLLED_BACK))
         command = [BIN / "ace", "playbook", "rollback"]
         ways = {"removes all": "0", "brings all back": "1"}
@@ -145,8 +146,15 @@ def rollback() -> None:
                 print_row([way, f"{seconds:.1f}", beside, len(answers), f"{max(answers):.2f}"])
 
 
+def rollback_on_postgres() -> None:
+    with PostgresServer() as postgres:
+        rollback(ACE_DATABASE_URL=postgres.new_database())
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (users, conversation, cold, rollback)}
+    parts = {
+        part.__name__: part for part in (users, conversation, cold, rollback, rollback_on_postgres)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     for name in parser.parse_args().only:
