@@ -47,8 +47,9 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 ModelName = Annotated[
     str,
     _matching(
-        r"gemini-\S+|(openai|ollama|anthropic|local)/\S.*",
-        "gemini-NAME, openai/NAME, ollama/NAME, anthropic/NAME or local/REPO-OR-PATH",
+        r"gemini-\S+|(openai|ollama|anthropic|claude-code|codex|local)/\S.*",
+        "gemini-NAME, openai/NAME, ollama/NAME, anthropic/NAME, claude-code/NAME, codex/NAME "
+        "or local/REPO-OR-PATH",
     ),
 ]
 EmbeddingsName = Annotated[

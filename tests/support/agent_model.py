@@ -4,7 +4,7 @@ import json
 import threading
 import uuid
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -13,15 +13,23 @@ class Tool:
     name: str
     arguments: dict
     tokens: int = 100  # the context's size, as reported to the agent
+    namespace: str | None = None  # Codex groups some tools
+
+
+@dataclass
+class Refused:
+    status: int
+    body: dict
+    headers: dict = field(default_factory=dict)
 
 
 class AgentModel(ThreadingHTTPServer):
-    """A reply is text, a `Tool`, or a function from the request's text to either."""
+    """A reply is text, a `Tool`, `Refused`, or a function from the request's text to one."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.script, self.requests = deque(), []
+        self.script, self.requests, self.bodies = deque(), [], []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -32,6 +40,7 @@ class AgentModel(ThreadingHTTPServer):
         self.server_close()
 
     def reply_to(self, body):
+        self.bodies.append(body)
         self.requests.append(request := "\n".join(_texts(body.get("messages") or body["input"])))
         reply = self.script.popleft() if self.script else "Done."
         return reply(request) if callable(reply) else reply
@@ -65,7 +74,7 @@ def _messages_events(reply, id_):
 def _responses_events(reply, id_):
     if isinstance(reply, Tool):
         item = {"type": "function_call", "call_id": f"call_{id_}", "name": reply.name}
-        item["arguments"] = json.dumps(reply.arguments)
+        item |= {"arguments": json.dumps(reply.arguments), "namespace": reply.namespace}
     else:
         item = {"type": "message", "id": f"msg_{id_}", "role": "assistant"}
         item["content"] = [{"type": "output_text", "text": reply}]
@@ -84,6 +93,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         reply = self.server.reply_to(body)
+        if isinstance(reply, Refused):
+            self.send_response(reply.status)
+            for name, value in {"Content-Type": "application/json", **reply.headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply.body).encode())
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

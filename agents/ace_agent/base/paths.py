@@ -9,6 +9,7 @@ from ace_agent.base.files import digest
 
 HOSTS = ("claude", "codex")
 GLOBAL = "global"
+HOOKS_SWITCH = "ACE_HOOKS"  # the variable that, set to off, makes every hook do nothing
 
 
 def find_home(given: str | None = None) -> Path:

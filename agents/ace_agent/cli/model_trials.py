@@ -15,7 +15,7 @@ from ace_agent.learning.answer import Question, answer
 from ace_agent.learning.propose import propose
 from ace_agent.learning.reflect import reflect
 from ace_agent.learning.roles import RoleModel
-from ace_agent.models.choice import ModelChoice
+from ace_agent.models.choice import HOST_PROGRAMS, ModelChoice
 from ace_agent.models.endings import reply_text
 from ace_agent.models.endpoint import Endpoint
 from ace_agent.models.profile import profile_of
@@ -63,6 +63,8 @@ async def try_roles(settings: Settings, roles: list[Role]) -> str:
 
 async def try_tool(settings: Settings, choice: ModelChoice) -> str:
     """With the result sent back, which is where some servers refuse."""
+    if choice.provider in HOST_PROGRAMS:
+        raise Weakness(f"{choice.name} runs with tools off, so `ace dev` needs another model.")
     endpoint = Endpoint(choice, settings, Usage())
     config = types.GenerateContentConfig(
         system_instruction="You help the customers of a shop. Use your tool to find an order.",

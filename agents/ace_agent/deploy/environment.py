@@ -15,6 +15,7 @@ from ace_agent.errors import InputError, SettingsError
 from ace_agent.models.choice import (
     ADDRESS_VARIABLES,
     DEFAULT_GEMINI,
+    HOST_PROGRAMS,
     KEY_VARIABLES,
     ModelChoice,
     choose_embeddings,
@@ -114,6 +115,8 @@ class EngineEnvironment:
     def _add_model(self, choice: ModelChoice) -> None:
         if choice.provider == "local":
             raise SettingsError(f"{choice.name} is a local model, never shipped. {_USE_HOSTED}")
+        if choice.provider in HOST_PROGRAMS:
+            raise SettingsError(f"{choice.name} runs a command of this machine. {_USE_HOSTED}")
         address_variable = _ADDRESS_VARIABLES.get(choice.provider, "")
         inherited = _UNSEEN if address_variable in self.secrets else os.getenv(address_variable)
         if address := choice.base_url or inherited:

@@ -19,6 +19,9 @@ DEFAULT_GEMINI = "gemini-3.8-flash"
 DEFAULT_LOCAL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_EMBEDDINGS = "local/Xenova/all-MiniLM-L6-v2"
 
+# The providers that run a coding agent's own command, and the model name that leaves it the choice.
+HOST_PROGRAMS, HOSTS_DEFAULT = {"claude-code": "claude", "codex": "codex"}, "default"
+
 KEY_VARIABLES = {
     "gemini": "GOOGLE_API_KEY",
     "openai": "OPENAI_API_KEY",
@@ -57,7 +60,7 @@ class ModelChoice:
 
     @property
     def address(self) -> SplitResult:
-        """Where its calls go. Empty for a local model."""
+        """Where its calls go. Empty for a local model, or a coding agent's command."""
         inherited = os.environ.get(ADDRESS_VARIABLES.get(self.provider, ""))
         return _split(self.base_url or inherited or _OWN_ADDRESSES.get(self.provider, ""))
 
@@ -179,7 +182,7 @@ def _shared_endpoint_provider(settings: Settings) -> str | None:
     main = _provider(settings.model or "")
     candidates = [main, *in_use] if main in in_use else in_use
     candidates.append(_provider(settings.embeddings or "local"))
-    served = ("local", "none", "gemini") if has_google_credentials() else ("local", "none")
+    served = ["local", "none", *HOST_PROGRAMS, *["gemini"] * has_google_credentials()]
     return next((provider for provider in candidates if provider not in served), "gemini")
 
 

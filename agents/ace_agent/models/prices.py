@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ace_agent.schemas.tokens import Model, Tokens
 
-_UNBILLED = ("local/", "ollama/")
+_UNBILLED = ("local/", "ollama/", "claude-code/", "codex/")  # the last two draw on a plan
 _CLOSED = re.compile(r"(?i)(?:^|/)(?:claude|gemini|grok|gpt-\d|o\d)")
 _PREFIXES = ("openai", "anthropic")
 

@@ -16,7 +16,7 @@ from ace_agent.base.files import digest, write_atomically
 from ace_agent.base.text import one_line
 from ace_agent.errors import SettingsError
 from ace_agent.models.capabilities import ModelProfile
-from ace_agent.models.choice import ModelChoice, choose_model
+from ace_agent.models.choice import HOST_PROGRAMS, ModelChoice, choose_model
 from ace_agent.settings import Settings
 
 _DAY = 86_400  # after which a server may have changed
@@ -36,6 +36,7 @@ _SEES = {"images": True, "pdfs": True}
 # Each context is the least among the provider's current models.
 _GEMINI = _THINKS | _SEES | {"context_tokens": 1_048_576}
 _CLAUDE = _THINKS | _SEES | {"context_tokens": 200_000, "sampling": False, "cache_marks": True}
+_HOST_COMMAND = _THINKS | {"context_tokens": 200_000, "sampling": False, "parallel_calls": 2}
 _OPENAI = _THINKS | _SEES | {"context_tokens": 128_000, "api": "responses"}
 
 
@@ -148,6 +149,8 @@ def _by_name(choice: ModelChoice, address: SplitResult) -> dict[str, Any]:
         return _GEMINI
     if choice.provider == "anthropic":
         return _CLAUDE
+    if choice.provider in HOST_PROGRAMS:
+        return _HOST_COMMAND
     values: dict[str, Any] = {"size": size} if (size := size_in_name(choice)) else {}
     if choice.provider == "local":
         return values | {"context_tokens": 8_192, "parallel_calls": 1, "thinking": False}

@@ -1,6 +1,7 @@
 """Choosing at installation which model reads a host's transcripts, and saying who pays for it."""
 
 import os
+import shutil
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +18,7 @@ from ace_agent.integrations.coding_agents.model import (
 from ace_agent.models.choice import (
     ADDRESS_VARIABLES,
     DEFAULT_LOCAL,
+    HOST_PROGRAMS,
     KEY_VARIABLES,
     ModelChoice,
     choose_model,
@@ -53,6 +55,8 @@ def with_reading_model(
         preferences = preferences._replace(model=offer.name)
     elif key and not has_model and agrees(f"Have {offer.name} read transcripts, billed to {key}?"):
         preferences = preferences._replace(model=offer.name)
+    elif not (key or has_model) and shutil.which(host) and agrees(_own_command_offer(host)):
+        preferences = preferences._replace(model=HOST_FACTS[host].own_command)
     # Google's credentials count only if they are what the user is now told about.
     lenient, strict = (preferences._replace(needs_named_model=needs) for needs in (False, True))
     return (
@@ -76,6 +80,8 @@ def prepare_reading_models(
     for choice in reading_models(settings, preferences):
         if choice.provider == "anthropic" and not find_spec("anthropic"):
             raise ModelError(f"{choice.name} needs ace-agent's `anthropic` extra.")
+        if (program := HOST_PROGRAMS.get(choice.provider)) and not shutil.which(program):
+            raise ModelError(f"{choice.name} needs the `{program}` command, which is not on PATH.")
         if choice.provider == "local":
             require_local_extra()
             (model_file if fetch else cached_file)(choice.model, settings.home)
@@ -92,8 +98,9 @@ def describe_reading_models(
     key = _key_variable(offer)
     return [
         "No model is chosen: the hooks serve lessons, and transcripts wait.",
-        f"To choose, run `ace hooks install {host}` with --model NAME, or --model local for the "
-        "small trial model."
+        f"With no API key, run `ace hooks install {host} --model {HOST_FACTS[host].own_command}`. "
+        f"That runs your own signed-in `{host}`, and uses your plan's quota.",
+        "--model also takes any other model, or local for the small trial model."
         + (f" --use-host-key takes {offer.name}, billed to your {key}." if key else ""),
     ]
 
@@ -108,6 +115,13 @@ def shell_only_variables(settings: Settings, preferences: HookPreferences) -> li
         for name in names
         if getattr(settings, name) and settings.origin(name) == "the environment"
     ]
+
+
+def _own_command_offer(host: str) -> str:
+    return (
+        f"No API key was found. Have your own signed-in `{host}` read transcripts? It uses your "
+        "plan's quota: a call or two after each turn that may teach something."
+    )
 
 
 def _full_name(name: str) -> str | None:
@@ -129,6 +143,8 @@ def _cost(choice: ModelChoice, settings: Settings) -> str:
     if choice.provider == "local":
         trial = " (a trial model: slow, and often wrong)" * (choice.name == DEFAULT_LOCAL)
         return f" on this machine, at no charge{trial}"
+    if program := HOST_PROGRAMS.get(choice.provider):
+        return f" through your own signed-in `{program}`, which uses your plan's quota"
     url = choice.base_url or os.environ.get(ADDRESS_VARIABLES[choice.provider])
     where = f" at {urlsplit(url).netloc.rpartition('@')[2]}" if url else ""
     if choice.api_key and choice.provider != "ollama":

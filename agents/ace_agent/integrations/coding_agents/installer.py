@@ -30,13 +30,21 @@ class HostFacts(NamedTuple):
     file_name: str
     end_seconds: int  # the user waits for SessionEnd, and Codex grants it 3 at most
     model: str  # the model that the host's own API key can pay for
+    own_command: str  # the model that runs the host itself, signed in as the user
 
 
 HOST_FACTS = {
     "claude": HostFacts(
-        "Claude Code", "CLAUDE_CONFIG_DIR", "settings.json", 5, "anthropic/claude-sonnet-5-6"
+        "Claude Code",
+        "CLAUDE_CONFIG_DIR",
+        "settings.json",
+        5,
+        "anthropic/claude-sonnet-5-6",
+        "claude-code/sonnet",
     ),
-    "codex": HostFacts("Codex", "CODEX_HOME", "hooks.json", 3, "openai/gpt-6.1-terra"),
+    "codex": HostFacts(
+        "Codex", "CODEX_HOME", "hooks.json", 3, "openai/gpt-6.1-terra", "codex/default"
+    ),
 }
 
 

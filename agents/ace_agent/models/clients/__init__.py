@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from google.adk.models.llm_request import LlmRequest
     from google.adk.models.llm_response import LlmResponse
 
+_MODULES = {
+    "gemini": "gemini",
+    "anthropic": "claude",
+    "claude-code": "claude_code",
+    "codex": "codex",
+}
+
 
 class Client(Protocol):
     async def send(self, request: "LlmRequest", profile: ModelProfile) -> "LlmResponse":
@@ -24,7 +31,7 @@ class Client(Protocol):
 
 def preload(choice: ModelChoice) -> None:
     """Imports the model's library, which would otherwise cost the first answer a second."""
-    module = {"gemini": "gemini", "anthropic": "claude"}.get(choice.provider, "openai_apis")
+    module = _MODULES.get(choice.provider, "openai_apis")
     with suppress(ImportError):  # `connect` says so
         import_module(f"{__name__}.{module}")
 
@@ -41,6 +48,14 @@ def connect(choice: ModelChoice, settings: Settings) -> Client:
         except ImportError:
             raise ModelError(f"{choice.name} needs ace-agent's `anthropic` extra.") from None
         return ClaudeClient(choice, settings)
+    if choice.provider == "claude-code":
+        from ace_agent.models.clients.claude_code import ClaudeCodeClient
+
+        return ClaudeCodeClient(choice)
+    if choice.provider == "codex":
+        from ace_agent.models.clients.codex import CodexClient
+
+        return CodexClient(choice)
     from ace_agent.models.clients.openai_apis import OpenAIClient
 
     return OpenAIClient(choice, settings)
