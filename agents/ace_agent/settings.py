@@ -23,7 +23,7 @@ from pydantic import (
     field_validator,
 )
 
-from ace_agent.base.paths import project_playbook
+from ace_agent.base.projects import Project
 from ace_agent.base.text import one_line
 from ace_agent.errors import SettingsError
 from ace_agent.redaction import AllowList, use_allow_list
@@ -220,16 +220,22 @@ def load_settings(**flags: Any) -> Settings:
             logger.warning("%s is not a setting. Did you mean ACE_%s?", variable, guess)
     found |= {name: (value, "a flag") for name, value in flags.items() if value is not None}
     if found.get("playbook", [None])[0] == ".":
-        found["playbook"] = (project_playbook(Path.cwd()), found["playbook"][1])
+        project = Project(_path(str(found.get("home", [home])[0])), Path.cwd())
+        project.remember()
+        found["playbook"] = (project.playbook, found["playbook"][1])
     settings = _validate(found)
     use_allow_list(AllowList.parse(settings.redact_allow))
     return settings
 
 
-def folders_playbook(settings: Settings, folder: Path) -> str:
+def folders_playbook(settings: Settings, folder: Path, *, remember: bool = True) -> str:
     """As the hooks choose it. They read no file of settings, so a name there does not count."""
-    is_named = settings.origin("playbook") in ("a flag", "the environment")
-    return settings.playbook if is_named else project_playbook(folder)
+    if settings.origin("playbook") in ("a flag", "the environment"):
+        return settings.playbook
+    project = Project(settings.home, folder)
+    if remember:
+        project.remember()
+    return project.playbook
 
 
 def valid_playbook_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """Private folders, writes that are never half done, and locks between processes."""
 
+import errno
 import hashlib
 import os
 import stat
@@ -25,6 +26,27 @@ def read_up_to(file: BinaryIO, limit: int) -> bytes:
         blocks.append(block)
         limit -= len(block)
     return b"".join(blocks)
+
+
+def read_small(path: Path, limit: int) -> bytes | None:
+    """Returns the start of a file, or None unless it is a regular one that can be read."""
+    with suppress(OSError, ValueError):
+        if path.is_file():  # a pipe would never end
+            with path.open("rb") as file:
+                return read_up_to(file, limit)
+    return None
+
+
+def can_write(folder: Path) -> bool:
+    """False in a read-only sandbox, where `os.access` may say yes. True on a full disk."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    probe = nearest / f".{os.urandom(4).hex()}.partial"
+    try:
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError as error:
+        return error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM)
+    return True
 
 
 def make_private(folder: Path) -> Path:

@@ -1,13 +1,12 @@
-"""Where things are kept in ACE_HOME, and which playbook a folder has."""
+"""Where things are kept in ACE_HOME, and where the coding agents keep theirs."""
 
 import os
-import re
-import unicodedata
 from pathlib import Path
 
 from ace_agent.base.files import digest
 
 HOSTS = ("claude", "codex")
+HOST_FOLDER_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
 GLOBAL = "global"
 HOOKS_SWITCH = "ACE_HOOKS"  # the variable that, set to off, makes every hook do nothing
 
@@ -41,41 +40,7 @@ def unfinished_mark(home: Path, host: str) -> Path:
     return home / "hooks" / f"{host}.unfinished"
 
 
-def playbook_for(folder: Path) -> str:
-    chosen = unicodedata.normalize("NFC", os.environ.get("ACE_PLAYBOOK", "").strip())
-    return project_playbook(folder) if chosen in ("", ".") else chosen
-
-
-def project_playbook(folder: Path) -> str:
-    root = project_root(folder)
-    label = re.sub(r"[^A-Za-z0-9._]+", "-", root.name)[:40].strip("-")
-    return f"project:{label}-{digest(os.path.normcase(root), 8)}"
-
-
-def project_root(folder: Path) -> Path:
-    """Returns the main checkout of the folder's repository, or the folder itself outside one."""
-    folder = folder.resolve()
-    for candidate in (folder, *folder.parents):
-        if os.path.exists(candidate / ".git"):  # noqa: PTH110 (never raises)
-            return _main_checkout(candidate / ".git") or candidate
-    return folder
-
-
-def _main_checkout(link: Path) -> Path | None:
-    try:
-        own = (link.parent / _first_line(link).removeprefix("gitdir: ")).resolve()
-        # The repository must name this worktree too, or any folder could claim its playbook.
-        is_registered = (own / _first_line(own / "gitdir")).resolve() == link
-    except (OSError, ValueError, RuntimeError):
-        return None
-    if not is_registered or own.parent.name != "worktrees":
-        return None
-    common = own.parent.parent
-    return common.parent if common.name == ".git" else common
-
-
-def _first_line(path: Path) -> str:
-    if not path.is_file():  # a pipe would never end
-        raise FileNotFoundError(path)
-    with path.open("rb") as file:
-        return os.fsdecode(file.readline(8192)).rstrip("\r\n")
+def host_folder(host: str) -> Path:
+    """Returns the folder of the user's own settings for a coding agent."""
+    folder = os.environ.get(HOST_FOLDER_VARIABLES[host]) or f"~/.{host}"
+    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (never raises)

@@ -10,6 +10,7 @@ from ace_agent.base.files import digest, locked, make_private, write_atomically
 from ace_agent.base.paths import pointer_folder
 from ace_agent.base.pointer_format import (
     MAX_RECORD_BYTES,
+    NO_GENERATION,
     DamagedError,
     PointerError,
     PointerVersion,
@@ -21,7 +22,7 @@ from ace_agent.base.pointer_format import (
     parse_record,
 )
 
-_NO_RECORD = Record("initial", 0, "CLEAN", None)
+_NO_RECORD = Record(NO_GENERATION, 0, "CLEAN", None)
 _KEPT_SECONDS = 90 * 86_400
 
 

@@ -9,10 +9,14 @@ from ace_agent.base.text import inert
 MAX_TASK_BYTES = 10_000
 MAX_RECORD_BYTES = 10_240
 MAX_REQUEST_BYTES = 100_000  # escapes and indentation make a request longer than its task
+NO_GENERATION = "initial"  # of a session that has no record
 REQUIRED = ("goal", "next_step")
 LISTS = ("constraints", "open_questions", "done")  # in the order that they are worth keeping
 _EXPECTED = ("expected_generation", "expected_revision")
 Task = dict[str, Any]  # a text under each name in REQUIRED, a list of texts under any in LISTS
+# codex-task-pointer's request. Its task is one text, which is kept under its two own names.
+_TEXT_TASK = ("task_id", "pointer_text")
+_TEXT_REQUEST = ("schema_version", "session_id", *_EXPECTED, "target_status", *_TEXT_TASK)
 _CUT = " […]"
 
 
@@ -44,12 +48,38 @@ class Record(NamedTuple):
         return PointerVersion(self.generation, self.revision)
 
 
-def parse_set(data: bytes) -> tuple[PointerVersion, Task]:
+class SetRequest(NamedTuple):
+    expected: PointerVersion
+    task: Task | None  # None empties the pointer
+    session_id: str | None = None
+
+
+def parse_set(data: bytes) -> SetRequest:
     fields = _parse(data)
+    if isinstance(fields, dict) and "schema_version" in fields:
+        return _parse_text_request(fields)
     _check_names(fields, (*_EXPECTED, *REQUIRED), LISTS)
     task = {name: value for name, value in fields.items() if name not in _EXPECTED}
     check_task(task)
-    return _expected(fields), task
+    return SetRequest(_expected(fields), task)
+
+
+def _parse_text_request(fields: dict[str, Any]) -> SetRequest:
+    if type(fields["schema_version"]) is not int or fields["schema_version"] != 3:
+        raise PointerError("schema_version must be 3.")
+    _check_names(fields, _TEXT_REQUEST)
+    _check_text("session_id", fields["session_id"])
+    expected, task = _expected(fields), {name: fields[name] for name in _TEXT_TASK}
+    if expected.generation == "ABSENT":
+        expected = expected._replace(generation=NO_GENERATION)
+    if fields["target_status"] == "CLEARED":
+        if any(value is not None for value in task.values()):
+            raise PointerError("With CLEARED, task_id and pointer_text must be null.")
+        return SetRequest(expected, None, fields["session_id"])
+    if fields["target_status"] != "CLEAN":
+        raise PointerError("target_status must be CLEAN or CLEARED.")
+    check_task(task)
+    return SetRequest(expected, task, fields["session_id"])
 
 
 def parse_clear(data: bytes) -> PointerVersion:
@@ -74,9 +104,12 @@ def parse_record(data: bytes) -> Record:
 
 
 def check_task(task: Task) -> None:
-    _check_names(task, REQUIRED, LISTS)
+    if isinstance(task, dict) and "pointer_text" in task:
+        _check_names(task, _TEXT_TASK)
+    else:
+        _check_names(task, REQUIRED, LISTS)
     for name, value in task.items():
-        if name in REQUIRED:
+        if name not in LISTS:
             _check_text(name, value)
         elif not isinstance(value, list):
             raise PointerError(f"{name} must be a list of strings.")
@@ -148,6 +181,9 @@ def _check_count(name: str, value: object) -> None:
 
 def render(task: Task, room: int | None = None) -> str:
     """Writes the task in `room` UTF-8 bytes. The goal and the next step come before the lists."""
+    if "pointer_text" in task:
+        text = f"Task {inert(task['task_id'])}: {inert(task['pointer_text'])}"
+        return text if room is None else _cut(text, room)
     goal, step = (f"{_label(name)} {inert(task[name])}" for name in REQUIRED)
     lists = "".join(
         f"\n{_label(name)}" + "".join(f"\n- {inert(item)}" for item in task[name])

@@ -3,7 +3,8 @@
 import asyncio
 from typing import NamedTuple
 
-from ace_agent.base.text import clip, plain
+from ace_agent.base.paths import HOSTS
+from ace_agent.base.text import clip, count, plain
 from ace_agent.chat.context import CommandContext
 from ace_agent.chat.messages import answered
 from ace_agent.errors import InputError, StoreError
@@ -46,10 +47,18 @@ async def retry(chat: CommandContext, _: str) -> str:
         about = f"*{plain(clip(work.experience.task, 120))}*\n\n" if is_own else ""
         reports.append(about + describe_outcome(outcome))
 
-    await chat.core.learn_waiting(chat.playbook.queue, report, _RETRIES_PER_TURN)
+    queue = chat.playbook.queue
+    await chat.core.learn_waiting(queue.without_sessions(), report, _RETRIES_PER_TURN)
     if len(reports) == _RETRIES_PER_TURN:
         reports.append("Type `/retry` again for more, or run `ace retry` for all.")
-    if held := await asyncio.to_thread(chat.playbook.queue.seconds_held):
+    if pieces := await asyncio.to_thread(
+        lambda: sum(queue.of_sessions(h).count_waiting() for h in HOSTS)
+    ):
+        reports.append(
+            f"Waiting: {count(pieces, 'piece')} of coding sessions. `ace retry` sends those to the "
+            "model that was chosen for transcripts."
+        )
+    if held := await asyncio.to_thread(queue.seconds_held):
         reports.append(describe_held(held))
     return "\n\n".join(reports) or "Nothing is waiting to be learned."
 

@@ -9,6 +9,7 @@ import typer
 
 from ace_agent.base.text import count
 from ace_agent.cli.findings import Finding, as_line, check
+from ace_agent.cli.moving_in import settings_of_other_tools
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.terminal import say, say_json
 from ace_agent.models.choice import ModelChoice, choose_model
@@ -31,6 +32,7 @@ def doctor(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
 def _examine(playbook: str | None) -> Iterator[Finding]:
     finding = check("settings", partial(_settings, playbook))
     yield finding
+    yield from settings_of_other_tools()
     if not finding["ok"]:
         return
     settings = load_settings(playbook=playbook, retries=1)  # enough to wait out a rate limit

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from ace_agent.base.files import make_private
-from ace_agent.base.paths import pointer_folder, project_playbook
+from ace_agent.base.paths import pointer_folder
+from ace_agent.base.projects import Project
+from ace_agent.cli.hooks_commands import HostCommands
 from ace_agent.cli.hooks_status import is_remote, iso_time, status
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import InputError, NotFoundError
@@ -29,6 +31,7 @@ from ace_agent.integrations.coding_agents.installer import (
     SettingsBackups,
     hook_arguments,
     settings_path,
+    settings_paths,
     with_ace_hooks,
     without_ace_hooks,
 )
@@ -37,7 +40,7 @@ from ace_agent.settings import Settings, folders_playbook, load_settings
 from ace_agent.store.database import Database
 
 HostName = Annotated[Literal["claude", "codex"], typer.Argument(help="The coding agent.")]
-Project = Annotated[bool, typer.Option("--project", help="This worktree's settings, not yours.")]
+InProject = Annotated[bool, typer.Option("--project", help="This worktree's settings, not yours.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")]
 _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 
@@ -47,14 +50,14 @@ app = typer.Typer(help="Attach the playbook to Claude Code or Codex.", no_args_i
 @app.command()
 def install(
     host: HostName,
-    project: Project = False,
+    project: InProject = False,
     dry_run: DryRun = False,
     model: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The model that reads transcripts; local fetches the trial model, "
-            "and settings goes back to ACE_MODEL.",
+            help="The model that reads transcripts. claude-code/NAME and codex/NAME need no key, "
+            "local fetches the trial model, and settings goes back to ACE_MODEL.",
         ),
     ] = None,
     use_host_key: Annotated[
@@ -62,12 +65,30 @@ def install(
     ] = False,
     learn_on_exit: Annotated[bool | None, typer.Option(help="Learn when a session ends.")] = None,
     learn_on_clear: Annotated[bool | None, typer.Option(help="Learn at /clear.")] = None,
+    learn_each_turn: Annotated[bool | None, typer.Option(help="Learn after each turn.")] = None,
+    pointer: Annotated[bool | None, typer.Option(help="Keep a task pointer.")] = None,
+    commands: Annotated[bool | None, typer.Option(help="Add /playbook to the host.")] = None,
 ) -> None:
     """Add ACE's hooks to a coding agent. A repeat keeps the choices that it does not name."""
-    settings, path = load_settings(), settings_path(host, project=project)
+    settings, (path, *shared) = load_settings(), settings_paths(host, project=project)
     home, arguments = settings.home, hook_arguments(host, settings.home)
-    SettingsFile(path)  # a malformed one stops us before any question or download
-    earlier = _earlier_preferences(home, host)
+    switches: dict[str, Any] = {
+        "learn_on_exit": learn_on_exit,
+        "learn_on_clear": learn_on_clear,
+        "learn_each_turn": learn_each_turn,
+        "pointer": pointer,
+        "commands": commands,
+    }
+    given = {name: value for name, value in switches.items() if value is not None}
+    earlier = _earlier_preferences(home, host)._replace(**given)
+    # A malformed file stops us before any question or download.
+    SettingsFile(path)
+    old_files = list(map(SettingsFile, shared))
+    host_commands = (
+        HostCommands(host, project=project)
+        if earlier.commands or given.keys() & {"commands"}
+        else None
+    )
     preferences = with_reading_model(
         earlier,
         settings,
@@ -75,11 +96,7 @@ def install(
         named=model,
         use_host_key=use_host_key,
         agrees=lambda question: not dry_run and _agrees(question),
-    )._replace(
-        learn_on_exit=earlier.learn_on_exit if learn_on_exit is None else learn_on_exit,
-        learn_on_clear=earlier.learn_on_clear if learn_on_clear is None else learn_on_clear,
-        store_is_remote=is_remote(Database(settings)),
-    )
+    )._replace(store_is_remote=is_remote(Database(settings)))
     prepare_reading_models(settings, preferences, fetch=not dry_run)
     with _writing():
         if not dry_run:
@@ -94,39 +111,56 @@ def install(
         else:
             backup = SettingsBackups(home, path).replace(file.content, file.with_hooks(hooks))
             say(f"Installed the hooks in {path}.\nBackup: {backup}")
+        for old in old_files:
+            _remove_hooks(old, host, dry_run=dry_run)
+        if host_commands and preferences.commands:
+            host_commands.install(home, dry_run=dry_run)
+        elif host_commands:
+            host_commands.uninstall(dry_run=dry_run)
     _say_next_steps(settings, preferences, host, project=project)
 
 
 @app.command()
-def uninstall(host: HostName, project: Project = False, dry_run: DryRun = False) -> None:
-    """Remove ACE's hooks, and no others. What was learned stays."""
-    file = SettingsFile(settings_path(host, project=project))
-    hooks = without_ace_hooks(file.hooks, host)
-    if hooks == file.hooks:
-        say(f"ACE has no hooks in {file.path}.")
-    elif dry_run:
-        _show_change(file, hooks)
-    else:
-        backups, content = SettingsBackups(load_settings().home, file.path), file.with_hooks(hooks)
-        with _writing():
-            made_by_us = 1 in backups.numbered() and backups.content(1) is None
-            is_litter = made_by_us and content.strip() == b"{}"
-            backup = backups.replace(file.content, None if is_litter else content)
-        say(f"Removed the hooks from {file.path}.\nBackup: {backup}")
+def uninstall(host: HostName, project: InProject = False, dry_run: DryRun = False) -> None:
+    """Remove ACE's hooks and commands, and no others. What was learned stays."""
+    files = list(map(SettingsFile, settings_paths(host, project=project)))
+    with _writing():
+        if not sum(_remove_hooks(file, host, dry_run=dry_run) for file in files):
+            say(f"ACE has no hooks in {files[0].path}.")
+        HostCommands(host, project=project).uninstall(dry_run=dry_run)
+
+
+@app.command()
+def off() -> None:
+    """Switch ACE off for this repository: nothing is served, and nothing is learned."""
+    project = Project(load_settings().home, Path.cwd())
+    with _writing():
+        project.switch(is_on=False)
+    say(f"ACE is off for {project.root}, in both hosts. Its playbook stays.")
+
+
+@app.command()
+def on() -> None:
+    """Switch ACE back on for this repository."""
+    project = Project(load_settings().home, Path.cwd())
+    with _writing():
+        project.switch(is_on=True)
+    say(f"ACE is on for {project.root}, wherever its hooks are installed.")
 
 
 @app.command()
 def rollback(
     host: HostName,
-    project: Project = False,
+    project: InProject = False,
     to: Annotated[
         int | None, typer.Option(metavar="N", help="This backup, not the latest.")
     ] = None,
     listing: Annotated[bool, typer.Option("--list", help="Only list the backups.")] = False,
 ) -> None:
     """Restore a backup of the host's settings file. What it replaces is backed up too."""
-    path = settings_path(host, project=project)
-    backups = SettingsBackups(load_settings().home, path)
+    home, paths = load_settings().home, settings_paths(host, project=project)
+    path = next((each for each in paths if SettingsBackups(home, each).numbered()), paths[0])
+    backups = SettingsBackups(home, path)
     if not (numbered := backups.numbered()):
         raise NotFoundError(f"There is no backup of {path}.")
     if listing:
@@ -145,6 +179,25 @@ def rollback(
 
 
 app.command()(status)
+
+
+def _remove_hooks(file: SettingsFile, host: str, *, dry_run: bool) -> bool:
+    """False if the file has none of ours."""
+    if (hooks := without_ace_hooks(file.hooks, host)) == file.hooks:
+        return False
+    if dry_run:
+        _show_change(file, hooks)
+        return True
+    backups = SettingsBackups(load_settings().home, file.path)
+    kept = hooks.keys() | backups.empty_events()
+    content = file.with_hooks(
+        {event: hooks.get(event, []) for event in file.hooks if event in kept}
+    )
+    made_by_us = 1 in backups.numbered() and backups.content(1) is None
+    is_litter = made_by_us and content.strip() == b"{}"
+    backup = backups.replace(file.content, None if is_litter else content)
+    say(f"Removed the hooks from {file.path}.\nBackup: {backup}")
+    return True
 
 
 def _earlier_preferences(home: Path, host: str) -> HookPreferences:
@@ -183,16 +236,20 @@ def _say_next_steps(
     settings: Settings, preferences: HookPreferences, host: str, *, project: bool
 ) -> None:
     if project:
-        say("That file holds a path of this machine, so keep the change out of version control.")
+        say("The hooks name a path of this machine, so keep these changes out of version control.")
     say("\n" + "\n".join(describe_reading_models(settings, preferences, host)))
-    moments = ["before compaction"]
+    moments = [*["after each turn"] * preferences.learns_each_turn, "before compaction"]
     moments += ["at exit"] * preferences.learn_on_exit + ["at /clear"] * preferences.learn_on_clear
     say(f"Transcripts are taken {', '.join(moments)}.")
-    own, used = project_playbook(Path.cwd()), folders_playbook(settings, Path.cwd())
+    own = Project(settings.home, Path.cwd()).playbook
+    used = folders_playbook(settings, Path.cwd(), remember=False)
     say(f"This project's playbook is {own}; `--playbook .` means it, in any `ace` command.")
     if used != own:
         say(f"Where the host has ACE_PLAYBOOK set as it is here, the hooks use {used} instead.")
-    say("\n" + (_codex_steps if host == "codex" else _claude_steps)(settings.home))
+    if host == "codex":
+        say("\nCodex skips hooks until you approve them: start it, and approve these in /hooks.")
+    if preferences.pointer:
+        say("\n" + (_codex_steps if host == "codex" else _claude_steps)(settings.home))
     if variables := shell_only_variables(settings, preferences):
         note(
             f"Warning: only this shell sets {', '.join(variables)}, and {HOST_FACTS[host].title} "
@@ -208,7 +265,6 @@ def _say_next_steps(
 def _codex_steps(home: Path) -> str:
     config = settings_path("codex", project=False).with_name("config.toml")
     return (
-        "Codex skips hooks until you approve them: start it, and approve these in /hooks.\n"
         f"So that the agent can publish its task pointer, allow this folder in {config}:\n"
         "  [sandbox_workspace_write]\n"
         f"  writable_roots = {json.dumps([str(pointer_folder(home))], ensure_ascii=False)}"

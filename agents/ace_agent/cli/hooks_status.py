@@ -9,20 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from ace_agent.base.paths import HOSTS, find_home
+from ace_agent.base.projects import Project
 from ace_agent.base.text import count, one_line
+from ace_agent.cli.hooks_commands import HostCommands
 from ace_agent.cli.options import JsonOption
 from ace_agent.cli.terminal import say, say_json
 from ace_agent.errors import AceError
 from ace_agent.hooks.events import EVENTS
 from ace_agent.hooks.handover import spooled_jobs
-from ace_agent.hooks.journal import Journal, last_error
+from ace_agent.hooks.journal import last_error, last_fired
 from ace_agent.hooks.preferences import read_preferences
+from ace_agent.hooks.shared_lessons import offer
+from ace_agent.hooks.template import read_template
 from ace_agent.integrations.coding_agents.install_model import reading_models
 from ace_agent.integrations.coding_agents.installer import (
     HOST_FACTS,
     ace_hook_arguments,
     ace_hook_entries,
-    settings_path,
+    settings_paths,
 )
 from ace_agent.integrations.coding_agents.settings_file import SettingsFile
 from ace_agent.settings import Settings, folders_playbook, load_settings
@@ -40,10 +44,14 @@ def status(as_json: JsonOption = False) -> None:
     for host, state in report["hosts"].items():
         say(HOST_FACTS[host].title)
         for label, text in _host_lines(host, state, report["home"]):
-            say(f"  {label:18}{text}")
+            say(f"  {label:17} {text}")
     bullets = report["playbook"]["bullets"]
     size = "size unknown" if bullets is None else count(bullets, "bullet")
     say(f"{'Playbook':20}{report['playbook']['name']} ({size})")
+    if report["is_off"]:
+        say(f"{'Off':20}for this project; `ace hooks on` switches it back on")
+    for notice in report["notices"]:
+        say(f"{'Notice':20}{notice}")
     if report["store_error"]:
         say(f"{'Store':20}{report['store_error']}")
     say(f"{'Last error':20}{report['last_error'] or 'none'}")
@@ -55,7 +63,7 @@ def _host_lines(host: str, state: dict[str, Any], home: str) -> Iterator[tuple[s
         yield "installed", place["file"]
         if not place["program_exists"]:
             yield "problem", f"{place['program']} no longer exists. {again}"
-        if missing := [event for event in EVENTS if event not in place["events"]]:
+        if missing := [event for event in EVENTS[host] if event not in place["events"]]:
             yield "problem", f"It has no hook for {', '.join(missing)}. {again}"
         if place["home"] != home:
             yield "problem", f"These hooks use {place['home']}. Set ACE_HOME to it to see them."
@@ -70,14 +78,21 @@ def _host_lines(host: str, state: dict[str, Any], home: str) -> Iterator[tuple[s
         yield event, when or "never fired"
     if host == "codex" and not has_fired:
         yield "hint", "Codex skips hooks until you approve them in /hooks."
+    yield "commands", "installed" if state["commands"] else "not installed"
     yield "model", ", ".join(state["models"]) or "none chosen, so transcripts wait"
     yield "pending", ", ".join(f"{number:,} {name}" for name, number in pending.items())
 
 
 def _status_report(settings: Settings) -> dict[str, Any]:
     hosts = {host: _host_report(settings, host) for host in HOSTS}
-    playbook: dict[str, Any] = {"name": folders_playbook(settings, Path.cwd()), "bullets": None}
-    store_error = None
+    name = folders_playbook(settings, Path.cwd(), remember=False)
+    playbook: dict[str, Any] = {"name": name, "bullets": None}
+    project, store_error = Project(settings.home, Path.cwd()), None
+    notices = [offer(settings.home, project, once=False)]
+    try:
+        read_template(settings.home)
+    except ValueError as error:
+        notices.append(str(error))
     try:
         playbook["bullets"], queues = _store_counts(settings, playbook["name"])
         for host, counts in queues.items():
@@ -88,6 +103,8 @@ def _status_report(settings: Settings) -> dict[str, Any]:
         "home": str(settings.home),
         "hosts": hosts,
         "playbook": playbook,
+        "is_off": project.is_off,
+        "notices": list(filter(None, notices)),
         "store_error": store_error,
         "last_error": last_error(settings.home),
     }
@@ -112,7 +129,8 @@ def _store_counts(settings: Settings, playbook: str) -> tuple[int, dict[str, Any
 
 def _host_report(settings: Settings, host: str) -> dict[str, Any]:
     home, installed, problems = settings.home, [], []
-    for path in dict.fromkeys(settings_path(host, project=project) for project in (False, True)):
+    paths = (*settings_paths(host, project=False), *settings_paths(host, project=True))
+    for path in dict.fromkeys(paths):
         try:
             entries = ace_hook_entries(SettingsFile(path).hooks, host)
         except AceError as error:
@@ -120,19 +138,22 @@ def _host_report(settings: Settings, host: str) -> dict[str, Any]:
             continue
         if words := next((ace_hook_arguments(entry, host) for entry in entries.values()), None):
             installed.append(_installation(path, words, list(entries)))
-    fired, models = {}, []
+    fired, models, has_commands = {}, [], False
     try:
-        if (home / "hooks" / "journal.db").is_file():
-            with closing(Journal(home)) as journal:
-                fired = journal.last_fired(host)
+        has_commands = any(HostCommands(host, project=p).is_installed for p in (False, True))
+    except AceError as error:
+        problems.append(str(error))
+    try:
+        fired = last_fired(home, host)
         models = [choice.name for choice in reading_models(settings, read_preferences(home, host))]
     except (OSError, ValueError, TypeError, sqlite3.Error) as error:
         problems.append(f"Cannot read the hooks' records in {home / 'hooks'}: {one_line(error)}.")
     return {
         "installed": installed,
         "last_fired": {
-            event: iso_time(fired[event]) if event in fired else None for event in EVENTS
+            event: iso_time(fired[event]) if event in fired else None for event in EVENTS[host]
         },
+        "commands": has_commands,
         "models": models,
         "spooled": len(spooled_jobs(home, host)),
         "queue": None,

@@ -1,10 +1,12 @@
 """`ace mcp`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from ace_agent.cli.options import PlaybookOption
+from ace_agent.settings import load_settings
 
 
 def mcp(
@@ -13,8 +15,17 @@ def mcp(
         str | None,
         typer.Option(metavar="ID", help="Whose turns these are, for `ace forget`. Default: mcp."),
     ] = None,
+    host: Annotated[
+        Literal["claude", "codex"] | None,
+        typer.Option(help="Only the tools behind /playbook, for a host that has ACE's hooks."),
+    ] = None,
 ) -> None:
     """Offer the playbook to an MCP client, over stdin and stdout."""
+    if host:
+        from ace_agent.integrations.coding_agents.playbook_tools import playbook_server
+
+        playbook_server(load_settings(playbook=playbook), Path.cwd(), user or host).run("stdio")
+        return
     from ace_agent.core import CLOSING_SECONDS, Core, agent_settings
     from ace_agent.integrations.mcp import mcp_server
 

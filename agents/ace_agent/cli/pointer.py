@@ -25,15 +25,28 @@ from ace_agent.errors import InputError
 app = typer.Typer(
     help="Keep a coding session's goal and next step across compaction.", no_args_is_help=True
 )
-SessionOption = Annotated[str, typer.Option(metavar="ID", help="The coding agent's session.")]
+_SESSION = typer.Option(metavar="ID", help="The coding agent's session.")
+SessionOption = Annotated[str, _SESSION]
 HomeOption = Annotated[str | None, typer.Option(metavar="FOLDER", help="Instead of ACE_HOME.")]
 
 
 @app.command("set")
-def publish(session: SessionOption, home: HomeOption = None) -> None:
-    """Publish the JSON on stdin: expected_generation, expected_revision, goal, next_step."""
-    with _opened(home, session) as pointer:
-        say_json(pointer.publish(*parse_set(_request())).version._asdict(), indent=None)
+def publish(session: Annotated[str | None, _SESSION] = None, home: HomeOption = None) -> None:
+    """Publish the JSON on stdin: expected_generation, expected_revision, goal, next_step.
+
+    It also takes codex-task-pointer's request of schema_version 3, which names its own session.
+    """
+    try:
+        expected, task, named = parse_set(_request())
+    except PointerError as error:
+        raise InputError(str(error)) from None
+    if session is None and named is None:
+        raise InputError("Give --session, the id of the coding agent's session.")
+    if session and named and session != named:
+        raise InputError("--session and session_id name different sessions.")
+    with _opened(home, named or session or "") as pointer:
+        record = pointer.clear(expected) if task is None else pointer.publish(expected, task)
+        say_json(({"ok": True} if named else {}) | record.version._asdict(), indent=None)
 
 
 @app.command()

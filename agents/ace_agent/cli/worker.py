@@ -69,7 +69,8 @@ def worker(
     def say_wait(held: list[float]) -> None:
         note(f"Waiting for {describe_held(held)}")
 
-    tallies = [asyncio.run(each.drain(its_queue, _report, say_wait)) for each, its_queue in jobs]
+    with asyncio.Runner() as loop:  # one for all, since a model's connections belong to it
+        tallies = [loop.run(each.drain(its_queue, _report, say_wait)) for each, its_queue in jobs]
     counts = queue.counts(settings.learn_attempts)
     if left := counts["failed"] + counts["retrying"] + counts["waiting"]:
         note(f"{count(left, 'experience')} not learned: `ace queue` says why.")
@@ -132,6 +133,7 @@ def retry(playbook: PlaybookOption = None) -> None:
     settings = load_settings(playbook=playbook)
     require_learning(settings)
     from ace_agent.core import Core
+    from ace_agent.integrations.coding_agents.model import transcript_core
     from ace_agent.learning.describe import describe_held, describe_outcome
 
     def show(_: Work, outcome: "Outcome") -> None:
@@ -140,9 +142,20 @@ def retry(playbook: PlaybookOption = None) -> None:
 
     core = Core(settings)
     queue = core.learner().stored.queue
-    tally = asyncio.run(core.worker.learn_waiting(queue, show))
-    failed = queue.count_waiting() if tally.stalled_by else len(tally.failed)
+    jobs, learned, failed = [(core.worker, queue.without_sessions())], 0, 0
+    for host in HOSTS:
+        if waiting := (sessions := queue.of_sessions(host)).count_waiting():
+            try:
+                jobs.append((transcript_core(settings, host).worker, sessions))
+            except ModelError as error:
+                note(str(error))
+                failed += waiting
+    with asyncio.Runner() as loop:
+        for each, its_queue in jobs:
+            tally = loop.run(each.learn_waiting(its_queue, show))
+            learned += tally.learned
+            failed += its_queue.count_waiting() if tally.stalled_by else len(tally.failed)
     if held := queue.seconds_held():
         note(describe_held(held))
-    note(f"Learned from {tally.learned}; {failed} still waiting.")
+    note(f"Learned from {learned}; {failed} still waiting.")
     raise typer.Exit(1 if failed else 0)

@@ -4,39 +4,105 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from ace_agent.base.files import make_private, write_atomically
-from ace_agent.base.paths import spool_folder
-from ace_agent.hooks.journal import HookSession, ServedBullet, log_file
+from ace_agent.base.paths import spool_folder, unfinished_mark
+from ace_agent.hooks.journal import HookSession, Journal, ServedBullet, log_file, logging_errors
+from ace_agent.hooks.preferences import HookPreferences
 
 _BLOCK_BYTES = 1 << 20
+_MOST_OVERLAP_BYTES = 2_000_000  # a longer part was not slight
 _SHELLS = ("sh", "dash", "bash", "zsh", "fish")
 _IDLE_SECONDS = 86_400  # after this long, another process may have a session's process id
 
 
-def transcript_size(session: HookSession) -> int:
+class Handover:
+    """What one event hands over."""
+
+    def __init__(
+        self, home: Path, host: str, journal: Journal, preferences: HookPreferences
+    ) -> None:
+        self.needs_worker = False
+        self._home, self._host, self._journal, self._preferences = home, host, journal, preferences
+
+    def spool(self, session: HookSession, *, is_wanted: bool, is_open: bool) -> None:
+        """Hands over what is new in the transcripts of the session and its sub-agents."""
+        is_wanted &= os.environ.get("ACE_LEARN", "").strip() not in ("off", "record")
+        others = (each for each in self._journal.open_sessions() if each[:2] != session[:2])
+        sub_agents = [each for each in others if (each.host, each.main_id) == session[:2]]
+        for each in (*sub_agents, session):
+            if is_wanted:
+                served = [serving.key for serving in self._journal.served(each)]
+                spooled, overlap = _spool(self._home, each, served)
+            else:
+                spooled, overlap = _transcript_size(each), 0  # so that this part is never spooled
+            self._journal.note_spooled(each, spooled, overlap, is_open=is_open)
+        self.needs_worker |= is_wanted and bool(spooled_jobs(self._home, self._host))
+
+    def end(self, session: HookSession, *, is_clear: bool) -> None:
+        chosen = self._preferences
+        is_wanted = chosen.learn_on_clear if is_clear else chosen.learn_on_exit
+        self.spool(session, is_wanted=is_wanted, is_open=False)
+
+    def pick_up(self, starting: HookSession, cleared_in: int | None) -> list[HookSession]:
+        """Ends the sessions that had no SessionEnd, and returns those that /clear ended.
+
+        `cleared_in` is the host's process id, if /clear has just been typed there.
+        """
+        home, host, cleared = self._home, self._host, []
+        for other in self._journal.open_sessions():
+            if other.host != host or other.id == starting.id or other.id != other.main_id:
+                continue
+            # Codex sends no event for a session that /clear ends, until the next one starts.
+            if is_clear := bool(cleared_in) and other.pid == cleared_in:
+                cleared.append(other)
+            if is_clear or _may_have_died(other):
+                logging_errors(home, host, partial(self.end, other, is_clear=is_clear))
+        self.needs_worker |= (
+            os.environ.get("ACE_DATABASE_URL", "").startswith("postgres")
+            or self._preferences.store_is_remote
+            or bool(spooled_jobs(home, host))
+            or unfinished_mark(home, host).exists()
+            or ((home / "ace.db").exists() and not (home / "index").exists())
+        )
+        return cleared
+
+    def start_worker_if_needed(self) -> None:
+        if self.needs_worker:
+            _detach_worker(self._home, self._host)
+
+
+def _transcript_size(session: HookSession) -> int:
     """Returns the transcript's size in bytes, or 0 if it is missing or not a regular file."""
     path = Path(session.transcript or "")
     return path.stat().st_size if path.is_file() else 0
 
 
-def spool(home: Path, session: HookSession, served: list[ServedBullet]) -> int:
-    """Copies the transcript's new part to the spool, and returns the end of its last whole line."""
-    size = transcript_size(session)
-    start = session.spooled if session.spooled <= size else 0  # a shorter file is a new one
-    if start == size:
-        return session.spooled
+def _spool(home: Path, session: HookSession, served: list[ServedBullet]) -> tuple[int, int]:
+    """Copies the transcript's new part to the spool. Returns its end, and how much was new.
+
+    The part before goes with it. If that was too slight to be learned from, it still holds the
+    answer that the person may now be correcting.
+    """
+    size = _transcript_size(session)
+    if size == session.spooled or not size:
+        return session.spooled, session.overlap
+    is_same_file = session.spooled <= size
+    known, overlap = (session.spooled, session.overlap) if is_same_file else (0, 0)
+    start = known - overlap if overlap <= _MOST_OVERLAP_BYTES else known
     name = f"{session.host}-{time.time_ns()}-{os.urandom(4).hex()}"
     copy = make_private(spool_folder(home)) / f"{name}.jsonl"
     with Path(session.transcript or "").open("rb") as source, copy.open("wb") as target:
         source.seek(start)
-        whole = _copy(source, target)
-    job = {"host": session.host, "session": session.id, "playbook": session.playbook}
+        end = start + _copy(source, target)  # of the last whole line
+    job = {"host": session.host, "session": session.main_id, "playbook": session.playbook}
+    rest = {"served": served, "sub_agent": session.id != session.main_id}
     # The job is written last, so that a worker never takes a copy that was cut short.
-    write_atomically(copy.with_suffix(".json"), json.dumps({**job, "served": served}))
-    return start + whole
+    write_atomically(copy.with_suffix(".json"), json.dumps(job | rest))
+    return end, max(0, end - known)
 
 
 def spooled_jobs(home: Path, host: str = "") -> list[Path]:
@@ -69,7 +135,7 @@ def host_pid(host: str) -> int | None:
     return pid if name.startswith((host, "node")) else None
 
 
-def may_have_died(session: HookSession) -> bool:
+def _may_have_died(session: HookSession) -> bool:
     """Guesses whether the host is gone. A wrong yes only means that learning starts sooner."""
     if session.pid is None or time.time() - session.seen_at > _IDLE_SECONDS:
         return True
@@ -80,7 +146,7 @@ def may_have_died(session: HookSession) -> bool:
     return False
 
 
-def detach_worker(home: Path, host: str) -> None:
+def _detach_worker(home: Path, host: str) -> None:
     """Starts the worker in a process that outlives the hook and the host."""
     import subprocess
 

@@ -2,29 +2,40 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from ace_agent.base.files import make_private
 
 _KEPT_SECONDS = 90 * 86_400
-_SCHEMA = """
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS sessions (
-    host TEXT, id TEXT, playbook TEXT, transcript TEXT, spooled INTEGER DEFAULT 0, pid INTEGER,
-    seen_at REAL, is_open INTEGER DEFAULT 1, PRIMARY KEY (host, id)
-);
-CREATE TABLE IF NOT EXISTS served (
-    host TEXT, session TEXT, playbook TEXT, bullet TEXT, revision INTEGER,
-    PRIMARY KEY (host, session, playbook, bullet),
-    FOREIGN KEY (host, session) REFERENCES sessions ON DELETE CASCADE
-);
-CREATE TABLE IF NOT EXISTS fired (host TEXT, event TEXT, at REAL, PRIMARY KEY (host, event));
-PRAGMA user_version = 1;
-COMMIT;
-"""
-_SESSION_COLUMNS = "host, id, playbook, transcript, spooled, pid, seen_at"
+_REQUESTS_KEPT_SECONDS = 14 * 86_400  # of a session that never ended
+_REQUESTS = 3
+_COPY_SECONDS = 10
+_SUB_AGENT = "\x1f"  # between a session's id and that of its sub-agent
+# The statements that bring the file to each version.
+_VERSIONS = (
+    (
+        "CREATE TABLE sessions (host TEXT, id TEXT, playbook TEXT, transcript TEXT,"
+        " spooled INTEGER DEFAULT 0, pid INTEGER, seen_at REAL, is_open INTEGER DEFAULT 1,"
+        " PRIMARY KEY (host, id))",
+        "CREATE TABLE served (host TEXT, session TEXT, playbook TEXT, bullet TEXT,"
+        " revision INTEGER, PRIMARY KEY (host, session, playbook, bullet),"
+        " FOREIGN KEY (host, session) REFERENCES sessions ON DELETE CASCADE)",
+        "CREATE TABLE fired (host TEXT, event TEXT, at REAL, PRIMARY KEY (host, event))",
+    ),
+    (
+        "ALTER TABLE sessions ADD overlap INTEGER DEFAULT 0",
+        "ALTER TABLE sessions ADD told TEXT",
+        "ALTER TABLE served ADD position INTEGER",
+        "ALTER TABLE served ADD at_failure INTEGER DEFAULT 0",
+        "CREATE TABLE requests (host TEXT, session TEXT, text TEXT, at REAL)",
+        "CREATE TABLE copies (event INTEGER PRIMARY KEY, at REAL)",
+    ),
+)
+_SESSION_COLUMNS = "host, id, playbook, transcript, spooled, pid, seen_at, overlap, told"
 _MAX_LOG_BYTES = 1_000_000
 
 
@@ -36,12 +47,29 @@ class HookSession(NamedTuple):
     spooled: int  # how many bytes of the transcript were handed over
     pid: int | None  # the host's process id
     seen_at: float
+    overlap: int  # how many of the last of those bytes go with the next part too
+    told: str | None  # the generation of the task pointer that the agent was told how to publish
+
+    @property
+    def main_id(self) -> str:
+        """The id that the host knows. It differs from `id` for a sub-agent."""
+        return self.id.partition(_SUB_AGENT)[0]
+
+
+def sub_agent_id(session: str, agent: str) -> str:
+    return f"{session}{_SUB_AGENT}{agent}"
 
 
 class ServedBullet(NamedTuple):
     playbook: str
     bullet: str
     revision: int
+
+
+class Serving(NamedTuple):
+    key: ServedBullet
+    position: int | None  # in the playbook's index
+    at_failure: bool
 
 
 class Journal:
@@ -71,6 +99,7 @@ class Journal:
                 "INSERT INTO sessions (host, id, playbook, transcript, seen_at)"
                 " VALUES (?, ?, ?, ?, ?) ON CONFLICT (host, id) DO UPDATE SET"
                 " spooled = spooled * (coalesce(excluded.transcript, transcript) IS transcript),"
+                " overlap = overlap * (coalesce(excluded.transcript, transcript) IS transcript),"
                 " transcript = coalesce(excluded.transcript, transcript),"
                 " seen_at = excluded.seen_at, is_open = 1",
                 (host, session, playbook, transcript, now),
@@ -78,32 +107,78 @@ class Journal:
             query = f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE host = ? AND id = ?"
             return HookSession(*self._db.execute(query, (host, session)).fetchone())
 
-    def note_start(self, session: HookSession, pid: int | None, *, has_context: bool) -> None:
+    def is_second_copy(self, event: bytes) -> bool:
+        """Of two hooks that get the same event, only the second is told so."""
+        key, now = zlib.crc32(event), time.time()
         with self._db:
-            self._db.execute(
-                "UPDATE sessions SET pid = ? WHERE host = ? AND id = ?", (pid, *session[:2])
-            )
+            self._db.execute("DELETE FROM copies WHERE at < ?", (now - _COPY_SECONDS,))
+            if self._db.execute("DELETE FROM copies WHERE event = ?", (key,)).rowcount:
+                return True
+            self._db.execute("INSERT INTO copies VALUES (?, ?)", (key, now))
+        return False
+
+    def note_start(self, session: HookSession, pid: int | None, *, has_context: bool) -> None:
+        now = time.time()
+        with self._db:
+            self._update(session, pid=pid, told=None)
             if not has_context:
                 self._db.execute("DELETE FROM served WHERE host = ? AND session = ?", session[:2])
             old = "DELETE FROM sessions WHERE NOT is_open AND seen_at < ?"
-            self._db.execute(old, (time.time() - _KEPT_SECONDS,))
+            self._db.execute(old, (now - _KEPT_SECONDS,))
+            self._db.execute("DELETE FROM requests WHERE at < ?", (now - _REQUESTS_KEPT_SECONDS,))
 
-    def note_spooled(self, session: HookSession, spooled: int, *, is_open: bool) -> None:
+    def note_spooled(
+        self, session: HookSession, spooled: int, overlap: int, *, is_open: bool
+    ) -> None:
         with self._db:
-            self._db.execute(
-                "UPDATE sessions SET spooled = ?, is_open = ? WHERE host = ? AND id = ?",
-                (spooled, is_open, *session[:2]),
+            self._update(session, spooled=spooled, overlap=overlap, is_open=is_open)
+
+    def note_told(self, session: HookSession, generation: str) -> None:
+        with self._db:
+            self._update(session, told=generation)
+
+    def note_served(
+        self, session: HookSession, new: Iterable[Serving], withdrawn: Iterable[ServedBullet]
+    ) -> None:
+        with self._db:
+            self._db.executemany(
+                "DELETE FROM served WHERE (host, session, playbook, bullet) = (?, ?, ?, ?)",
+                [(*session[:2], *bullet[:2]) for bullet in withdrawn],
+            )
+            self._db.executemany(
+                "REPLACE INTO served VALUES (?, ?, ?, ?, ?, ?, ?)",
+                [(*session[:2], *key, *rest) for key, *rest in new],
             )
 
-    def note_served(self, session: HookSession, served: Iterable[ServedBullet]) -> None:
-        rows = [(*session[:2], *bullet) for bullet in served]
-        with self._db:
-            self._db.executemany("REPLACE INTO served VALUES (?, ?, ?, ?, ?)", rows)
-
-    def served(self, session: HookSession) -> list[ServedBullet]:
+    def served(self, session: HookSession) -> list[Serving]:
         """Returns the bullets that were served since the session's last compaction."""
-        query = "SELECT playbook, bullet, revision FROM served WHERE host = ? AND session = ?"
-        return [ServedBullet(*row) for row in self._db.execute(query, session[:2])]
+        query = (
+            "SELECT playbook, bullet, revision, position, at_failure FROM served"
+            " WHERE host = ? AND session = ?"
+        )
+        rows = self._db.execute(query, session[:2])
+        return [Serving(ServedBullet(*row[:3]), *row[3:]) for row in rows]
+
+    def note_request(self, session: HookSession, text: str) -> None:
+        with self._db:
+            row = (*session[:2], text, time.time())
+            self._db.execute("INSERT INTO requests VALUES (?, ?, ?, ?)", row)
+            self._db.execute(
+                "DELETE FROM requests WHERE rowid IN (SELECT rowid FROM requests"
+                " WHERE host = ? AND session = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                (*session[:2], _REQUESTS),
+            )
+
+    def requests(self, session: HookSession) -> list[str]:
+        """Returns the person's last few messages, oldest first."""
+        query = (
+            "SELECT text FROM requests WHERE host = ? AND session = ? AND text != '' ORDER BY rowid"
+        )
+        return [text for (text,) in self._db.execute(query, session[:2])]
+
+    def forget_requests(self, session: HookSession) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM requests WHERE host = ? AND session = ?", session[:2])
 
     def open_sessions(self) -> list[HookSession]:
         query = f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE is_open ORDER BY seen_at"
@@ -116,18 +191,37 @@ class Journal:
     def playbooks(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT DISTINCT playbook FROM sessions")]
 
-    def last_fired(self, host: str) -> dict[str, float]:
-        """Returns the Unix time at which each event last fired."""
-        return dict(self._db.execute("SELECT event, at FROM fired WHERE host = ?", (host,)))
+    def _update(self, session: HookSession, **values: object) -> None:
+        columns = ", ".join(f"{name} = ?" for name in values)
+        query = f"UPDATE sessions SET {columns} WHERE host = ? AND id = ?"
+        self._db.execute(query, (*values.values(), *session[:2]))
+
+
+def last_fired(home: Path, host: str) -> dict[str, float]:
+    """Returns the Unix time at which each event last fired. It writes nothing."""
+    if not (path := home / "hooks" / "journal.db").is_file():
+        return {}
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=3)) as db:
+        return dict(db.execute("SELECT event, at FROM fired WHERE host = ?", (host,)))
 
 
 def _open(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=3)
     db.execute("PRAGMA synchronous = OFF")  # a wait for the disk would be most of a hook's time
     db.execute("PRAGMA foreign_keys = ON")
-    if not db.execute("PRAGMA user_version").fetchone()[0]:
-        db.executescript(_SCHEMA)
+    db.execute("PRAGMA secure_delete = ON")  # requests are not redacted
+    if _version(db) < len(_VERSIONS):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for statements in _VERSIONS[_version(db) :]:  # again, since a rival may have been first
+                for statement in statements:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(_VERSIONS)}")
     return db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def log_file(home: Path) -> Path:
@@ -142,6 +236,15 @@ def log_error(home: Path, message: str) -> None:
     line = " ".join([time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), *message[:2000].split()])
     with path.open("a", encoding="utf-8", errors="replace") as log:
         log.write(line + "\n")
+
+
+def logging_errors(home: Path, where: str, act: Callable[[], str | None]) -> str:
+    """Runs `act` and logs any error, so that the other parts of an event still run."""
+    try:
+        return act() or ""
+    except Exception as error:
+        log_error(home, f"{where}: {type(error).__name__}: {error}")
+        return ""
 
 
 def last_error(home: Path) -> str | None:

@@ -7,13 +7,17 @@ from pathlib import Path
 
 from ace_agent.base.pointer import Pointer
 from ace_agent.base.pointer_format import LISTS, DamagedError, Record, compact, render
-from ace_agent.hooks.journal import log_error
+from ace_agent.base.text import clip, inert
+from ace_agent.hooks.journal import HookSession, Journal, log_error
 from ace_agent.hooks.serving import byte_size
 
 _NONE = "This session has no task pointer yet."
 _LOST = "This session's task pointer was damaged, and is now empty."
 _DIRTY = "Your task pointer is DIRTY: it predates the user's latest message."
 _RESTORED = "The task pointer that you last published. The user's later messages come first."
+_REQUESTS = "In its place, these were the user's last requests, oldest first:"
+_BRIEFLY = "If your task changes, publish it as before, with"
+_REQUEST_CHARS, _MERE_REPLY_CHARS = 1_500, 12
 _WHEN = (
     "It carries your goal through compaction. In work of several steps, publish it when the goal"
     " or the next step changes; skip it for a quick question. Run, as a command of its own:"
@@ -25,12 +29,13 @@ def publish_command() -> str:
     return shlex.join([_program(), "pointer", "set"])
 
 
-def at_start(home: Path, session_id: str, source: str, room: int) -> str:
+def at_start(home: Path, journal: Journal, session: HookSession, source: str, room: int) -> str:
     if source == "clear":
-        clear(home, session_id)
+        clear(home, session.id)
+        journal.forget_requests(session)
     if source not in ("compact", "resume"):
         return ""
-    pointer = Pointer(home, session_id)
+    pointer = Pointer(home, session.id)
     record, loss = _recovering(home, pointer, pointer.read)
     how = _how_to_publish(home, pointer, record)
     notice = _wrap(loss or _NONE, how)
@@ -43,12 +48,25 @@ def at_start(home: Path, session_id: str, source: str, room: int) -> str:
             notice = _wrap(
                 opening, render(record.task, room - byte_size(_wrap(opening, "", how))), how
             )
-    return notice if byte_size(notice) <= room else ""
+    elif requests := journal.requests(session):
+        items = [f"- {inert(request)}" for request in requests]
+        while byte_size(notice := _wrap(loss or _NONE, _REQUESTS, *items, how)) > room and items:
+            del items[0]
+    if byte_size(notice) > room:
+        return ""
+    journal.note_told(session, record.generation)
+    return notice
 
 
-def at_prompt(home: Path, session_id: str) -> str:
-    pointer = Pointer(home, session_id)
+def at_prompt(home: Path, journal: Journal, session: HookSession, prompt: str) -> str:
+    """Says how to publish once. After that, only the expected values change."""
+    if len(prompt := prompt.strip()) > _MERE_REPLY_CHARS or not journal.requests(session):
+        journal.note_request(session, clip(prompt, _REQUEST_CHARS))
+    pointer = Pointer(home, session.id)
     record, loss = _recovering(home, pointer, pointer.mark_dirty)
+    if session.told == record.generation:
+        return _wrap(f"{'DIRTY. ' * bool(record.task)}{_BRIEFLY} {compact(_expected(record))}")
+    journal.note_told(session, record.generation)
     return _wrap(_DIRTY if record.task else loss or _NONE, _how_to_publish(home, pointer, record))
 
 
@@ -71,9 +89,12 @@ def _recovering(home: Path, pointer: Pointer, act: Callable[[], Record]) -> tupl
         return act(), _LOST
 
 
+def _expected(record: Record) -> dict[str, object]:
+    return {"expected_generation": record.generation, "expected_revision": record.revision}
+
+
 def _how_to_publish(home: Path, pointer: Pointer, record: Record) -> str:
-    expected = {"expected_generation": record.generation, "expected_revision": record.revision}
-    request = compact(expected | {"goal": "...", "next_step": "..."})
+    request = compact(_expected(record) | {"goal": "...", "next_step": "..."})
     options = _options(home, pointer)
     # Claude Code asks about a here-document that holds JSON, whatever its rules allow.
     command = f"printf %s '{request}' | {publish_command()} {shlex.join(options)}"

@@ -15,6 +15,16 @@ class HookPreferences(NamedTuple):
     learn_on_exit: bool = True
     learn_on_clear: bool = True
     store_is_remote: bool = False
+    learn_each_turn: bool | None = None  # read it as `learns_each_turn`
+    pointer: bool = True
+    commands: bool = True  # the MCP server, and /playbook with its short forms
+
+    @property
+    def learns_each_turn(self) -> bool:
+        """By default not for someone who keeps some sessions from being learned."""
+        if self.learn_each_turn is None:
+            return self.learn_on_exit and self.learn_on_clear
+        return self.learn_each_turn
 
 
 def read_preferences(home: Path, host: str) -> HookPreferences:

@@ -15,6 +15,7 @@ from ace_agent.base.text import count
 from ace_agent.core import MAX_ID_CHARS, Core
 from ace_agent.errors import AceError, InputError
 from ace_agent.learning.agent_notes import add_lesson, flag_bullet
+from ace_agent.learning.commit import Outcome
 from ace_agent.learning.feedback import make_feedback
 from ace_agent.learning.recording import Recording
 from ace_agent.playbook.rules import DEFAULT_SECTION
@@ -75,12 +76,24 @@ def mcp_server(
 
 
 @contextmanager
-def _errors_shown() -> Iterator[None]:
+def errors_shown() -> Iterator[None]:
     """The SDK hides the message of any other exception from the model."""
     try:
         yield
     except AceError as error:
         raise ToolError(str(error)) from None
+
+
+def describe_remembered(outcome: Outcome) -> str:
+    if outcome.refused:
+        raise InputError(f"Not kept: {outcome.refused[0].reason}. Do not reword it to retry.")
+    if outcome.held:
+        return f"It is held as {outcome.held.id}, and is served once a person approves it."
+    for change in outcome.changes:
+        if change.after.status == "active":
+            kept = f"Kept as {change.after.id}: {change.after.content}"
+            return "\n".join([kept, *outcome.warnings])
+    return "That lesson is in the playbook already, or waits for review."
 
 
 class _Tools:
@@ -89,7 +102,7 @@ class _Tools:
     def __init__(self, core: Core, playbook: str, user_id: str | None) -> None:
         self._core, self._playbook, self._user_id = core, playbook, user_id or DEFAULT_USER
 
-    @_errors_shown()
+    @errors_shown()
     def get_lessons(
         self,
         task: Annotated[
@@ -122,7 +135,7 @@ class _Tools:
             )
         return Lessons(id=selection.id, text=selection.added, note=note)
 
-    @_errors_shown()
+    @errors_shown()
     def report_outcome(
         self,
         id: _TurnId,
@@ -179,7 +192,7 @@ class _Tools:
             core.background.wake()
         return " ".join(said)
 
-    @_errors_shown()
+    @errors_shown()
     def remember(
         self,
         lesson: Annotated[
@@ -212,17 +225,9 @@ class _Tools:
             session_id=(turn.session_id if turn else None) or session_id or None,
             user_id=(turn.user_id if turn else None) or self._user_id,
         )
-        if outcome.refused:
-            raise InputError(f"Not kept: {outcome.refused[0].reason}. Do not reword it to retry.")
-        if outcome.held:
-            return f"It is held as {outcome.held.id}, and is served once a person approves it."
-        for change in outcome.changes:
-            if change.after.status == "active":
-                kept = f"Kept as {change.after.id}: {change.after.content}"
-                return "\n".join([kept, *outcome.warnings])
-        return "That lesson is in the playbook already, or waits for review."
+        return describe_remembered(outcome)
 
-    @_errors_shown()
+    @errors_shown()
     def flag_lesson(
         self,
         id: _TurnId,

@@ -17,6 +17,7 @@ from ace_agent.learning.commit import Outcome, commit_delta, commit_tags
 from ace_agent.learning.contests import standing_of
 from ace_agent.learning.contradictions import altered_by, outdated_by
 from ace_agent.learning.examples import Examples
+from ace_agent.learning.lasting_corrections import lasting_feedback
 from ace_agent.learning.lease import Lease
 from ace_agent.learning.people import People
 from ace_agent.learning.propose import FailedLesson, Proposal, StaleDelta, propose
@@ -101,6 +102,12 @@ class Learner:
                 async with turn:
                     experience, retriever = await self.decide(lease), self.retriever
                     reflection = reflection or await reflect(self.reflector, retriever, experience)
+                    if said := lasting_feedback(experience, reflection):
+                        keep = self.stored.experiences.keep_feedback
+                        await asyncio.to_thread(keep, experience.id, said)
+                        experience = experience.model_copy(
+                            update={"feedback": said, "verdict": None}
+                        )
                     if not gate:
                         await tag()
                     proposal = await propose(self.curator, retriever, experience, reflection)

@@ -17,7 +17,7 @@ from ace_agent.learning.suspects import bullets_to_judge
 from ace_agent.redaction import redact
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.schemas.experience import Experience
-from ace_agent.schemas.replies import BulletTag, Reflection
+from ace_agent.schemas.replies import BulletTag, Reflection, SessionReflection
 from ace_agent.schemas.text import bounded_lines, bounded_steps, bounded_turns
 from ace_agent.selection.retriever import Retriever
 
@@ -73,8 +73,10 @@ async def reflection_brief(
         tags = [*tags, *_confirmed(bullets, experience, tags)]
         return reply.model_copy(update={**texts, "bullet_tags": tags})
 
-    prompt = "session" if experience.is_session else "reflector"
-    brief = Brief(prompt, Reflection, bullets, values, correct=correct, task=task)
+    prompt, reply_type = "reflector", Reflection
+    if experience.is_session:
+        prompt, reply_type = "session", SessionReflection
+    brief = Brief(prompt, reply_type, bullets, values, correct=correct, task=task)
     if experience.is_unteachable:
         return replace(brief, known_reply=Reflection(key_insight=""))
     return small_model.fit_reflection(brief, experience) if profile.short_replies else brief

@@ -43,6 +43,7 @@ def fit_reflection(brief: Brief[Reflection], experience: Experience) -> Brief[Re
         **dict.fromkeys(_DIAGNOSIS, schema.text(120)),
         "key_insight": schema.lesson(None) if experience.was_right is False else schema.text(240),
         "bullet_tags": schema.list_of(tag, min(len(ids), 2)),
+        "lasting_correction": schema.text(160) if experience.is_session else None,
     }
     return replace(brief, narrowed=narrowed)
 

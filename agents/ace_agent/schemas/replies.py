@@ -66,6 +66,12 @@ class Reflection(Reply):
     bullet_tags: list[OnErrorOmit[BulletTag]] = []
 
 
+class SessionReflection(Reflection):
+    """A diagnosis of a piece of a coding session."""
+
+    lasting_correction: Text = ""  # the developer's words, if they hold beyond the task
+
+
 class DeltaOperation(Reply):
     """One change to a playbook."""
 

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from ace_agent.base.files import write_atomically
+from ace_agent.base.files import can_write, write_atomically
 from ace_agent.base.index_file import is_damage, remove_index
 from ace_agent.base.paths import index_link
 from ace_agent.base.text import one_line
@@ -196,7 +197,9 @@ class IndexKeeper:
             raise StoreError(f"Cannot use the index{where}: {one_line(error)}.") from error
 
     def _path(self, head: Head) -> Path | None:
-        """None for a user's small playbook: there may be very many, and each is quick to read."""
+        """None for a user's small playbook, of which there may be very many, and in a sandbox."""
+        if _is_read_only(self._folder):
+            return None
         if isinstance(self._stored, PastVersion):  # which an erasure rewrites throughout
             return self._folder / f"{head.uid}.{head.erasures}.at{head.version}.v{FORMAT}.db"
         path = self._folder / f"{head.uid}.v{FORMAT}.db"
@@ -236,12 +239,19 @@ class IndexKeeper:
 
     def _remove_others(self, head: Head) -> None:
         """The playbook's files in an earlier format, and past versions from before an erasure."""
+        if _is_read_only(self._folder):
+            return
         current = f"{head.uid}.v{FORMAT}.db", f"{head.uid}.{head.erasures}.at"
         for path in self._folder.glob(f"{head.uid}.*"):
             if not path.name.startswith(current):
                 with suppress(FileNotFoundError):
                     path.unlink()
         remove_index(self._folder / _OLD_VECTORS)
+
+
+@cache
+def _is_read_only(folder: Path) -> bool:
+    return not can_write(folder)
 
 
 def _close(searchable: Searchable) -> None:

@@ -86,9 +86,12 @@ class Experiences:
         stage = "recorded" if to_learn and not experience.untaught else "done"
         return self._add(redact_experience(experience), stage=stage, due_at=time.time() + wait)
 
-    def last_of_session(self, session_id: str) -> Experience | None:
+    def last_of_session(self, session_id: str, agent: str) -> Experience | None:
         query = sa.select(experiences.c.data).where(
-            self._ours, KEPT, experiences.c.session_id == pseudonym(session_id)
+            self._ours,
+            KEPT,
+            experiences.c.session_id == pseudonym(session_id),
+            experiences.c.data["agent"].as_string() == agent,
         )
         with self._database.reading() as connection:
             data = connection.scalar(query.order_by(experiences.c.created_at.desc()).limit(1))
@@ -155,6 +158,11 @@ class Experiences:
         with self._database.writing() as connection:
             for judged in _amend(connection, self._ours, [experience_id], verdict=verdict):
                 measure(connection, read_head(connection, self._playbook).id, judged)
+
+    def keep_feedback(self, experience_id: str, feedback: Feedback) -> None:
+        """For feedback that is found in the experience itself, once a model has read it."""
+        with self._database.writing() as connection:
+            _amend(connection, self._ours, [experience_id], feedback=feedback, verdict=None)
 
     def is_finished(self, experience_id: str) -> bool:
         waiting = sa.exists().where(self._ours, UNFINISHED, experiences.c.id == experience_id)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from ace_agent.base.text import storable
-from ace_agent.redaction import redact
+from ace_agent.redaction import pseudonym, redact
 from ace_agent.schemas.experience import SESSION_PREFIX, Experience
 from ace_agent.schemas.replies import Reflection
 from ace_agent.store.database import Database
@@ -83,6 +83,9 @@ class Queue:
     def of_sessions(self, host: str) -> "Queue":
         """Only what came from one coding agent's transcripts."""
         return self._narrowed(experiences.c.id.startswith(f"{SESSION_PREFIX}{host}/"))
+
+    def of_session(self, session_id: str) -> "Queue":
+        return self._narrowed(experiences.c.session_id == pseudonym(storable(session_id)))
 
     def without_sessions(self) -> "Queue":
         """Transcripts go only to a model that the user chose for them."""

@@ -12,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
+from ace_agent.base.files import can_write
 from ace_agent.base.text import one_line
 from ace_agent.errors import StoreError
 from ace_agent.store.tables import ENGINE_OPTIONS, is_current, upgrade
@@ -34,6 +35,8 @@ class Sqlite:
             **ENGINE_OPTIONS,
         )
         sa.event.listen(self.engine, "connect", _configure_connection)
+        sa.event.listen(self.engine, "do_connect", self._choose_mode)
+        self.is_read_only = False
         # SQLite's waiting writers poll, and can starve. Those of one process queue here.
         self._write_lock = threading.RLock()
         self._long_write = Path(f"{self._path}.busy")
@@ -84,6 +87,14 @@ class Sqlite:
         return self.is_busy
 
     def prepare(self) -> None:
+        self.is_read_only = self.exists() and not can_write(self._path.parent)
+        if self.is_read_only:
+            with self.reading() as connection:
+                if not is_current(connection, str(self)):
+                    raise StoreError(
+                        f"{self} needs an upgrade. Run `ace doctor` outside the sandbox."
+                    )
+            return
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Switching to WAL ignores the busy timeout, so first starts take turns.
         with FileLock(f"{self._path}.lock", timeout=10 * _BUSY_SECONDS):
@@ -106,6 +117,12 @@ class Sqlite:
             connection.exec_driver_sql("VACUUM")
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StoreError(f"A reader keeps erased text in {self}-wal. Run this again.")
+
+    def _choose_mode(self, _dialect: Any, _record: Any, arguments: list[Any], options: Any) -> None:
+        if self.is_read_only:
+            # With no log beside it, nobody is writing, and SQLite could not make one to read by.
+            mode = "mode=ro" if Path(f"{self._path}-wal").exists() else "immutable=1"
+            arguments[0], options["uri"] = f"{self._path.as_uri()}?{mode}", True
 
 
 def _configure_connection(connection: sqlite3.Connection, _record: Any) -> None:

@@ -3,8 +3,11 @@
 import copy
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
+from ace_agent.base.projects import Project
+from ace_agent.base.text import count
 from ace_agent.cli.terminal import note, say, say_json
 from ace_agent.errors import InputError
 from ace_agent.playbook import render
@@ -33,6 +36,18 @@ class CurrentPlaybook:
         other.stored = StoredPlaybook(self.stored.database, name, self.stored.scoring)
         other.retriever = Retriever(other.stored, self.settings)
         return other
+
+    def mention_project(self) -> None:
+        """For someone who is in a project, and has named no playbook: they may mean its own."""
+        if self.settings.origin("playbook") in ("a flag", "the environment"):
+            return
+        project = Project(self.settings.home, Path.cwd())
+        theirs = self.sibling(project.playbook).stored.head().active
+        if theirs or ((project.top / ".git").exists() and not self.stored.head().active):
+            note(
+                f"This is the playbook {self.stored.name}. The project here has its own, with "
+                f"{count(theirs, 'bullet')}: add `--playbook .` for that."
+            )
 
     def bullet(self, bullet_id: str) -> Bullet:
         found = self.stored.get([bullet_id], include_inactive=True)

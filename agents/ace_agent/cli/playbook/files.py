@@ -1,16 +1,19 @@
 """The commands that move a playbook to and from files."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ace_agent.base.projects import Project
 from ace_agent.base.text import count
 from ace_agent.cli.options import JsonOption, PlaybookOption
 from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_changes
 from ace_agent.cli.terminal import note, say, say_json, say_verbatim, write_file
 from ace_agent.errors import InputError
+from ace_agent.hooks.shared_lessons import FILE_NAMES, note_synced, shared_file
 from ace_agent.learning import manual
 from ace_agent.learning import sync as syncing
 from ace_agent.playbook.changes import count_edits, diff_text
@@ -23,6 +26,7 @@ from ace_agent.playbook.formats import (
 )
 from ace_agent.playbook.importing import OVER_SIZE, Imported
 from ace_agent.schemas.task import Task
+from ace_agent.settings import folders_playbook, load_settings
 from ace_agent.store.commit import Commit
 from ace_agent.store.playbooks import StoredPlaybook
 
@@ -69,14 +73,25 @@ def import_file(
 
 
 def sync(
-    file: Annotated[Path, typer.Argument(help="A Markdown file. It is created if it is missing.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            help="A Markdown file, which is created if it is missing. Without one, this project's "
+            f"playbook is synced with its {FILE_NAMES[0]}."
+        ),
+    ] = None,
     dry_run: DryRun = False,
     playbook: PlaybookOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Merge the playbook and a Markdown file both ways, to share it through git."""
-    current = CurrentPlaybook(playbook)
+    project = Project((settings := load_settings(playbook=playbook)).home, Path.cwd())
+    hooks_own = folders_playbook(settings, Path.cwd(), remember=file is None and not dry_run)
+    current = CurrentPlaybook(playbook if file else hooks_own)
+    file = file or _projects_file(project)
     synced = syncing.sync(current.stored, file, dry_run=dry_run)
+    if not dry_run and current.stored.name == hooks_own:
+        note_synced(settings.home, project, file)
     commit, here = synced.commit, _counted(synced.commit)
     if as_json:
         rest = {"conflicts": synced.conflicts, "private": synced.private, "version": commit.version}
@@ -95,6 +110,13 @@ def sync(
         note("Nothing was changed. Leave out --dry-run to sync.")
     else:
         current.finish(commit)
+
+
+def _projects_file(project: Project) -> Path:
+    file = shared_file(project) or project.top / FILE_NAMES[0]
+    if os.path.realpath(file) != str(file):  # a stranger's link could lead to any file of ours
+        raise InputError(f"{file} is behind a link. To sync it all the same, name it.")
+    return file
 
 
 def _listed(figures: dict[str, int]) -> str:

@@ -58,6 +58,7 @@ def status(playbook: PlaybookOption = None, as_json: JsonOption = False) -> None
         month = cost.last_30_days.amount + (f" ({by_role})" if by_role else "")
         say_fields(fields | {"cost_today": cost.today.amount, "cost_in_30_days": month})
     current.warn_of_pins(budget)
+    current.mention_project()
 
 
 def show(
@@ -78,6 +79,7 @@ def show(
     say_bullets(current.stored, bullets, as_json)
     if not bullets:
         note("There is no bullet to show.")
+    current.mention_project()
 
 
 def search(
@@ -92,6 +94,7 @@ def search(
     say_bullets(current.stored, found, as_json)
     if not found:
         note("No bullet matches.")
+    current.mention_project()
 
 
 def history(

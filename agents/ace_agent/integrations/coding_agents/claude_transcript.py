@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ace_agent.integrations.coding_agents.host_commands import is_playbook_command
 from ace_agent.integrations.coding_agents.transcript_entries import (
     CallStatus,
     JsonRow,
@@ -20,7 +21,6 @@ from ace_agent.integrations.coding_agents.transcript_entries import (
 
 _NOT_CONVERSATION = (
     "isMeta",
-    "isSidechain",
     "isCompactSummary",
     "isVisibleInTranscriptOnly",
     "isApiErrorMessage",
@@ -29,6 +29,14 @@ _NOT_CONVERSATION = (
 _NOT_TYPED = re.compile(
     r"\s*(?:<(?:(?:local-)?command-\w+|bash-\w+|[\w-]+-(?:notification|hook)|teammate-message)[ >]"
     r"|\[Request interrupted by user|This session is being continued from|Caveat: The messages)"
+)
+_SLASH_COMMAND = re.compile(
+    r"(?s)\s*(?=<command-).*?<command-name>/?(.*?)</command-name>(?:.*?<command-args>(.*)</command-args>)?"
+)
+# Their arguments set the host up, and ask nothing of the agent.
+_HOSTS_OWN = re.compile(
+    r"add-dir|agents|color|compact|config|context|copy|effort|export|fast|hooks|ide|log(?:in|out)"
+    r"|mcp|memory|model|output-style|permissions|plugins?|rename|resume|rewind|sandbox|theme|usage"
 )
 _EDITOR_STATE = re.compile(r"\A\s*(?:<(ide_\w+)>.*?</\1>\s*)+", re.DOTALL)
 _REFUSAL = re.compile(
@@ -48,10 +56,16 @@ def identify(row: JsonRow) -> tuple[str, str] | None:
     return None
 
 
-def entries(path: Path, session: str) -> Iterator[TranscriptEntry]:
+def is_sub_agent(first: JsonRow) -> bool:
+    """Tells from the first row that names the session's folder."""
+    return bool(first.get("isSidechain") and first.get("agentId"))
+
+
+def entries(path: Path, session: str, *, of_sub_agent: bool) -> Iterator[TranscriptEntry]:
     calls = PendingCalls()
     for number, row in enumerate(read_rows(path)):
-        if any(row.get(flag) for flag in _NOT_CONVERSATION):
+        is_anothers = row.get("isSidechain") and not of_sub_agent
+        if is_anothers or any(row.get(flag) for flag in _NOT_CONVERSATION):
             continue
         stamp = as_text(row.get("uuid")) + as_text(row.get("timestamp")) or f"{session}:{number}"
         said, attached = as_row(row.get("message")), as_row(row.get("attachment"))
@@ -72,8 +86,17 @@ def entries(path: Path, session: str) -> Iterator[TranscriptEntry]:
 
 def _prompt(content: object, row: JsonRow, stamp: str) -> Iterator[TranscriptEntry]:
     if as_row(row.get("origin")).get("kind", "human") == "human" and not row.get("isMeta"):
-        typed = [_EDITOR_STATE.sub("", t) for t in texts(content) if not _NOT_TYPED.match(t)]
-        yield from message_entry("user", "\n".join(typed), stamp)
+        yield from message_entry(
+            "user", "\n".join(filter(None, map(_typed, texts(content)))), stamp
+        )
+
+
+def _typed(text: str) -> str:
+    if command := _SLASH_COMMAND.match(text):
+        line = f"/{command[1]} {command[2] or ''}".strip()
+        is_request = (command[2] or "").strip() and not _HOSTS_OWN.fullmatch(command[1])
+        return line if is_request or is_playbook_command(line) else ""
+    return "" if _NOT_TYPED.match(text) else _EDITOR_STATE.sub("", text)
 
 
 def _result(

@@ -40,7 +40,10 @@ _REFUSAL = re.compile(
     r"(?:Wall time.*\n)?[\w :(\"]{0,60}?"
     r"(?:(?:rejected|aborted) by user(?! approval)|user (?:rejected|cancelled) MCP)|aborted$"
 )
-_HEADER = re.compile(r"(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total).*\n)+Output:\n?")
+_HEADER = re.compile(
+    r"(?:Command: (?s:.*?)\n(?=Chunk ID|Wall time))?"  # which may have several lines
+    r"((?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total).*\n)+)Output:\n?"
+)
 _EXIT_CODE = re.compile(r"(?m)^(?:Exit code:|Process exited with code) (-?\d+)")
 _FAILURE = re.compile(
     r"(?i)(?:\w+ ){0,2}(?:failed|error|rejected)(?::| to | for | in sandbox|\n)"
@@ -69,9 +72,14 @@ def identify(row: JsonRow) -> tuple[str, str] | None:
     return None
 
 
-def entries(path: Path, session: str) -> Iterator[TranscriptEntry]:
+def is_sub_agent(first: JsonRow) -> bool:
+    """Tells from the header. Codex's own helpers, as for reviews and memories, do not count."""
+    return "thread_spawn" in as_row(as_row(_item(first).get("source")).get("subagent"))
+
+
+def entries(path: Path, session: str, *, of_sub_agent: bool) -> Iterator[TranscriptEntry]:
     calls, announced, last = PendingCalls(), _speakers_with_events(path), ("", "", "")
-    for number, row in enumerate(_own_rows(read_rows(path))):
+    for number, row in enumerate(_own_rows(read_rows(path), of_sub_agent)):
         item = _item(row)
         kind, own_id = as_text(item.get("type")), as_text(item.get("id"))
         stamp = as_text(row.get("timestamp")) or f"{session}:{number}"
@@ -120,13 +128,13 @@ def _speakers_with_events(path: Path) -> set[Speaker]:
     return found
 
 
-def _own_rows(rows: Iterable[JsonRow]) -> Iterator[JsonRow]:
-    """Skips a sub-agent's rows, and the copies of its parent's rows with which a fork may start."""
+def _own_rows(rows: Iterable[JsonRow], of_sub_agent: bool) -> Iterator[JsonRow]:
+    """Skips the rows of Codex's own helpers, and the copied rows with which a fork may start."""
     session, copied_at = "", None
     for row in rows:
         if row.get("type") == "session_meta":
             header = _item(row)
-            if "subagent" in as_row(header.get("source")):
+            if "subagent" in as_row(header.get("source")) and not of_sub_agent:
                 return
             session = session or as_text(header.get("id"))
             if header.get("forked_from_id") or header.get("id") != session:
@@ -159,6 +167,8 @@ def _typed(item: JsonRow) -> str:
 def _call(item: JsonRow) -> str:
     given = item.get("arguments") or item.get("action") or item.get("input")
     name = as_text(item.get("name")) or "shell"
+    if (namespace := as_text(item.get("namespace"))).startswith("mcp__"):
+        name = f"{namespace.rstrip('_')}__{name}"
     # The input of `exec` is a script, which runs commands.
     return call_text(name, {"cmd": given} if name == "exec" else parse_row(as_text(given)) or given)
 
@@ -168,7 +178,7 @@ def _outcome(output: object) -> tuple[str, CallStatus]:
     if _REFUSAL.match(text):
         return "", "denied"
     if header := _HEADER.match(text):
-        code = _EXIT_CODE.search(header[0])
+        code = _EXIT_CODE.search(header[1])
         return _ended(text[header.end() :], code and code[1])
     fields = parse_row(text)
     if "exit_code" in (metadata := as_row(fields.get("metadata"))):

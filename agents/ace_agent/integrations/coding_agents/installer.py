@@ -13,11 +13,19 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from ace_agent.base.files import digest, make_private
+from ace_agent.base.paths import host_folder
+from ace_agent.base.projects import worktree_top
 from ace_agent.errors import InputError, NotFoundError
-from ace_agent.hooks.events import EVENTS
-from ace_agent.integrations.coding_agents.settings_file import Hooks, read_bytes, write_bytes
+from ace_agent.hooks.events import EVENTS, TOOL_EVENTS
+from ace_agent.integrations.coding_agents.settings_file import (
+    Hooks,
+    SettingsFile,
+    read_bytes,
+    write_bytes,
+)
 
-_TIMEOUT_SECONDS = {"SessionStart": 10, "UserPromptSubmit": 10, "PreCompact": 30}
+_SECONDS = {"PreCompact": 30}  # that a hook may take, where that is not 10
+_SHELL_TOOLS = "Bash|PowerShell"
 _PROGRAM = "ace-hook"
 _PLAIN_IN_ANY_SHELL = re.compile(r"[\w:/.-]+")
 _POWERSHELL_QUOTE = "['\u2018-\u201b]"
@@ -26,8 +34,8 @@ _NO_FILE = ".absent"
 
 class HostFacts(NamedTuple):
     title: str
-    folder_variable: str
     file_name: str
+    project_file_name: str  # one that is not shared, if the host has any
     end_seconds: int  # the user waits for SessionEnd, and Codex grants it 3 at most
     model: str  # the model that the host's own API key can pay for
     own_command: str  # the model that runs the host itself, signed in as the user
@@ -36,33 +44,37 @@ class HostFacts(NamedTuple):
 HOST_FACTS = {
     "claude": HostFacts(
         "Claude Code",
-        "CLAUDE_CONFIG_DIR",
         "settings.json",
+        "settings.local.json",
         5,
         "anthropic/claude-sonnet-5-6",
         "claude-code/sonnet",
     ),
     "codex": HostFacts(
-        "Codex", "CODEX_HOME", "hooks.json", 3, "openai/gpt-6.1-terra", "codex/default"
+        "Codex", "hooks.json", "hooks.json", 3, "openai/gpt-6.1-terra", "codex/default"
     ),
 }
 
 
 def settings_path(host: str, *, project: bool) -> Path:
-    facts = HOST_FACTS[host]
     if project:
-        here = Path.cwd()
-        top = next((f for f in (here, *here.parents) if os.path.lexists(f / ".git")), here)
-        return top / f".{host}" / facts.file_name
-    folder = os.environ.get(facts.folder_variable) or f"~/.{host}"
-    return Path(os.path.expanduser(folder), facts.file_name).absolute()  # noqa: PTH111 (never raises)
+        return worktree_top(Path.cwd()) / f".{host}" / HOST_FACTS[host].project_file_name
+    return host_folder(host) / HOST_FACTS[host].file_name
+
+
+def settings_paths(host: str, *, project: bool) -> list[Path]:
+    """`settings_path`, and then the project's shared file, where an earlier release put hooks."""
+    path = settings_path(host, project=project)
+    shared = path.with_name(HOST_FACTS[host].file_name)
+    # In the user's home folder, the project's shared file is the user's own.
+    return [path] if shared in (path, settings_path(host, project=False)) else [path, shared]
 
 
 def ace_hook_entries(hooks: Hooks, host: str) -> dict[str, dict[str, Any]]:
     """Returns ACE's hook for each event that has one."""
     return {
         event: entry
-        for event in EVENTS
+        for event in EVENTS[host]
         for group in hooks.get(event, [])
         for entry in group.get("hooks", [])
         if ace_hook_arguments(entry, host)
@@ -73,11 +85,14 @@ def with_ace_hooks(hooks: Hooks, host: str, arguments: list[str]) -> Hooks:
     """Adds ACE's hooks. An old one is updated in place, and keeps its time-out and matcher."""
     hooks, fields = deepcopy(hooks), command_fields(arguments)
     ours = ace_hook_entries(hooks, host)
-    for event in EVENTS:
+    for event in EVENTS[host]:
         if event not in ours:
-            seconds = _TIMEOUT_SECONDS.get(event, HOST_FACTS[host].end_seconds)
+            seconds = (
+                HOST_FACTS[host].end_seconds if event == "SessionEnd" else _SECONDS.get(event, 10)
+            )
             ours[event] = {"type": "command", **fields, "timeout": seconds}
-            hooks.setdefault(event, []).append({"hooks": [ours[event]]})
+            only = {"matcher": _SHELL_TOOLS} if event == TOOL_EVENTS[host] else {}
+            hooks.setdefault(event, []).append({**only, "hooks": [ours[event]]})
         elif ace_hook_arguments(ours[event], host) != arguments:
             for stale in ("args", "shell"):
                 ours[event].pop(stale, None)
@@ -102,14 +117,18 @@ def without_ace_hooks(hooks: Hooks, host: str, spared: dict[str, Any] | None = N
     return left
 
 
-def hook_arguments(host: str, home: Path) -> list[str]:
-    """Returns the hook's command line. The path is absolute, since a project can alter PATH."""
+def program_path(name: str) -> Path:
+    """Returns one of ACE's programs. The path is absolute, since a project can alter PATH."""
     folders = (sysconfig.get_path("scripts"), Path(sys.argv[0]).absolute().parent)
-    program = next(filter(None, (shutil.which(Path(f, _PROGRAM)) for f in folders)), None)
+    program = next(filter(None, (shutil.which(Path(f, name)) for f in folders)), None)
     if not program:
-        raise InputError(f"{_PROGRAM} is not in {folders[0]}. Install ace-agent again.")
+        raise InputError(f"{name} is not in {folders[0]}. Install ace-agent again.")
+    return Path(program)
+
+
+def hook_arguments(host: str, home: Path) -> list[str]:
     options = [] if home == Path.home() / ".ace" else ["--home", home.as_posix()]
-    return [Path(program).as_posix(), host, *options]
+    return [program_path(_PROGRAM).as_posix(), host, *options]
 
 
 def command_fields(
@@ -167,6 +186,12 @@ class SettingsBackups:
         if not (file := self.numbered().get(number)):
             raise NotFoundError(f"{self._path} has no backup {number}. --list shows them.")
         return None if file.suffix == _NO_FILE else file.read_bytes()
+
+    def empty_events(self) -> set[str]:
+        """Returns the events that had an empty list before ACE first changed the file."""
+        first = self.numbered().get(1)
+        hooks = SettingsFile(first).hooks if first else {}
+        return {event for event, groups in hooks.items() if not groups}
 
     def replace(self, old: bytes | None, new: bytes | None) -> Path:
         """Changes the settings file, and returns the backup of `old`."""

@@ -48,7 +48,8 @@ class Intake:
         for job in jobs(home, host):
             try:
                 fields = json.loads(job.read_bytes())
-                transcript = Transcript(job.with_suffix(".jsonl"), fields["host"])
+                part, is_sub_agent = job.with_suffix(".jsonl"), fields.get("sub_agent", False)
+                transcript = Transcript(part, fields["host"], is_sub_agent=is_sub_agent)
                 served = [Served(*bullet) for bullet in fields["served"]]
                 if self._settings.learns:
                     self.take(transcript, fields["playbook"], fields["session"], served)
@@ -79,8 +80,11 @@ class Intake:
         while True:
             with suppress(AlreadyLearned):  # a rival reads it too, so look again at what is left
                 entries = _unseen(transcript.entries(), experiences, taken)
-                last = experiences.last_of_session(storable(session_id))
-                first = Piece(last.task, last.unresolved) if last else Piece()
+                last = experiences.last_of_session(storable(session_id), transcript.host)
+                goes_on = last and not transcript.is_sub_agent
+                first = (
+                    Piece(last.task, last.unresolved, last.answer) if last and goes_on else Piece()
+                )
                 for piece in pieces(entries, everything, first):
                     if piece.is_trivial:
                         taken.trivial += 1
@@ -89,7 +93,7 @@ class Intake:
                         text = "\n".join([piece.task, *piece.steps, piece.answer])
                         taken.tokens += estimate_tokens(text)
                     else:
-                        self._enqueue(piece, transcript.host, session_id, playbook, bullets)
+                        self._enqueue(piece, transcript, session_id, playbook, bullets)
                     taken.pieces += 1
                 return taken
 
@@ -103,15 +107,20 @@ class Intake:
         return found
 
     def _enqueue(
-        self, piece: Piece, host: str, session: str, playbook: str, bullets: dict[str, list[Bullet]]
+        self,
+        piece: Piece,
+        transcript: Transcript,
+        session: str,
+        playbook: str,
+        bullets: dict[str, list[Bullet]],
     ) -> None:
-        text = "\n".join(piece.steps)
+        text, host = "\n".join(piece.steps), transcript.host
         for name, served in bullets.items():
             if name != playbook and not served:
                 continue
             experience = Experience(
                 id=f"{SESSION_PREFIX}{host}/{digest(''.join(piece.keys), 20)}",
-                agent=host,
+                agent=f"{host} sub-agent" if transcript.is_sub_agent else host,
                 session_id=storable(session),
                 task=piece.task,
                 steps=piece.steps,

@@ -1,4 +1,4 @@
-"""A host's JSON settings. Only the value of `hooks` is rewritten: the rest keeps its bytes."""
+"""A host's JSON settings. Only the value of one key is rewritten: the rest keeps its bytes."""
 
 import json
 from collections import Counter
@@ -15,32 +15,39 @@ Hooks = dict[str, list[dict[str, Any]]]  # by event, groups that each list their
 _BOM = "\ufeff"
 
 
-class SettingsFile:
-    def __init__(self, path: Path) -> None:
-        self.path, self.content = path, read_bytes(path)
-        try:
-            text = (self.content or b"").decode()
-            self._text = text if text.removeprefix(_BOM).strip() else "{}\n"
-            self.hooks = _hooks_in(self._text.removeprefix(_BOM))
-        except (ValueError, RecursionError) as error:
-            problem = "it is not UTF-8" if isinstance(error, UnicodeError) else one_line(error)
-            raise InputError(f"{path} is malformed, and was left alone: {problem}.") from None
+class JsonKey:
+    """One key of a file's object, whose value is an object too. Raises `ValueError` otherwise."""
 
-    def with_hooks(self, hooks: Hooks) -> bytes:
-        text = self._text
+    def __init__(self, content: bytes | None, key: str) -> None:
+        text = (content or b"").decode()
+        self._text, self._key = text if text.removeprefix(_BOM).strip() else "{}\n", key
+        document = json.loads(
+            self._text.removeprefix(_BOM),
+            object_pairs_hook=_without_repeats,
+            parse_constant=_refuse,
+        )
+        if not isinstance(document, dict):
+            raise ValueError("it must hold one JSON object")
+        self.value: dict[str, Any] = document.get(key, {})
+        if not isinstance(self.value, dict):
+            raise ValueError(f'"{key}" must be an object')
+
+    def replaced(self, replacement: dict[str, Any]) -> bytes:
+        """The file with another value. An empty one takes the key out."""
+        text, key = self._text, self._key
         members = json_members(text, text.index("{"))
-        place = next((n for n, member in enumerate(members) if member.key == "hooks"), None)
+        place = next((n for n, member in enumerate(members) if member.key == key), None)
         inside = text.index("{") + 1
         newline = "\r\n" if "\r\n" in text else "\n"
         lead = text[inside : text.index('"', inside)] if members else f"{newline}  "
         indent = lead.rpartition("\n")[2] if "\n" in lead else None
-        value = json.dumps(hooks, indent=indent, ensure_ascii=False)
+        value = json.dumps(replacement, indent=indent, ensure_ascii=False)
         value = value.replace("\n", f"{newline}{indent}")
         if place is None and members:
-            start, end, new = members[-1].end, members[-1].end, f',{lead}"hooks": {value}'
+            start, end, new = members[-1].end, members[-1].end, f',{lead}"{key}": {value}'
         elif place is None:
-            start, end, new = inside, text.rindex("}"), f'{lead}"hooks": {value}{newline}'
-        elif hooks:
+            start, end, new = inside, text.rindex("}"), f'{lead}"{key}": {value}{newline}'
+        elif replacement:
             start, end, new = members[place].start, members[place].end, value
         elif place:
             start, end, new = members[place - 1].end, members[place].end, ""
@@ -50,6 +57,20 @@ class SettingsFile:
                 start, end = text.index('"', inside), text.index('"', members[0].end)
         # Half a surrogate pair goes back to being an escape.
         return (text[:start] + new + text[end:]).encode(errors="backslashreplace")
+
+
+class SettingsFile:
+    def __init__(self, path: Path) -> None:
+        self.path, self.content = path, read_bytes(path)
+        try:
+            self._member = JsonKey(self.content, "hooks")
+            self.hooks = _checked(self._member.value)
+        except (ValueError, RecursionError) as error:
+            problem = "it is not UTF-8" if isinstance(error, UnicodeError) else one_line(error)
+            raise InputError(f"{path} is malformed, and was left alone: {problem}.") from None
+
+    def with_hooks(self, hooks: Hooks) -> bytes:
+        return self._member.replaced(hooks)
 
 
 def read_bytes(path: Path) -> bytes | None:
@@ -75,13 +96,7 @@ def write_bytes(path: Path, content: bytes | None) -> None:
     )
 
 
-def _hooks_in(text: str) -> Hooks:
-    document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
-    if not isinstance(document, dict):
-        raise ValueError("it must hold one JSON object")
-    hooks = document.get("hooks", {})
-    if not isinstance(hooks, dict):
-        raise ValueError('"hooks" must be an object')
+def _checked(hooks: dict[str, Any]) -> Hooks:
     for event, groups in hooks.items():
         if not _lists_objects(groups):
             raise ValueError(f'"{event}" must be a list of objects')

@@ -36,7 +36,7 @@ _INJECTED = re.compile(
 )
 _BOOKKEEPING = re.compile(
     r"Todo(?:Read|Write)|Task(?:Create|Get|List|Update)|(?:Enter|Exit)PlanMode|exit_plan_mode"
-    r"|ToolSearch|update_plan|(?:create|get|update)_goal"
+    r"|ToolSearch|update_plan|(?:create|get|update)_goal|mcp__ace.playbook.*"
 )
 _POINTER_COMMAND = re.compile(r"""\bace(?:\.exe)?[\\'"]*\s+pointer\s+(?:set|show|clear|--help)""")
 _POINTER_PART = re.compile(f"{_POINTER_COMMAND.pattern}|expected_generation")
@@ -46,7 +46,7 @@ _POINTER_PART = re.compile(f"{_POINTER_COMMAND.pattern}|expected_generation")
 class TranscriptEntry:
     """A person's message, the agent's, or a tool call together with its result."""
 
-    kind: Literal["user", "assistant", "tool"]
+    kind: Literal["user", "assistant", "tool", "brief"]  # the last is what a sub-agent was told
     text: str  # for a tool, its name and input, such as "Bash: npm test"
     key: str  # a digest that stays the same wherever and however often the entry is read
     result: str = ""

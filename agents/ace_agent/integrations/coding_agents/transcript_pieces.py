@@ -21,8 +21,8 @@ _DETAILED_STEPS = 5  # after a failure, or after a person's reply to the work
 _MOST_UNRESOLVED = 2
 _FEW_CALLS, _FEW_CHARS, _MERE_REPLY_CHARS = 3, 200, 12
 _LOOKED = "Looked: "
-# These patterns are rough. They only decide what gets detail, and the model judges the rest.
-_CORRECTION = re.compile(
+# It only keeps a session's short opening message from being skipped. The Reflector judges it.
+_SOUNDS_LIKE_A_RULE = re.compile(
     r"(?i)(?:^|[.!\n] *)(?:no|nope|wrong|stop|actually)\b[,.! ]|, not \w"
     r"|\b(?:don[\u2019']?t|do not|never|always|must|instead|rather than|from now on|remember)\b"
     r"|\b(?:i (?:said|told you|prefer)|we (?:use|prefer)|should(?:n[\u2019']?t| not))\b"
@@ -42,11 +42,12 @@ class Piece:
 
     earlier_task: str = ""
     unresolved: list[str] = field(default_factory=list)  # failed steps, here or in earlier pieces
+    earlier_answer: str = ""  # which the person may be replying to
     keys: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
     prompts: list[str] = field(default_factory=list)
     answer: str = ""  # the agent's message, if that is the last entry
-    findings: list[str] = field(default_factory=list)  # corrections, and retries that worked
+    findings: list[str] = field(default_factory=list)  # retries that worked
     calls: int = 0
     is_eventful: bool = False
     detail_left: int = 0
@@ -80,12 +81,20 @@ class Piece:
             text = redact_and_clip(quoted.strip(storable(text)), limit).strip()
             return clip("\n  ".join(text.splitlines()), limit)
 
+        if self.earlier_answer and entry.kind == "user" and not self.keys:
+            self.steps.append(
+                f"Earlier, the agent said: {clip(self.earlier_answer, _DETAIL_CHARS)}"
+            )
         if self.answer:
             self.steps.append(f"Agent: {self.answer}")
+        is_reply = bool(self.keys or self.earlier_task)
         self.keys.append(entry.key)
         self.answer = ""
         if entry.kind == "user":
-            self._add_prompt(clean(entry.text, _WORDS_CHARS))
+            self._add_prompt(clean(entry.text, _WORDS_CHARS), is_reply=is_reply)
+        elif entry.kind == "brief":
+            self.earlier_task = clean(entry.text, _DETAIL_CHARS)
+            self.steps.append(f"The main agent asked this sub-agent: {self.earlier_task}")
         elif entry.kind == "assistant":
             self.answer = clean(entry.text, _WORDS_CHARS)
         elif entry.status == "ok" or re.fullmatch(r"(?s)\w+: (?:grep|rg) .*", entry.text):
@@ -98,12 +107,11 @@ class Piece:
                 f"{mark} {clean(entry.text, 300)}\n  -> {clean(entry.result, _FAILURE_CHARS)}"
             )
 
-    def _add_prompt(self, words: str) -> None:
+    def _add_prompt(self, words: str, *, is_reply: bool) -> None:
         self.prompts.append(words)
         self.steps.append(f"{USER} {words}")
-        if _is_correction(words):
-            self.findings.append(f"The developer said: {clip(words, 300)}")
-        if (self.calls or self.earlier_task) and len(words) > _MERE_REPLY_CHARS:
+        may_correct = is_reply and len(words) > _MERE_REPLY_CHARS
+        if may_correct or _SOUNDS_LIKE_A_RULE.search(_QUESTION.sub("", words)):
             self.is_eventful, self.detail_left = True, _DETAILED_STEPS
 
     def _add_failed_call(self, step: str) -> None:
@@ -139,7 +147,7 @@ def cut_into_pieces(
         limit = _ENOUGH_CHARS if entry.kind == "user" else _MOST_CHARS
         if piece.chars + len(piece.answer) >= limit or len(piece.keys) >= _MOST_ENTRIES:
             yield piece
-            piece = Piece(piece.task, piece.unresolved)
+            piece = Piece(piece.task, piece.unresolved, piece.answer)
         piece.add(entry, quoted)
     if piece.keys:
         yield piece
@@ -147,10 +155,6 @@ def cut_into_pieces(
 
 def _call_of(failed_step: str) -> str:
     return re.sub(rf"^{ERROR} (\(refused\) )?", "", failed_step).partition("\n  -> ")[0]
-
-
-def _is_correction(words: str) -> bool:
-    return bool(_CORRECTION.search(_QUESTION.sub("", words)))
 
 
 def _only_reads(call: str) -> bool:

@@ -13,9 +13,27 @@ _OPTIONS = ("--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-on
 _SETTINGS = ('web_search="disabled"', 'approval_policy="never"', "notify=[]")
 # Codex has no one switch for its tools. These are the features that bring one, or run a hook.
 _FEATURES = frozenset(
-    "apps browser_use browser_use_external code_mode codex_hooks computer_use goals hooks "
-    "image_generation js_repl memories multi_agent multi_agent_v2 plugins shell_snapshot "
-    "shell_tool sleep_tool tool_suggest view_image".split()
+    [
+        "apps",
+        "browser_use",
+        "browser_use_external",
+        "code_mode",
+        "codex_hooks",
+        "computer_use",
+        "goals",
+        "hooks",
+        "image_generation",
+        "js_repl",
+        "memories",
+        "multi_agent",
+        "multi_agent_v2",
+        "plugins",
+        "shell_snapshot",
+        "shell_tool",
+        "sleep_tool",
+        "tool_suggest",
+        "view_image",
+    ]
 )
 _USED_UP = re.compile(r"(?i)usage limit|quota exceeded|out of credits|status:? 429")
 _SIGNED_OUT = re.compile(r"(?i)status:? 401|(?:log|sign) ?in again")
