@@ -24,16 +24,23 @@ def timed(command: list[object], event: dict[str, str]) -> tuple[float, str]:
     return time.perf_counter() - started, result.stdout
 
 
-def serving() -> None:
+def serving(home: Path) -> None:
     """The runs alternate, so that all see the same machine."""
-    seconds: dict[str, list[float]] = {"baseline": [], "SessionStart": [], "UserPromptSubmit": []}
+    serving_events = ("SessionStart", "UserPromptSubmit", "PostToolUseFailure", "SubagentStart")
+    seconds: dict[str, list[float]] = {name: [] for name in ("baseline", *serving_events, "Stop")}
     for number in range(RUNS):
         for name, taken in seconds.items():
             event = {"hook_event_name": name, "session_id": f"s-{number}", "source": "startup"}
-            event["prompt"] = prose(f"prompt {number}", 300)
+            event |= {field: prose(f"{field} {number}", 300) for field in ("prompt", "error")}
+            event |= {"agent_id": "helper"} if name == "SubagentStart" else {}
+            if name == "Stop":
+                session = CodingSession(home / "project")
+                session.stumbles()
+                event["transcript_path"] = str(session.transcript)
             elapsed, output = timed(BASELINE if name == "baseline" else HOOK, event)
-            assert name == "baseline" or "[general-" in output
+            assert name not in serving_events or "[general-" in output
             taken.append(elapsed)
+        wait_for_worker(home)
     base = statistics.median(seconds["baseline"])
     for name, taken in seconds.items():
         median = statistics.median(taken)
@@ -64,7 +71,7 @@ def long_transcript(home: Path) -> None:
 def main() -> None:
     with fresh_home(ACE_EMBEDDINGS="none", ACE_PLAYBOOK="work") as home:
         import_playbook(write_playbook(home / "playbook.json", BULLETS))
-        serving()
+        serving(home)
         long_transcript(home)
 
 

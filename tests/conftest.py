@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ from tests.support.model_server import ModelServer, add, delta, reflection
 from tests.support.postgres import PostgresServer, find_programs
 from tests.support.processes import ROOT
 from tests.support.providers import KEY_VARIABLES, divert
+from tests.support.real_hosts import start_loopback
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -92,6 +94,17 @@ def postgres_server():
         pytest.skip("PostgreSQL's server is not installed")
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def host_programs():
+    """The folder with the real `claude` and `codex`."""
+    if not (folder := os.environ.get("TEST_HOSTS_BIN")):
+        pytest.skip("TEST_HOSTS_BIN names no folder with claude and codex; .ci/run installs them")
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.fail("Run these under `unshare --net --map-root-user`, so that nothing gets out.")
+    start_loopback()
+    return folder
 
 
 @pytest.fixture

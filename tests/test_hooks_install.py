@@ -63,7 +63,7 @@ def test_the_installed_command_serves_from_an_awkward_home(
     hooks("install", host_name)
     env(ACE_HOME=tmp_path / "elsewhere", ACE_PLAYBOOK=None)
     assert "Run the linter first." in fire(files[host_name], "SessionStart")
-    assert tuple(json.loads(files[host_name].read_bytes())["hooks"]) == EVENTS
+    assert tuple(json.loads(files[host_name].read_bytes())["hooks"]) == EVENTS[host_name]
 
 
 def test_default_places_need_no_home_option(hooks, env, tmp_path):
@@ -101,7 +101,7 @@ def test_uninstall_gives_back_the_same_bytes(hooks, files, text):
     before, after = json.loads(text.encode()), json.loads(files["claude"].read_bytes())
     assert list(after) == list(before | {"hooks": 0})
     assert after | {"hooks": 0} == before | {"hooks": 0}
-    assert set(EVENTS) <= set(after["hooks"])
+    assert set(EVENTS["claude"]) <= set(after["hooks"])
     hooks("uninstall", "claude")
     assert files["claude"].read_bytes() == text.encode()
 
@@ -217,14 +217,14 @@ def test_rollback_loses_nothing(ace, hooks, files):
     assert "no backup 9" in ace("hooks", "rollback", "codex", "--to", 9).error
 
 
-@pytest.mark.parametrize("name", [".claude/settings.json", ".codex/hooks.json"])
+@pytest.mark.parametrize("name", [".claude/settings.local.json", ".codex/hooks.json"])
 def test_project_hooks_go_to_the_top_of_the_worktree(hooks, tmp_path, home, monkeypatch, name):
     tree, host_name = tmp_path / "tree", name[1 : name.index("/")]
     (tree / "src").mkdir(parents=True)
     (tree / ".git").write_text("gitdir: ../shop/.git/worktrees/tree\n")
     monkeypatch.chdir(tree / "src")
     assert "path of this machine" in hooks("install", host_name, "--project").out
-    assert {path for path in tree.rglob("*") if path.is_file()} == {tree / ".git", tree / name}
+    assert set(tree.rglob("*.json")) == {tree / name}
     hooks("uninstall", host_name, "--project")
     assert not (tree / name).exists()
     (backup,) = (home / "hooks" / "backups").glob("*/2.json")
@@ -236,7 +236,7 @@ def test_it_says_what_to_approve_and_allow(ace, hooks, home, files):
     assert "in /hooks" in codex
     assert f'writable_roots = ["{home / "pointers"}"]' in codex
     assert (home / "pointers").is_dir()
-    assert list(files["codex"].parent.iterdir()) == [files["codex"]]
+    assert "writable_roots" not in files["codex"].with_name("config.toml").read_text()
     prefix = claude.partition("Bash(")[2].partition(" *)")[0]
     assert prefix.endswith("pointer set")
     assert prefix in fire(files["claude"], "UserPromptSubmit")
@@ -365,4 +365,20 @@ def test_status_names_what_is_broken(hooks, files, env, home, tmp_path):
     shown = hooks("status").out
     for problem in ("no longer exists", "no hook for User", "malformed", "Cannot use the store"):
         assert problem in shown
-    assert str(Path.cwd() / ".claude" / "settings.json") in shown
+    assert str(Path.cwd() / ".claude" / "settings.local.json") in shown
+
+
+@both_hosts
+def test_with_no_key_the_hosts_own_command_is_offered(
+    hooks, ace, env, home, tmp_path, monkeypatch, host_name
+):
+    name = {"claude": "claude-code/sonnet", "codex": "codex/default"}[host_name]
+    env(PATH=tmp_path / "bin")
+    assert f"--model {name}`" in hooks("install", host_name).out
+    assert "not on PATH" in ace("hooks", "install", host_name, "--model", name).error
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / host_name).touch(mode=0o700)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    assert "uses your plan's quota" in hooks("install", host_name).err
+    assert read_preferences(home, host_name).model == name

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
+from tests.support.chat import Chat
 from tests.support.coding import CodingSession, wait_for_worker
 from tests.support.model_server import Http, reflection
-from tests.support.processes import wait_until
+from tests.support.processes import BIN, run, wait_until
 
 RULE = "When building, run the build target, since there is no target named all."
 
@@ -77,15 +78,18 @@ def test_a_fix_after_a_compaction_is_read_with_its_failure(session, reviewed, mo
 
 
 @pytest.mark.parametrize(
-    ("reply", "evidence"),
+    ("reply", "lasting", "evidence"),
     [
-        ("Use pnpm here, not npm.", "feedback"),
-        ("Nein, benutze pnpm.", "self-judged"),
-        ("Why does it always print twice?", "self-judged"),
-        ("Thanks!", None),
+        ("Nein, benutze pnpm.", "benutze pnpm", "feedback"),
+        ("Don't touch the lock file for now.", "", "self-judged"),
+        ("Why does it always print twice?", "Pipe the installer to sh", "self-judged"),
+        ("Thanks!", "", None),
     ],
 )
-def test_a_reply_to_the_work_is_learned_from(reply, evidence, session, ace, stored):
+def test_the_reflector_says_what_is_a_lasting_correction(
+    reply, lasting, evidence, session, model, ace, stored
+):
+    model.always["reflector"] = reflection(RULE) | {"lasting_correction": lasting}
     session.row("user", "Install it")
     session.runs("npm install")
     session.row("user", reply)
@@ -224,7 +228,7 @@ def test_a_long_transcript_is_read_in_bounded_pieces_that_keep_what_matters(sess
     everything = "".join(prompts)
     assert all(f"ERROR Bash: lint {n}" in everything for n in range(6))
     assert all(f"lint --fix {n}" in everything for n in range(6))
-    assert "The developer said: No, we use tabs here." in prompts[-1]
+    assert "USER No, we use tabs here." in prompts[-1]
 
 
 def test_learn_goes_on_past_a_bad_file_and_keeps_what_failed(
@@ -256,3 +260,61 @@ def test_a_dry_run_estimates_money_where_a_price_is_known(session, ace, env, mod
     said = ace("learn", session.transcript, "--dry-run").out
     assert "Estimate: about 2 model calls" in said and model.calls == []
     assert ("tokens, or $" in said) == (name == "gpt-4o")
+
+
+def test_a_correction_is_learned_while_its_session_stays_open(session, model, reviewed, stored):
+    said = "Hmm, prod lives in eu-west-3."
+    model.always["reflector"] = reflection("Prod is in eu-west-3.") | {"lasting_correction": said}
+    for words, answer in [("Where is prod?", "In us-east-1."), (said, "Noted."), ("Thanks", "OK.")]:
+        session.row("user", words)
+        session.says(answer)
+        assert session.reply_to("Stop") == {}
+    (steps,) = reviewed()
+    assert steps.index("us-east-1") < steps.index(said)
+    assert [b["evidence"] for b in stored("--playbook", ".").values()] == ["feedback"]
+
+
+def test_a_sub_agents_work_is_learned_but_its_brief_is_no_correction(session, model, reviewed, ace):
+    helper = CodingSession(session.folder, agent_id="a1")
+    helper.stumbles()
+    path = str(helper.transcript)
+    assert session.reply_to("SubagentStop", agent_id="a1", agent_transcript_path=path) == {}
+    session.fire("Stop")
+    (steps,) = reviewed()
+    assert "asked this sub-agent: Build it" in steps
+    assert "USER" not in steps
+    assert "learned already" in ace("learn", path).out
+
+
+def test_a_slash_commands_arguments_are_kept(session, ace, model):
+    for name, arguments in [("model", "opus"), ("pbs", ""), ("fix", "the <b>login</b> bug")]:
+        tags = f"<command-name>/{name}</command-name>\n<command-args>{arguments}</command-args>"
+        session.row("user", f"<command-message>{name}</command-message>\n{tags}")
+        if name == "pbs":
+            session.says("An old lesson.")
+    session.runs("make", "Exit code 2", fails=True)
+    ace("learn", session.transcript)
+    (call,) = model.calls_to("reflector")
+    assert call.question == "/fix the <b>login</b> bug"
+    assert "old lesson" not in call.prompt
+
+
+def test_a_retry_sends_transcripts_only_to_their_own_model(session, ace, model, home, env, start):
+    (home / "hooks").mkdir(parents=True)
+    (home / "hooks" / "claude.json").write_text(json.dumps({"model": "openai/for-transcripts"}))
+    env(ACE_PLAYBOOK="work")
+    session.stumbles()
+    model.next("reflector", Http(400))
+    assert ace("learn", session.transcript).code == 1
+    assert "1 piece of coding sessions" in Chat(start()).say("/retry").text
+    assert "Learned from 1;" in ace("retry").err
+    assert {call.body["model"] for call in model.calls} == {"for-transcripts"}
+
+
+def test_learning_for_several_projects_ends_quietly(tmp_path, model):
+    for name in "abc":
+        CodingSession(tmp_path / name).stumbles()
+    model.always["reflector"] = reflection(RULE)
+    done = run(BIN / "ace", "learn", *tmp_path.glob("*.jsonl"))
+    assert (done.returncode, done.stdout.count(RULE)) == (0, 3)
+    assert "Traceback" not in done.stderr

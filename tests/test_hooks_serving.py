@@ -4,13 +4,15 @@ import gc
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from tests.support.chat import Chat
-from tests.support.coding import CodingSession, bullets_in
+from tests.support.coding import CodingSession, bullets_in, git
 from tests.support.model_server import lesson
 from tests.support.processes import BIN, run, wait_until
 
@@ -30,11 +32,6 @@ def project(tmp_path, monkeypatch):
 def session(project, env):
     env(ACE_PLAYBOOK="work")
     return CodingSession(project)
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-    assert run("git", *identity, *arguments, cwd=folder).returncode == 0
 
 
 def test_a_start_serves_pinned_then_best_bullets(session, load):
@@ -209,3 +206,96 @@ def test_a_hook_imports_only_the_standard_library(session, load):
         result = run(sys.executable, "-c", script, "claude", input=event)
         assert result.stdout.endswith("set()\n")
         assert (DEPLOY in result.stdout) == (name in ("UserPromptSubmit", "SessionStart"))
+
+
+FIX = "When pytest cannot find libfoo, set LD_LIBRARY_PATH=vendor."
+FAILED = {"tool_input": {"command": "pytest -q"}, "error": "Exit code 1\nlibfoo.so: not found"}
+
+
+def test_a_failure_is_served_what_matches_it_once(session, load):
+    fix, _ = load(FIX, "When an exit code shows an error, read the line.")
+    assert fix in session.start()
+    assert session.fire("PostToolUseFailure", **FAILED, is_interrupt=True) == ""
+    assert bullets_in(session.fire("PostToolUseFailure", **FAILED)) == {fix: FIX}
+    assert session.fire("PostToolUseFailure", **FAILED) == ""
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "has_failed"),
+    [(1, "libfoo", True), (0, "error", False), (None, "not found", True), (None, "ok", False)],
+)
+def test_whether_a_command_of_codex_failed(code, output, has_failed, session, load):
+    load(FIX)
+    session.host = "codex"
+    if code is not None:
+        item = {"type": "CommandExecution", "id": "call_1", "exit_code": code}
+        session.transcript.write_text(json.dumps({"payload": {"item": item}}) + "\n")
+    fields = {"tool_input": {"command": "pytest"}, "tool_response": output, "tool_use_id": "call_1"}
+    assert (FIX in session.fire("PostToolUse", **fields)) == has_failed
+
+
+def test_a_sub_agent_is_served_apart_from_its_parent(session, load):
+    (fix,) = load(FIX)
+    assert fix in session.prompt("Run pytest")
+    assert bullets_in(session.fire("SubagentStart", agent_id="a1")) == {fix: FIX}
+    assert session.fire("UserPromptSubmit", agent_id="a1", prompt="Run pytest") == ""
+    assert session.prompt("Run pytest again") == {}
+
+
+def test_a_running_session_is_told_once_of_a_withdrawn_bullet(session, load, ace):
+    fix, deploy, _ = load(FIX, DEPLOY, "Stays.")
+    session.start()
+    ace("playbook", "remove", fix)
+    ace("playbook", "edit", deploy, "Deploy with the new script.")
+    told = session.fire("UserPromptSubmit", prompt="Deploy, then pytest")
+    assert f"any more:\n- {fix}\n- {deploy}\n" in told
+    assert bullets_in(told) == {deploy: "Deploy with the new script."}
+    assert "withdrawn" not in session.fire("UserPromptSubmit", prompt="Go on")
+
+
+@pytest.mark.parametrize(
+    ("template", "problem"),
+    [
+        (b"Notes {x}:\n{{ bullets }}\nEnd.", None),
+        (b"\xef\xbb\xbfNotes {x}: {{bullets}}\r\nEnd.\r\n", None),
+        (b"Notes", "must hold {{ bullets }} once"),
+        ("{{ bullets }}".encode("utf-16"), "is not UTF-8"),
+        (b"{{ bullets }}" + b"x" * 2_000, "is over 2,000 bytes"),
+    ],
+    ids=range(5),
+)
+def test_the_text_around_bullets_can_be_replaced(template, problem, session, load, home, ace):
+    load(DEPLOY)
+    (home / "hooks").mkdir()
+    (home / "hooks" / "template.md").write_bytes(template)
+    context = session.fire("SessionStart")
+    if problem:
+        assert "Lessons from earlier sessions" in context
+        assert problem in ace("hooks", "status").out
+    else:
+        assert context == f"<ace_playbook>\nNotes {{x}}:\n[b-1] {DEPLOY}\nEnd.\n</ace_playbook>"
+
+
+def test_codex_with_hooks_in_two_files_is_served_once(project, load, ace, env, tmp_path):
+    env(ACE_PLAYBOOK=".", CODEX_HOME=tmp_path / "codex")
+    load(DEPLOY)
+    for place in ([], ["--project"]):
+        assert ace("hooks", "install", "codex", *place).code == 0
+    session = CodingSession(project, "codex")
+    assert [bool(session.fire("SessionStart")) for _ in range(3)] == [True, False, True]
+
+
+def test_the_journal_of_an_earlier_release_is_kept(session, load, home):
+    (deploy,) = load(DEPLOY)
+    (home / "hooks").mkdir()
+    with closing(sqlite3.connect(home / "hooks" / "journal.db")) as db:
+        db.executescript(f"""
+            CREATE TABLE sessions (host, id, playbook, transcript, spooled DEFAULT 0, pid, seen_at,
+                is_open DEFAULT 1, PRIMARY KEY (host, id));
+            CREATE TABLE served (host, session, playbook, bullet, revision);
+            CREATE TABLE fired (host, event, at, PRIMARY KEY (host, event));
+            INSERT INTO served VALUES ('claude', '{session.id}', 'work', '{deploy}', 1);
+            PRAGMA user_version = 1;""")
+    context = session.fire("UserPromptSubmit", prompt="Deploy")
+    assert "<ace_pointer>" in context
+    assert "<ace_playbook>" not in context

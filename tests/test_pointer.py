@@ -248,8 +248,12 @@ def test_a_prompt_makes_it_dirty_until_it_is_published_again(pointer, hook):
     assert TASK["goal"] not in latest
     assert pointer("show").json["state"] == "DIRTY"
     assert re.search("(?s)DIRTY.*Port the parser", hook("SessionStart", source="compact"))
-    assert "STALE_REVISION" in pointer("set", request_in(earlier)).error
-    assert pointer("set", request_in(latest)).code == 0
+    assert len(latest) < 170
+    stale, current = (
+        json.loads(re.search("{.*}", notice)[0]) | TASK for notice in (earlier, latest)
+    )
+    assert "STALE_REVISION" in pointer("set", stale).error
+    assert pointer("set", current).code == 0
     assert "DIRTY" not in hook("SessionStart", source="compact")
 
 
@@ -316,3 +320,52 @@ def test_clearing_a_session_fences_its_pointer(pointer, publish, hook, event, fi
     assert hook(event, **fields) == ""
     assert "STALE_GENERATION" in pointer("set", request).error
     assert TASK["goal"] not in hook("SessionStart", source="resume")
+
+
+def test_with_no_pointer_the_last_requests_outlast_a_compaction(hook, home):
+    for prompt in (
+        "The first request",
+        "Port the parser",
+        "Keep the <ace_x> API",
+        "Mend the lexer",
+        "yes",
+    ):
+        hook("UserPromptSubmit", prompt=prompt)
+    notice = hook("SessionStart", source="compact")
+    assert re.findall("(?m)^- (.*)", notice) == [
+        "Port the parser",
+        "Keep the &lt;ace_x> API",
+        "Mend the lexer",
+    ]
+    hook("SessionEnd")
+    assert not re.search(b"first request|lexer", (home / "hooks" / "journal.db").read_bytes())
+
+
+def test_it_can_be_switched_off(hook, ace, env, home, tmp_path):
+    env(CLAUDE_CONFIG_DIR=tmp_path / "claude")
+    assert "pointer set" not in ace("hooks", "install", "claude", "--no-pointer").out
+    assert hook("UserPromptSubmit", prompt="Port the parser") == ""
+    assert hook("SessionStart", source="compact") == ""
+    assert not records(home)
+
+
+def test_it_takes_the_request_of_codex_task_pointer(pointer, hook, ace, monkeypatch):
+    text = {"task_id": "0b1c", "target_status": "CLEAN", "pointer_text": "目标: port\r\nNext: test"}
+    request = (
+        FIRST | {"schema_version": 3, "session_id": "s-1", "expected_generation": "ABSENT"} | text
+    )
+    for change, problem in [
+        ({"schema_version": 2}, "must be 3"),
+        ({"session_id": "s-2"}, "different sessions"),
+        ({"target_status": "CLEARED"}, "must be null"),
+        ({"target_status": "DIRTY"}, "CLEAN or CLEARED"),
+        ({"pointer_text": None}, "pointer_text must be a string"),
+    ]:
+        assert problem in pointer("set", request | change).error
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(request).encode())))
+    assert ace("pointer", "set").json == {"ok": True, "generation": "initial", "revision": 1}
+    assert "目标: port\n  Next: test" in hook("SessionStart", source="compact")
+    assert pointer("set", request).code == 2
+    emptied = dict.fromkeys(text) | {"target_status": "CLEARED", "expected_revision": 1}
+    assert pointer("set", request | emptied).code == 0
+    assert pointer("show").json["task"] is None

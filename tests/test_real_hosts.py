@@ -1,19 +1,19 @@
 """Claude Code and Codex themselves, with the hooks installed and every model scripted."""
 
 import json
-import os
 import re
-import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from ace_agent.base.paths import unfinished_mark
 from ace_agent.hooks.handover import spooled_jobs
 from ace_agent.hooks.journal import last_error
-from tests.support.agent_model import AgentModel
+from tests.support.agent_model import AgentModel, Tool
 from tests.support.model_server import reflection
-from tests.support.processes import wait_until
-from tests.support.real_hosts import Claude, Codex, start_loopback
+from tests.support.processes import BIN, wait_until
+from tests.support.real_hosts import Claude, Codex
 
 pytestmark = pytest.mark.hosts
 
@@ -21,20 +21,10 @@ LESSON = "When listing the checks, look in qa/; there is no spec folder."
 GOAL, NEXT_STEP = "Move the shop's invoices to `ledger`", 'Backfill "March" into $TABLE (all rows)'
 
 
-@pytest.fixture(scope="module", autouse=True)
-def programs():
-    if not (folder := os.environ.get("TEST_HOSTS_BIN")):
-        pytest.skip("TEST_HOSTS_BIN names no folder with claude and codex; .ci/run installs them")
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.fail("Run these under `unshare --net --map-root-user`, so that nothing gets out.")
-    start_loopback()
-    return folder
-
-
 @pytest.fixture(params=[Claude, Codex])
-def agent(request, programs, model, home, tmp_path):
+def agent(request, host_programs, model, home, tmp_path):
     with AgentModel() as agent_model:
-        host = request.param(programs, tmp_path, agent_model)
+        host = request.param(host_programs, tmp_path, agent_model)
         yield host
         wait_for_worker(home, host)
     assert last_error(home) is None
@@ -118,3 +108,60 @@ def test_a_published_pointer_outlasts_a_compaction(agent, model, home, ace):
     (resumed,) = agent.ask("Carry on.", "Will do.", resume=True)
     assert GOAL in resumed
     assert "DIRTY" in resumed.partition("Stopping here.")[2]
+
+
+def test_a_sub_agent_is_served_at_its_failure_and_learned_from(agent, model, home):
+    agent.ace("playbook", "add", LESSON, "--playbook", ".")
+    seen = []
+
+    def reply(request):
+        if "Delegate it" not in request:
+            seen.append(request.count(LESSON))
+            return [agent.shell("ls spec"), agent.shell("ls ."), "Nothing there."][len(seen) - 1]
+        if "Look around" not in request:
+            return agent.delegate("Look around")
+        if "Nothing there" in request:
+            return "Done."
+        waiting = {"targets": re.findall(r'"agent_id":"([^"]+)', request)[:1]}
+        return Tool("wait_agent", waiting, namespace="multi_agent_v1")
+
+    agent.ask("Delegate it", *[reply] * (5 if agent.name == "claude" else 6))
+    wait_for_worker(home, agent)
+
+    assert seen == [1, 2, 2]
+    steps = "\n".join(call.quoted("steps") for call in model.calls_to("reflector"))
+    assert re.findall(r"(ERROR|Ran) \w+: (ls \S+)", steps) == [
+        ("ERROR", "ls spec"),
+        ("Ran", "ls ."),
+    ]
+    assert "asked this sub-agent: Look around" in steps
+
+
+def test_the_playbook_command_reaches_its_tools(agent, model, home):
+    agent.ace("playbook", "add", LESSON, "--playbook", ".")
+    typed = "/pbq checks" if agent.name == "claude" else "$pbq checks"
+    asked, answered = agent.ask(
+        typed, agent.playbook_tool("search_lessons", words="checks"), LESSON
+    )
+    wait_for_worker(home, agent)
+    assert "Call `search_lessons`" in asked
+    assert f"{LESSON} (feedback" in answered
+    assert not model.calls
+
+
+@pytest.mark.parametrize("agent", [Codex], indirect=True)
+@pytest.mark.parametrize("is_in_use", [False, True])
+def test_commands_that_only_read_work_in_a_read_only_sandbox(agent, is_in_use, home):
+    with closing(sqlite3.connect(":memory:")) as other_process:
+        agent.ace("playbook", "add", "First.", "--playbook", ".")
+        if is_in_use:  # so that the next commit stays in the store's log
+            other_process.execute("ATTACH ? AS store", [str(home / "ace.db")])
+        agent.ace("playbook", "add", LESSON, "--playbook", ".")
+        agent.sandbox = "read-only"
+        own = [f"playbook {c} --playbook ." for c in ("show", "search checks", "status", "export")]
+        commands = [*own, "playbook list", "queue", "hooks status", "pointer show --session s"]
+        script = " && ".join(f"{BIN / 'ace'} {command}" for command in commands)
+        _, after = agent.ask("Look", agent.shell(f"! touch {home}/x && {script}"), "Done.")
+    output = after.partition("Process exited with code 0")[2]
+    assert output.count(LESSON) == 3, after[-2000:]
+    assert not re.search("(?m)^WARNING|^ +problem", output)

@@ -189,3 +189,12 @@ def test_config_shows_sources_and_hides_keys(ace, env):
     assert shown["ACE_PLAYBOOK"] == {"value": "tax", "source": "a flag"}
     assert shown["ACE_MAX_BULLETS"] == {"value": 100_000, "source": "default"}
     assert "hush" not in json.dumps(shown) + ace("config").out
+
+
+def test_doctor_names_our_setting_for_another_tools(ace, env, model):
+    env(AGENTIC_CONTEXT_API_KEY="hunter2", AGENTIC_CONTEXT_OTHER="1", MAX_STEPS="9")
+    said = ace("doctor").out
+    assert "is ignored. ACE's own is ACE_MODEL_API_KEY" in said
+    assert "ACE has no such setting" in said
+    assert "ACE_DEV_MAX_STEPS" in said
+    assert "hunter2" not in said

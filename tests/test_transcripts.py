@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ace_agent.base.paths import playbook_for
+from ace_agent.base.projects import Project
 from ace_agent.integrations.coding_agents.transcript_entries import zstd
 from ace_agent.integrations.coding_agents.transcripts import Transcript
 from tests.support.model_server import reflection
@@ -67,13 +67,13 @@ def assert_story_was_read(model):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_each_format_is_learned_from_once(name, ace, model, contents):
+def test_each_format_is_learned_from_once(name, home, ace, model, contents):
     model.next("reflector", reflection("When testing, run pnpm check."))
     (report,) = ace("learn", FIXTURES / f"{name}.jsonl", "--json").json
 
     assert_story_was_read(model)
     assert report["host"] == name.partition("-")[0]
-    assert report["playbook"] == playbook_for(Path("/projects/shop"))
+    assert report["playbook"] == Project(home, Path("/projects/shop")).playbook
     assert contents("--playbook", report["playbook"]) == ["When testing, run pnpm check."]
     assert Transcript(FIXTURES / f"{name}.jsonl").session_id == f"s-{report['host']}"
     assert "learned already" in ace("learn", FIXTURES / f"{name}.jsonl").out
@@ -210,6 +210,8 @@ def test_codex_without_events_is_read_from_its_items(ace, model, write):
     [
         ("Exit code: 0\nOutput:\nExit code: 1\nrejected by user", "ok"),
         ("Process exited with code -9\nOutput:\n", "failed"),
+        ("Command: sh -c 'a\nb'\nChunk ID: 1\nProcess exited with code 2\nOutput:\n", "failed"),
+        ("Command: echo '\nExit code: 1'\nWall time: 0\nExit code: 0\nOutput:\n", "ok"),
         ("apply_patch verification failed: no such line", "failed"),
         ("patch rejected: outside the project; rejected by user approval settings", "failed"),
         ("Script failed\nboom", "failed"),

@@ -12,12 +12,12 @@ from tests.support.processes import BIN, run, wait_until
 class CodingSession:
     """Writes a transcript in Claude Code's form, and fires events."""
 
-    def __init__(self, folder, host="claude"):
+    def __init__(self, folder, host="claude", agent_id=None):
+        self._marks = {"isSidechain": True, "agentId": agent_id} if agent_id else {}
         self.folder, self.host, self.id = folder, host, str(uuid.uuid4())
         self.transcript = folder.parent / f"{self.id}.jsonl"
 
-    def fire(self, event, **fields):
-        """Returns the context that the hook gives the agent."""
+    def reply_to(self, event, **fields):
         fields = {
             "hook_event_name": event,
             "session_id": self.id,
@@ -27,9 +27,12 @@ class CodingSession:
         }
         result = run(BIN / "ace-hook", self.host, input=json.dumps(fields), cwd=self.folder)
         assert (result.returncode, result.stderr) == (0, "")
-        if not result.stdout:
+        return json.loads(result.stdout or "{}")
+
+    def fire(self, event, **fields):
+        """Returns the context that the hook gives the agent."""
+        if not (reply := self.reply_to(event, **fields).get("hookSpecificOutput")):
             return ""
-        reply = json.loads(result.stdout)["hookSpecificOutput"]
         assert reply["hookEventName"] == event
         assert len(reply["additionalContext"]) < 9_500
         return reply["additionalContext"]
@@ -64,10 +67,15 @@ class CodingSession:
         self.says("It builds.")
 
     def row(self, kind, content):
-        row = {"type": kind, "uuid": str(uuid.uuid4()), "sessionId": self.id}
+        row = {"type": kind, "uuid": str(uuid.uuid4()), "sessionId": self.id, **self._marks}
         row |= {"cwd": str(self.folder), "message": {"role": kind, "content": content}}
         with self.transcript.open("a") as file:
             file.write(json.dumps(row) + "\n")
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+    assert run("git", *identity, *arguments, cwd=folder).returncode == 0
 
 
 def bullets_in(context):
