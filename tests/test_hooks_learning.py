@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
 from tests.support.chat import Chat
 from tests.support.coding import CodingSession, wait_for_worker
 from tests.support.model_server import Http, reflection
-from tests.support.processes import BIN, run, wait_until
+from tests.support.processes import run, wait_until
 
 RULE = "When building, run the build target, since there is no target named all."
 
@@ -312,9 +313,12 @@ def test_a_retry_sends_transcripts_only_to_their_own_model(session, ace, model, 
 
 
 def test_learning_for_several_projects_ends_quietly(tmp_path, model):
-    for name in "abc":
+    for name in "abcdefgh":
         CodingSession(tmp_path / name).stumbles()
     model.always["reflector"] = reflection(RULE)
-    done = run(BIN / "ace", "learn", *tmp_path.glob("*.jsonl"))
-    assert (done.returncode, done.stdout.count(RULE)) == (0, 3)
+    # A client whose event loop has gone complains only once it is collected.
+    eager = "import gc; gc.set_threshold(500); gc.set_threshold = lambda *_: None"
+    program = f"{eager}; from ace_agent.cli.main import main; main()"
+    done = run(sys.executable, "-c", program, "learn", *tmp_path.glob("*.jsonl"))
+    assert (done.returncode, done.stdout.count(RULE)) == (0, 8)
     assert "Traceback" not in done.stderr
