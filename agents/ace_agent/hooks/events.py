@@ -127,6 +127,7 @@ class EventHandler:
             }
         if self._to_person:  # the hosts show this one, and do not send it to the model
             reply["systemMessage"] = f"ACE: {self._to_person}"
+        self._picker.close()
         self._handover.needs_worker |= self._picker.is_index_broken
         self._logging_errors(self._handover.start_worker_if_needed)
         return reply

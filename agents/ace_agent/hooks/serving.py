@@ -5,7 +5,7 @@ import math
 import re
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -130,6 +130,11 @@ class BulletPicker:
         self.is_index_broken = False
         self._home, self._journal, self._session = home, journal, session
         self._playbooks = list(dict.fromkeys([session.playbook, GLOBAL]))
+        self._indexes: dict[str, IndexReader] = {}  # to open one costs more than most queries
+
+    def close(self) -> None:
+        while self._indexes:
+            self._indexes.popitem()[1].close()
 
     def at_start(self, room: int) -> str:
         best = _take(_by_weight(self._read(lambda index: index.best(_BEST))), _BEST, _BEST_BYTES)
@@ -159,12 +164,14 @@ class BulletPicker:
         found = []
         for playbook in self._playbooks:
             try:
-                with closing(IndexReader(self._home, playbook)) as index:
-                    found += find(index)
+                if playbook not in self._indexes:
+                    self._indexes[playbook] = IndexReader(self._home, playbook)
+                found += find(self._indexes[playbook])
             except FileNotFoundError:
                 continue  # nothing was ever learned
             except Exception as error:
                 self.is_index_broken = True
+                self.close()
                 log_error(self._home, f"Cannot read the index of {playbook}: {error}")
                 with suppress(OSError, ValueError):
                     if is_damage(error):  # which the worker might not come upon
