@@ -73,6 +73,20 @@ def test_a_malformed_list_of_servers_stops_the_install(name, text, user, ace):
     assert files(user) == {server_list(user, name): text.encode()}
 
 
+def test_codexs_other_settings_and_comments_stay_where_they_are(user, ace, tmp_path):
+    file, before = server_list(user, "codex"), 'mcp_servers.foo.command = "x"\nmodel = "m"\n'
+    file.write_text(before)
+    ace("hooks", "install", "codex", "--project")
+    assert list(files(tmp_path / "shop")) == [tmp_path / "shop" / ".codex" / "hooks.json"]
+    assert tomllib.loads(file.read_text())["model"] == "m"
+    file.write_text(file.read_text() + (later := "\n# Mine\n[tui]\nx = 1\n"))
+    ace("hooks", "uninstall", "codex")
+    assert file.read_text() == before + later
+    file.write_text(inline := 'mcp_servers = {foo = {command = "x"}}')
+    assert "cannot edit safely" in ace("hooks", "install", "codex").error
+    assert file.read_text() == inline
+
+
 def test_a_project_gets_nothing_personal_in_its_shared_settings(user, ace, tmp_path):
     folder = tmp_path / "shop" / ".claude"
     ace("hooks", "install", "claude", "--project")

@@ -270,6 +270,10 @@ def test_a_correction_is_learned_while_its_session_stays_open(session, model, re
         session.row("user", words)
         session.says(answer)
         assert session.reply_to("Stop") == {}
+        if words.endswith("?"):  # the person leaves, and comes back to reply
+            session.row("system", "bookkeeping")
+            session.end()
+            session.start("resume")
     (steps,) = reviewed()
     assert steps.index("us-east-1") < steps.index(said)
     assert [b["evidence"] for b in stored("--playbook", ".").values()] == ["feedback"]
@@ -288,7 +292,12 @@ def test_a_sub_agents_work_is_learned_but_its_brief_is_no_correction(session, mo
 
 
 def test_a_slash_commands_arguments_are_kept(session, ace, model):
-    for name, arguments in [("model", "opus"), ("pbs", ""), ("fix", "the <b>login</b> bug")]:
+    for name, arguments in [
+        ("model", "opus"),
+        ("pbs", ""),
+        ("ship", ""),
+        ("fix", "the <b>login</b> bug"),
+    ]:
         tags = f"<command-name>/{name}</command-name>\n<command-args>{arguments}</command-args>"
         session.row("user", f"<command-message>{name}</command-message>\n{tags}")
         if name == "pbs":
@@ -296,7 +305,7 @@ def test_a_slash_commands_arguments_are_kept(session, ace, model):
     session.runs("make", "Exit code 2", fails=True)
     ace("learn", session.transcript)
     (call,) = model.calls_to("reflector")
-    assert call.question == "/fix the <b>login</b> bug"
+    assert call.question == "/ship\n/fix the <b>login</b> bug"
     assert "old lesson" not in call.prompt
 
 

@@ -64,6 +64,28 @@ def test_clones_that_each_have_a_playbook_keep_their_own(project, ace, home, tmp
     assert [served(project), served(other)] == [["For my project."], ["For other."]]
 
 
+def test_neither_committed_files_nor_a_reused_path_claim_a_playbook(project, ace, tmp_path):
+    git(project, "remote", "add", "origin", "https://example.com/mine")
+    ace("playbook", "add", RULE, "--playbook", ".")
+    moved = project.rename(tmp_path / "moved")
+    git(tmp_path, "init", project)
+    git(project, "remote", "add", "origin", "https://example.com/theirs")
+    for name in ("HEAD", "objects", "config", "ace-project"):
+        (project / name).write_text((moved / ".git" / "config").read_text())
+    assert [served(project), served(moved)] == [[], [RULE]]
+
+
+def test_off_holds_when_the_agent_enters_a_nested_repository(project, taught, ace, home):
+    ace("hooks", "off")
+    session = CodingSession(project)
+    session.start()
+    git(project, "init", "vendor")
+    session.stumbles()
+    assert session.fire("UserPromptSubmit", cwd=str(project / "vendor"), prompt="linter") == ""
+    session.fire("Stop", cwd=str(project / "vendor"))
+    assert not (home / "hooks" / "spool").exists()
+
+
 def test_a_deleted_worktrees_transcript_goes_to_its_project(project, ace, tmp_path):
     git(project, "worktree", "add", tmp_path / "feature")
     CodingSession(tmp_path / "feature").start()
@@ -117,6 +139,9 @@ def test_a_clone_offers_its_lessons_to_the_person_alone(
     reply = CodingSession(clone).reply_to("SessionStart")
     assert "has changes" in reply["systemMessage"]
     assert served(clone) == [RULE]
+    ace("playbook", "sync")
+    git(clone, "checkout", ".")  # as on an older branch
+    assert ace("hooks", "status", "--json").json["notices"] == []
 
 
 def test_a_strangers_link_is_not_written_through(project, taught, ace, tmp_path):

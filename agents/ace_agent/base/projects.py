@@ -24,7 +24,7 @@ class Project:
         self._home, self._folder = home, folder.resolve()
         self.top = worktree_top(self._folder)
         self.root = _main_checkout(self.top / ".git") or self.top
-        self._git = _git_folder(self.root)
+        self._git = _git_folder(self.root, self.top)
         self._mark = _text(self._git / _MARK) if self._git else ""
         self._origin = _origin(self._git) if self._git else ""
         self.playbook = self._find_playbook(follows_origin)
@@ -33,6 +33,8 @@ class Project:
         """Notes the playbook for the day that the folder moves, goes or is cloned again."""
         with suppress(OSError):  # as in a sandbox
             self._note(f"folder {self.top}")
+            if self._git and self.playbook == self._named_after():
+                self._note(f"origin of {self.playbook}", digest(self._origin))
             if self._origin and not self._has_lessons(self._noted(f"origin {self._origin}")):
                 self._note(f"origin {self._origin}")
             if self._git and self._noted(f"mark {self._mark}") != self.playbook:
@@ -43,7 +45,7 @@ class Project:
 
     @property
     def is_off(self) -> bool:
-        return self._is_off(self.playbook)
+        return is_off(self._home, self.playbook)
 
     def switch(self, *, is_on: bool) -> None:
         self.remember()
@@ -53,22 +55,24 @@ class Project:
             write_atomically(self._file(f"off {self.playbook}"), self.playbook)
 
     def _find_playbook(self, follows_origin: bool) -> str:
-        label = re.sub(r"[^A-Za-z0-9._]+", "-", self.root.name)[:40].strip("-")
-        by_path = f"project:{label}-{digest(os.path.normcase(self.root), 8)}"
+        by_path = self._named_after()
+        if self._origin and self._noted(f"origin of {by_path}") not in ("", digest(self._origin)):
+            by_path = self._named_after(self._origin)  # another repository was here before
         if not self._git:
             gone = (f for f in (self._folder, *self._folder.parents) if not os.path.lexists(f))
             return next(filter(None, (self._noted(f"folder {f}") for f in gone)), by_path)
         by_mark = self._noted(f"mark {self._mark}")
         for name in (by_mark, by_path):
-            if self._has_lessons(name) or self._is_off(name):
+            if self._has_lessons(name) or is_off(self._home, name):
                 return name
         by_origin = self._noted(f"origin {self._origin}")
         if follows_origin and os.path.isabs(self._origin) and not by_origin:  # noqa: PTH117
             by_origin = Project(self._home, Path(self._origin), follows_origin=False).playbook
         return by_origin if self._has_lessons(by_origin) else by_mark or by_origin or by_path
 
-    def _is_off(self, playbook: str) -> bool:
-        return os.path.lexists(self._file(f"off {playbook}"))
+    def _named_after(self, origin: str = "") -> str:
+        label = re.sub(r"[^A-Za-z0-9._]+", "-", self.root.name)[:40].strip("-")
+        return f"project:{label}-{digest(os.path.normcase(self.root) + origin, 8)}"
 
     def _has_lessons(self, playbook: str) -> bool:
         return bool(playbook) and os.path.lexists(index_link(self._home, playbook))
@@ -76,12 +80,20 @@ class Project:
     def _noted(self, key: str) -> str:
         return _text(self._file(key))
 
-    def _note(self, key: str) -> None:
-        if self._noted(key) != self.playbook:
-            write_atomically(self._file(key), self.playbook)
+    def _note(self, key: str, value: str = "") -> None:
+        if self._noted(key) != (value := value or self.playbook):
+            write_atomically(self._file(key), value)
 
     def _file(self, key: str) -> Path:
-        return self._home / "projects" / digest(key)  # an origin's address may hold a password
+        return note_file(self._home, key)
+
+
+def note_file(home: Path, key: str) -> Path:
+    return home / "projects" / digest(key)  # an origin's address may hold a password
+
+
+def is_off(home: Path, projects_playbook: str) -> bool:
+    return os.path.lexists(note_file(home, f"off {projects_playbook}"))
 
 
 def hooks_playbook(project: Project) -> str:
@@ -115,9 +127,10 @@ def _main_checkout(link: Path) -> Path | None:
     return common.parent if common.name == ".git" else common
 
 
-def _git_folder(root: Path) -> Path | None:
+def _git_folder(root: Path, top: Path) -> Path | None:
     """A bare repository is its own. A link does not count, since it could lead to anyone's."""
-    is_bare = os.path.lexists(root / "HEAD") and os.path.lexists(root / "objects")
+    # Not by the files in it, which a stranger can commit: only a worktree leads to a bare one.
+    is_bare = root != top and not os.path.lexists(root / ".git")
     folder = root if is_bare else root / ".git"
     return folder if os.path.isdir(folder) and not os.path.islink(folder) else None  # noqa: PTH112, PTH114 (never raise)
 

@@ -12,6 +12,9 @@ from ace_agent.integrations.coding_agents.mcp_entry import ServerList, server_en
 class HostCommands:
     def __init__(self, host: str, *, project: bool) -> None:
         """Raises `InputError` if the host's list of servers is malformed."""
+        # Codex has no private file for a project, and uses neither of two skills with one name.
+        self._is_for_all_projects = project and host == "codex"
+        project &= not self._is_for_all_projects
         self._host, self._folder = host, settings_path(host, project=project).parent
         self._top = worktree_top(Path.cwd()) if project else None
         self._files = CommandFiles(host, self._folder)
@@ -32,6 +35,10 @@ class HostCommands:
             note(f"Warning: {path} is not ACE's, so it was left as it is.")
 
     def uninstall(self, *, dry_run: bool) -> None:
+        if self._is_for_all_projects:
+            if self.is_installed:
+                say(f"{self._name} serves all projects, and stays. Without --project, it goes too.")
+            return
         servers, verb = self._servers(), "Would remove" if dry_run else "Removed"
         if servers.entry:
             if not dry_run:

@@ -43,7 +43,7 @@ def status(as_json: JsonOption = False) -> None:
         return
     for host, state in report["hosts"].items():
         say(HOST_FACTS[host].title)
-        for label, text in _host_lines(host, state, report["home"]):
+        for label, text in _host_lines(host, state):
             say(f"  {label:17} {text}")
     bullets = report["playbook"]["bullets"]
     size = "size unknown" if bullets is None else count(bullets, "bullet")
@@ -57,16 +57,8 @@ def status(as_json: JsonOption = False) -> None:
     say(f"{'Last error':20}{report['last_error'] or 'none'}")
 
 
-def _host_lines(host: str, state: dict[str, Any], home: str) -> Iterator[tuple[str, str]]:
-    again = f"Run `ace hooks install {host}` again."
-    for place in state["installed"]:
-        yield "installed", place["file"]
-        if not place["program_exists"]:
-            yield "problem", f"{place['program']} no longer exists. {again}"
-        if missing := [event for event in EVENTS[host] if event not in place["events"]]:
-            yield "problem", f"It has no hook for {', '.join(missing)}. {again}"
-        if place["home"] != home:
-            yield "problem", f"These hooks use {place['home']}. Set ACE_HOME to it to see them."
+def _host_lines(host: str, state: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from (("installed", place["file"]) for place in state["installed"])
     if not state["installed"]:
         yield "installed", "no"
     yield from (("problem", problem) for problem in state["problems"])
@@ -76,7 +68,7 @@ def _host_lines(host: str, state: dict[str, Any], home: str) -> Iterator[tuple[s
         return
     for event, when in state["last_fired"].items():
         yield event, when or "never fired"
-    if host == "codex" and not has_fired:
+    if host == "codex" and not state["last_fired"]["SessionStart"]:
         yield "hint", "Codex skips hooks until you approve them in /hooks."
     yield "commands", "installed" if state["commands"] else "not installed"
     yield "model", ", ".join(state["models"]) or "none chosen, so transcripts wait"
@@ -138,6 +130,7 @@ def _host_report(settings: Settings, host: str) -> dict[str, Any]:
             continue
         if words := next((ace_hook_arguments(entry, host) for entry in entries.values()), None):
             installed.append(_installation(path, words, list(entries)))
+            problems += _problems_of(installed[-1], host, home)
     fired, models, has_commands = {}, [], False
     try:
         has_commands = any(HostCommands(host, project=p).is_installed for p in (False, True))
@@ -159,6 +152,16 @@ def _host_report(settings: Settings, host: str) -> dict[str, Any]:
         "queue": None,
         "problems": problems,
     }
+
+
+def _problems_of(place: dict[str, Any], host: str, home: Path) -> Iterator[str]:
+    again = f"Run `ace hooks install {host}` again."
+    if not place["program_exists"]:
+        yield f"{place['program']} no longer exists. {again}"
+    if missing := [event for event in EVENTS[host] if event not in place["events"]]:
+        yield f"{place['file']} has no hook for {', '.join(missing)}. {again}"
+    if place["home"] != str(home):
+        yield f"The hooks in {place['file']} use {place['home']}. Set ACE_HOME to it to see them."
 
 
 def _installation(path: Path, words: list[str], events: list[str]) -> dict[str, Any]:

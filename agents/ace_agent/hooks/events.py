@@ -10,7 +10,7 @@ from typing import Any
 
 from ace_agent.base.files import read_small, read_up_to
 from ace_agent.base.paths import HOOKS_SWITCH, HOSTS, find_home, host_folder
-from ace_agent.base.projects import Project, hooks_playbook
+from ace_agent.base.projects import Project, hooks_playbook, is_off
 from ace_agent.hooks import pointer_notices
 from ace_agent.hooks.handover import Handover, host_pid
 from ace_agent.hooks.journal import Journal, log_error, logging_errors, sub_agent_id
@@ -93,19 +93,20 @@ class EventHandler:
         self._agent = agent = event.get("agent_id")
         # A sub-agent's events may name its parent's transcript, or its own.
         own = None if agent else event.get("transcript_path") or None
-        playbook = hooks_playbook(project)
-        self._session = journal.note_event(host, self._name, event["session_id"], playbook, own)
+        names: tuple[str, str | None] = hooks_playbook(project), project.playbook
+        self._session = journal.note_event(host, self._name, event["session_id"], *names, own)
         if agent:  # it shares the session's id, but neither its context nor its goal
             own = event.get("agent_transcript_path") or None
-            id_, playbook = sub_agent_id(self._session.id, agent), self._session.playbook
-            self._session = journal.note_event(host, self._name, id_, playbook, own)
+            id_ = sub_agent_id(self._session.id, agent)
+            names = self._session.playbook, self._session.project
+            self._session = journal.note_event(host, self._name, id_, *names, own)
         self._picker = BulletPicker(home, journal, self._session)
         self._handover = Handover(home, host, journal, self._preferences)
         self._to_person = ""
 
     def run(self) -> dict[str, Any]:
         """Handles the event, and returns the hook's reply, which is empty if there is none."""
-        if self._project.is_off:
+        if self._project.is_off or is_off(self._home, self._session.project or ""):
             self._handover.spool(self._session, is_wanted=False, is_open=False)
             return {}
         acts: dict[str, Callable[[], str | None]] = dict.fromkeys(TOOL_EVENTS.values(), self._tool)
@@ -167,7 +168,7 @@ class EventHandler:
 
     def _stop(self) -> None:
         if self._preferences.learns_each_turn:
-            self._handover.spool(self._session, is_wanted=True, is_open=True)
+            self._handover.spool(self._session, is_wanted=True, is_open=True, ends_turn=True)
 
     def _before_compaction(self) -> None:
         self._pointer(lambda: pointer_notices.check(self._home, self._session.id))

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from ace_agent.base.files import make_private, write_atomically
 from ace_agent.base.paths import spool_folder, unfinished_mark
+from ace_agent.base.projects import is_off
 from ace_agent.hooks.journal import HookSession, Journal, ServedBullet, log_file, logging_errors
 from ace_agent.hooks.preferences import HookPreferences
 
@@ -28,15 +29,18 @@ class Handover:
         self.needs_worker = False
         self._home, self._host, self._journal, self._preferences = home, host, journal, preferences
 
-    def spool(self, session: HookSession, *, is_wanted: bool, is_open: bool) -> None:
+    def spool(
+        self, session: HookSession, *, is_wanted: bool, is_open: bool, ends_turn: bool = False
+    ) -> None:
         """Hands over what is new in the transcripts of the session and its sub-agents."""
         is_wanted &= os.environ.get("ACE_LEARN", "").strip() not in ("off", "record")
+        is_wanted &= not is_off(self._home, session.project or "")
         others = (each for each in self._journal.open_sessions() if each[:2] != session[:2])
         sub_agents = [each for each in others if (each.host, each.main_id) == session[:2]]
         for each in (*sub_agents, session):
             if is_wanted:
                 served = [serving.key for serving in self._journal.served(each)]
-                spooled, overlap = _spool(self._home, each, served)
+                spooled, overlap = _spool(self._home, each, served, ends_turn)
             else:
                 spooled, overlap = _transcript_size(each), 0  # so that this part is never spooled
             self._journal.note_spooled(each, spooled, overlap, is_open=is_open)
@@ -81,10 +85,12 @@ def _transcript_size(session: HookSession) -> int:
     return path.stat().st_size if path.is_file() else 0
 
 
-def _spool(home: Path, session: HookSession, served: list[ServedBullet]) -> tuple[int, int]:
-    """Copies the transcript's new part to the spool. Returns its end, and how much was new.
+def _spool(
+    home: Path, session: HookSession, served: list[ServedBullet], ends_turn: bool
+) -> tuple[int, int]:
+    """Copies the transcript's new part to the spool. Returns its end, and the next overlap.
 
-    The part before goes with it. If that was too slight to be learned from, it still holds the
+    The turn before goes with it. If that was too slight to be learned from, it still holds the
     answer that the person may now be correcting.
     """
     size = _transcript_size(session)
@@ -102,7 +108,7 @@ def _spool(home: Path, session: HookSession, served: list[ServedBullet]) -> tupl
     rest = {"served": served, "sub_agent": session.id != session.main_id}
     # The job is written last, so that a worker never takes a copy that was cut short.
     write_atomically(copy.with_suffix(".json"), json.dumps(job | rest))
-    return end, max(0, end - known)
+    return end, max(0, end - (known if ends_turn else start))
 
 
 def spooled_jobs(home: Path, host: str = "") -> list[Path]:

@@ -29,13 +29,14 @@ _VERSIONS = (
     (
         "ALTER TABLE sessions ADD overlap INTEGER DEFAULT 0",
         "ALTER TABLE sessions ADD told TEXT",
+        "ALTER TABLE sessions ADD project TEXT",
         "ALTER TABLE served ADD position INTEGER",
         "ALTER TABLE served ADD at_failure INTEGER DEFAULT 0",
         "CREATE TABLE requests (host TEXT, session TEXT, text TEXT, at REAL)",
         "CREATE TABLE copies (event INTEGER PRIMARY KEY, at REAL)",
     ),
 )
-_SESSION_COLUMNS = "host, id, playbook, transcript, spooled, pid, seen_at, overlap, told"
+_SESSION_COLUMNS = "host, id, playbook, transcript, spooled, pid, seen_at, overlap, told, project"
 _MAX_LOG_BYTES = 1_000_000
 
 
@@ -49,6 +50,7 @@ class HookSession(NamedTuple):
     seen_at: float
     overlap: int  # how many of the last of those bytes go with the next part too
     told: str | None  # the generation of the task pointer that the agent was told how to publish
+    project: str | None  # the own playbook of the project in which it started
 
     @property
     def main_id(self) -> str:
@@ -89,20 +91,26 @@ class Journal:
         self._db.close()
 
     def note_event(
-        self, host: str, event: str, session: str, playbook: str, transcript: str | None
+        self,
+        host: str,
+        event: str,
+        session: str,
+        playbook: str,
+        project: str | None,
+        transcript: str | None,
     ) -> HookSession:
         """Records the event. A session keeps its first playbook, even if its folder changes."""
         now = time.time()
         with self._db:
             self._db.execute("REPLACE INTO fired VALUES (?, ?, ?)", (host, event, now))
             self._db.execute(
-                "INSERT INTO sessions (host, id, playbook, transcript, seen_at)"
-                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (host, id) DO UPDATE SET"
+                "INSERT INTO sessions (host, id, playbook, project, transcript, seen_at)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (host, id) DO UPDATE SET"
                 " spooled = spooled * (coalesce(excluded.transcript, transcript) IS transcript),"
                 " overlap = overlap * (coalesce(excluded.transcript, transcript) IS transcript),"
                 " transcript = coalesce(excluded.transcript, transcript),"
                 " seen_at = excluded.seen_at, is_open = 1",
-                (host, session, playbook, transcript, now),
+                (host, session, playbook, project, transcript, now),
             )
             query = f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE host = ? AND id = ?"
             return HookSession(*self._db.execute(query, (host, session)).fetchone())

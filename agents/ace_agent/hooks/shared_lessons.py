@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from ace_agent.base.files import digest, read_small, write_atomically
-from ace_agent.base.projects import Project
+from ace_agent.base.files import read_small, write_atomically
+from ace_agent.base.projects import Project, note_file
 
 FILE_NAMES = (".ace/playbook.md", "LESSONS.md")  # the first is the one that a sync creates
 _MAX_BYTES = 5_000_000  # that a hook compares
@@ -19,36 +19,26 @@ def shared_file(project: Project) -> Path | None:
 
 
 def offer(home: Path, project: Project, *, once: bool) -> str:
-    """What to tell the person if the file has changed since their last sync. It quotes none."""
-    if not (file := shared_file(project)) or _is_noted(home, project, file, "synced"):
+    """What to tell the person of a version that they have not synced. It quotes none of it."""
+    if not (file := shared_file(project)) or _mark(home, project, file, "synced").exists():
         return ""
     if once:
-        if _is_noted(home, project, file, "offered"):
+        if (offered := _mark(home, project, file, "offered")).exists():
             return ""
-        _note(home, project, file, "offered")
+        write_atomically(offered, "")
     return (
         f"This repository's {file.relative_to(project.top).as_posix()} has changes that are not "
-        "in your playbook. `ace playbook sync --dry-run` shows them, and `ace playbook sync` "
-        "accepts them."
+        "in your playbook. Read what `ace playbook sync --dry-run` would add or remove, and accept "
+        "that with `ace playbook sync`."
     )
 
 
 def note_synced(home: Path, project: Project, file: Path) -> None:
     if (shared := shared_file(project)) and shared.resolve() == file.resolve():
-        _note(home, project, shared, "synced")
+        write_atomically(_mark(home, project, shared, "synced"), "")
 
 
-def _is_noted(home: Path, project: Project, file: Path, state: str) -> bool:
-    return read_small(_record(home, project, state), 100) == _fingerprint(file)
-
-
-def _note(home: Path, project: Project, file: Path, state: str) -> None:
-    write_atomically(_record(home, project, state), _fingerprint(file))
-
-
-def _record(home: Path, project: Project, state: str) -> Path:
-    return home / "projects" / digest(f"{state} {project.playbook}")
-
-
-def _fingerprint(file: Path) -> bytes:
-    return hashlib.sha256(read_small(file, _MAX_BYTES) or b"").hexdigest().encode()
+def _mark(home: Path, project: Project, file: Path, state: str) -> Path:
+    """One for each version, so that an older branch's file is not offered as news."""
+    content = (read_small(file, _MAX_BYTES) or b"").replace(b"\r\n", b"\n")
+    return note_file(home, f"{state} {project.playbook} {hashlib.sha256(content).hexdigest()}")

@@ -94,7 +94,9 @@ def _prompt(content: object, row: JsonRow, stamp: str) -> Iterator[TranscriptEnt
 def _typed(text: str) -> str:
     if command := _SLASH_COMMAND.match(text):
         line = f"/{command[1]} {command[2] or ''}".strip()
-        is_request = (command[2] or "").strip() and not _HOSTS_OWN.fullmatch(command[1])
+        # Only a command that becomes a prompt starts with its message.
+        has_task = (command[2] or "").strip() or text.lstrip().startswith("<command-message>")
+        is_request = has_task and not _HOSTS_OWN.fullmatch(command[1])
         return line if is_request or is_playbook_command(line) else ""
     return "" if _NOT_TYPED.match(text) else _EDITOR_STATE.sub("", text)
 

@@ -1,12 +1,14 @@
 """The entry for `ace mcp --host` in a host's list of MCP servers."""
 
 import os
+import re
+import tomllib
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from ace_agent.base.paths import HOST_FOLDER_VARIABLES, host_folder
 from ace_agent.base.projects import project_root
@@ -16,6 +18,11 @@ from ace_agent.integrations.coding_agents.host_commands import SERVER
 from ace_agent.integrations.coding_agents.settings_file import JsonKey, read_bytes, write_bytes
 
 Entry = dict[str, Any]
+# One of ACE's tables, up to its last key. Comments after that belong to what follows.
+_OUR_TABLE = re.compile(
+    rf"""(?mx) (?:^\r?\n)? ^\[mcp_servers\."?{SERVER}"? [].] .*\n?
+    (?: (?:[ \t]*(?:\#.*)?\r?\n)* [ \t]*[^\s\#\[].*\n? )*"""
+)
 
 
 def server_entry(host: str, program: Path, home: Path) -> Entry:
@@ -31,10 +38,10 @@ class ServerList:
     """A host's file, of which only ACE's entry is changed. It is not backed up: it holds logins."""
 
     def __init__(self, host: str, top: Path | None) -> None:
-        """`top` is that of a worktree, for an entry that applies only there."""
+        """`top` is that of a worktree, for an entry of Claude Code that applies only there."""
         self._host, self._keys = host, ["mcpServers"]
         if host == "codex":
-            self.path = (top / ".codex" if top else host_folder(host)) / "config.toml"
+            self.path = host_folder(host) / "config.toml"
         else:
             is_moved = os.environ.get(HOST_FOLDER_VARIABLES[host])
             self.path = (host_folder(host) if is_moved else Path.home()) / ".claude.json"
@@ -42,7 +49,7 @@ class ServerList:
         self._content = read_bytes(self.path)
         try:
             self.entry: Entry | None = self._read()
-        except (ValueError, RecursionError, TOMLKitError, AttributeError) as error:
+        except (ValueError, RecursionError, AttributeError) as error:
             problem = "its servers are no table" if isinstance(error, AttributeError) else error
             raise InputError(
                 f"{self.path} is malformed, and was left alone: {one_line(problem)}."
@@ -69,26 +76,30 @@ class ServerList:
 
     def _read(self) -> Entry | None:
         if self._host == "codex":
-            servers = self._toml().unwrap().get("mcp_servers", {})
+            servers = tomllib.loads(self._text).get("mcp_servers", {})
         else:
             servers = JsonKey(self._content, self._keys[0]).value
             for key in self._keys[1:]:
                 servers = servers.get(key, {})
         return dict(servers.get(SERVER).items()) if servers.get(SERVER) else None
 
-    def _toml(self) -> tomlkit.TOMLDocument:
-        return tomlkit.parse((self._content or b"").decode("utf-8-sig"))
+    @property
+    def _text(self) -> str:
+        return (self._content or b"").decode("utf-8-sig")
 
     def _in_toml(self, entry: Entry | None) -> bytes:
-        document = self._toml()
-        servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
+        """It goes at the end, since a table takes in every plain key that follows it."""
+        text, ending = _OUR_TABLE.sub("", self._text), "\r\n" if "\r\n" in self._text else "\n"
         if entry:
-            servers[SERVER] = entry
-        else:
-            del servers[SERVER]
-        text = tomlkit.dumps(document)
-        ending = "\r\n" if b"\r\n" in (self._content or b"") else "\n"
-        return (text.replace("\r\n", "\n").rstrip("\n") + "\n").replace("\n", ending).encode()
+            table = tomlkit.dumps({"mcp_servers": {SERVER: entry}}).replace("\n", ending)
+            text += ending * bool(text) + ending * (bool(text) and not text.endswith("\n")) + table
+        with suppress(ValueError):
+            if _apart(text) == (entry, _apart(self._text)[1]):
+                return text.encode()
+        raise InputError(
+            f"{self.path} was left alone: its servers are in a form that ACE cannot edit safely. "
+            "Write each as a [mcp_servers.NAME] table, or give --no-commands."
+        )
 
     def _in_json(self, entry: Entry | None) -> bytes:
         member = JsonKey(self._content, self._keys[0])
@@ -100,3 +111,9 @@ class ServerList:
         else:
             del servers[SERVER]
         return member.replaced(value)
+
+
+def _apart(toml: str) -> tuple[Entry | None, dict[str, Any]]:
+    """ACE's entry, and all the rest."""
+    settings = tomllib.loads(toml)
+    return settings.setdefault("mcp_servers", {}).pop(SERVER, None), settings
