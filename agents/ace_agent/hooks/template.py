@@ -21,7 +21,7 @@ def read_template(home: Path) -> tuple[str, str]:
     if len(data) > _MAX_BYTES:
         raise ValueError(f"{path} is over {_MAX_BYTES:,} bytes, so it is not used.")
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n").strip()
+        text = "\n".join(line.rstrip() for line in data.decode("utf-8-sig").splitlines())
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8, so it is not used.") from None
     # The hook adds these tags itself: they are how learning tells ACE's text from the user's.
