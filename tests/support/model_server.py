@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.providers import rules_for
+from tests.support.streams import as_bytes, events_of
 from tests.support.wire import Http, format_at
 
 _ROLE_BY_FIELD = {
@@ -158,6 +159,7 @@ class ModelServer(ThreadingHTTPServer):
         self.rules, self.refused = [], []  # beyond those of the provider whose API is called
         self.pages = {}  # by path: what the routes that call no model return
         self.edit = lambda reply, call: reply
+        self.edit_stream = lambda events, call: events
         self.delay = 0
         self.embed, self.embedded, self.embedding_bodies = bag_of_words, [], []
         self.closing = threading.Event()
@@ -252,8 +254,20 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.reply_to(call)
         if isinstance(reply, Http):
             self._refuse(reply)
+            return
+        whole = self.server.edit(_written(wire, body, reply), call)
+        if body.get("stream") or ":streamGenerateContent" in self.path:
+            self._stream(self.server.edit_stream(events_of(whole, call), call))
         else:
-            self._send(200, self.server.edit(_written(wire, body, reply), call))
+            self._send(200, whole)
+
+    def _stream(self, events):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for event in events:
+            self.wfile.write(as_bytes(event))
 
     def _embed(self, wire, body):
         self.server.embedding_bodies.append(body | {"headers": str(self.headers)})

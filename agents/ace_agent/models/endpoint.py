@@ -27,6 +27,7 @@ from ace_agent.models.pacing import Pacer, Retries, is_within_work, one_piece_of
 from ace_agent.models.profile import ServerFacts, profile_of, server_facts
 from ace_agent.models.reply_cache import CacheEntry, is_caching
 from ace_agent.models.request_adapter import RequestAdapter
+from ace_agent.models.streaming import BrokenStream, drafting, refuses_streaming
 from ace_agent.models.usage import Usage
 from ace_agent.models.waiting import Wait, duration
 from ace_agent.schemas.bullet import now
@@ -51,6 +52,7 @@ class Endpoint:
         # A client's connections belong to one event loop, and `Runner.run` makes one per call.
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[Client]] = {}
         self._discovering = threading.Lock()
+        self._can_stream = True  # until its server refuses
 
     @property
     def profile(self) -> ModelProfile:
@@ -127,16 +129,24 @@ class Endpoint:
     ) -> LlmResponse:
         settings = self._settings if may_retry else self._settings.model_copy(update={"retries": 0})
         retries, earlier = Retries(self.choice, settings, self._pacer), ""
+        may_stream = self._can_stream
         while True:
             async with self._pacer.turn(self.profile, wait, is_answer=is_answer) as turn:
                 profile = adapter.profile
                 sent = adapter.request(profile)
                 wait.because("retry" if earlier else "reply", earlier + self._waiting_reason())
+                is_text = not (sent.config.response_schema or sent.config.response_mime_type)
                 try:
-                    response = await self._send(client, sent, profile)
+                    with drafting(may_stream and is_text) as draft:
+                        response = await self._send(client, sent, profile)
                 except AceError:
                     raise
                 except Exception as error:
+                    if draft and refuses_streaming(error):
+                        may_stream = self._can_stream = False
+                        continue
+                    # A gateway that cannot pass a stream on would break every retry too.
+                    may_stream = may_stream and not isinstance(error, BrokenStream)
                     if adapter.adapt(error, sent, profile):
                         continue
                     pause = retries.pause_after(error, turn)

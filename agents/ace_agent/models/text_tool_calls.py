@@ -20,7 +20,7 @@ _GRAMMAR_INSTRUCTION = f"""Reply with one JSON object that names one tool. You t
 result. When the request is done, reply with the tool {_ANSWER_TOOL}.
 
 Tools:"""
-_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+CALL_TAG, _CALL_END = "<tool_call>", "</tool_call>"
 
 
 def to_grammar_request(request: LlmRequest) -> LlmRequest:
@@ -86,7 +86,7 @@ def _as_text(content: types.Content) -> types.Content:
 
 def read_tagged_calls(message: dict[str, Any]) -> bool:
     """Moves the calls from the message's text to `tool_calls`. Returns False if one is broken."""
-    text, is_found, rest = message["content"].partition(_OPEN)
+    text, is_found, rest = message["content"].partition(CALL_TAG)
     calls = []
     while is_found:
         try:
@@ -94,12 +94,12 @@ def read_tagged_calls(message: dict[str, Any]) -> bool:
             function = {"name": str(call["name"]), "arguments": call.get("arguments") or {}}
         except (ValueError, LookupError, TypeError):
             return False
-        is_closed = rest.lstrip().startswith(_CLOSE) or not rest.strip()
+        is_closed = rest.lstrip().startswith(_CALL_END) or not rest.strip()
         if not (is_closed and isinstance(function["arguments"], dict | str)):
             return False
         calls.append({"type": "function", "function": function})
         # Text after a call is the model's guess at its result.
-        _, is_found, rest = rest.partition(_OPEN)
+        _, is_found, rest = rest.partition(CALL_TAG)
     message |= {"content": text.strip(), "tool_calls": calls or message.get("tool_calls")}
     return True
 
@@ -114,7 +114,7 @@ def _leading_object(text: str) -> tuple[Any, str]:
         call, end = decoder.raw_decode(text)
     except json.JSONDecodeError as error:
         # SmolLM3 often closes the arguments and the tag, but not the object around them.
-        if not text.startswith(_CLOSE, error.pos):
+        if not text.startswith(_CALL_END, error.pos):
             raise
         call, end = decoder.decode(text[: error.pos] + "}"), error.pos
     return call, text[end:]
@@ -127,7 +127,7 @@ def write_tagged_calls(messages: list[dict[str, Any]]) -> None:
         for call in message.pop("tool_calls", []):
             name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
             written = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-            lines += [_OPEN, written, _CLOSE]
+            lines += [CALL_TAG, written, _CALL_END]
         if message["role"] == "assistant":
             message["content"] = "\n".join(filter(None, lines))
         elif message["role"] == "tool":

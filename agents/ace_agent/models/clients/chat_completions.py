@@ -9,15 +9,17 @@ from google.adk.integrations.openai import OpenAILlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
-from openai import AsyncOpenAI, BadRequestError
+from openai import APIError, APIStatusError, AsyncOpenAI
 from openai.types.chat import ChatCompletion
 
 from ace_agent.errors import ModelError
 from ace_agent.models import endings, faults
 from ace_agent.models.capabilities import ModelProfile
 from ace_agent.models.choice import ModelChoice
+from ace_agent.models.clients.chat_chunks import joined, text_in
 from ace_agent.models.clients.ollama import OllamaContextGuard
 from ace_agent.models.requests import generate, is_conversation, prompt_text, through
+from ace_agent.models.streaming import Draft, current_draft
 from ace_agent.models.text_tool_calls import read_tagged_calls, write_tagged_calls
 from ace_agent.settings import Settings
 
@@ -35,6 +37,7 @@ class ChatCompletions:
         self._client, self._choice = client, choice
         self._model = OpenAILlm(model=choice.model)
         self._ollama = OllamaContextGuard(choice, settings) if choice.is_at_own_ollama else None
+        self._stream_options: Json = {"stream_options": {"include_usage": True}}
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
         reasoning = _take_reasoning(request)
@@ -84,27 +87,50 @@ class ChatCompletions:
 
     async def _post(self, body: Json) -> Json:
         try:
-            raw = await self._client.chat.completions.with_raw_response.create(**body)
-        except BadRequestError as error:
+            draft = current_draft()
+            reply = await (self._read_stream(body, draft) if draft else self._read_whole(body))
+        except APIError as error:
             # Groq reports a reply that it could not read as a fault of the request.
             found = faults.body_of(error)
             if found.get("code") not in ("json_validate_failed", "tool_use_failed"):
+                if type(error) is APIError:  # in the middle of a stream, so it has no status
+                    raise faults.ServerError(found) from error
                 raise
             text = str(found.get("failed_generation") or "")
             ending = "length" if text.startswith("max completion tokens") else "stop"
             message = {"content": text, "is_malformed": found["code"] == "tool_use_failed"}
             return {"choices": [{"message": message, "finish_reason": ending}]}
-        try:
-            reply = dict(raw.http_response.json())
-        except (ValueError, TypeError):
-            problem = "did not answer in JSON. Check ACE_BASE_URL, which usually ends in /v1"
-            raise ModelError(f"{self._choice.name} {problem}.") from None
         first = (reply.get("choices") or [{}])[0]
         if failure := reply.get("error") or first.get("error"):  # OpenRouter's
             raise faults.ServerError(failure)
         if first.get("finish_reason") == "error":
             raise faults.ServerError({"message": first.get("native_finish_reason") or "no reason"})
         return reply
+
+    async def _read_whole(self, body: Json) -> Json:
+        raw = await self._client.chat.completions.with_raw_response.create(**body)
+        return self._as_json(raw.http_response.content)
+
+    async def _read_stream(self, body: Json, draft: Draft) -> Json:
+        options = self._stream_options
+        try:
+            chunks = await self._client.chat.completions.create(**body, **options, stream=True)
+        except APIStatusError as error:
+            if not (options and "stream_options" in faults.body_text(error)):
+                raise
+            self._stream_options = {}  # Mistral refuses them, and gives its counts unasked
+            return await self._read_stream(body, draft)
+        async with chunks:
+            if chunks.response.headers.get("content-type", "").startswith("application/json"):
+                return self._as_json(await chunks.response.aread())  # it does not stream
+            return await joined(chunks, draft)
+
+    def _as_json(self, content: bytes) -> Json:
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError):
+            problem = "did not answer in JSON. Check ACE_BASE_URL, which usually ends in /v1"
+            raise ModelError(f"{self._choice.name} {problem}.") from None
 
 
 def _normalize_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
@@ -115,9 +141,7 @@ def _normalize_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
     message = choice["message"] = choice.get("message") or {}
     if message.get("refusal"):
         raise faults.Refusal(message["refusal"])
-    text = message.get("content") or ""
-    if isinstance(text, list):  # Mistral's, with its thoughts among the parts
-        text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
+    text = text_in(message.get("content"))
     if not text and "response_format" in body and choice.get("finish_reason") == "stop":
         text = message.pop("reasoning_content", None) or ""  # where LM Studio may leave the JSON
     if choice.get("finish_reason") == "model_length":  # Mistral's

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from anthropic import AsyncAnthropic, omit, transform_schema
+from anthropic import APIStatusError, AsyncAnthropic, omit, transform_schema
 from anthropic.types import Message
 from google.adk.models.anthropic_llm import AnthropicLlm
 from google.adk.models.llm_request import LlmRequest
@@ -14,6 +14,7 @@ from ace_agent.models.choice import ModelChoice
 from ace_agent.models.clients.access import custom_headers, is_providers_own
 from ace_agent.models.faults import Refusal, ServerError
 from ace_agent.models.requests import as_json_schema, generate, is_conversation, through
+from ace_agent.models.streaming import BrokenStream, Draft, current_draft
 from ace_agent.settings import Settings
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -45,13 +46,30 @@ class ClaudeClient:
                 body["output_config"] = {**body.get("output_config", {}), "format": wanted}
             if profile.cache_marks and not request.cache_config:  # or else ADK has marked it
                 _mark_for_caching(body, is_conversation(request))
-            message: Message = await self._client.messages.create(
-                **body, extra_headers=self._headers
-            )
+            body["extra_headers"] = self._headers
+            if draft := current_draft():
+                message = await self._read_stream(body, draft)
+            else:
+                message = await self._client.messages.create(**body)
             _check(message)
             return message
 
         return await generate(through(self._model, "messages", create), request)
+
+    async def _read_stream(self, body: dict[str, Any], draft: Draft) -> Message:
+        whole = None
+        async with self._client.messages.stream(**body) as events:
+            try:
+                async for event in events:
+                    if event.type == "text":
+                        draft.add(event.text)
+                    elif event.type == "message_stop":
+                        whole = event.message
+            except APIStatusError as error:  # such as an overload, which here has HTTP 200
+                raise ServerError(error.body) from error
+        if whole is None:
+            raise BrokenStream
+        return whole
 
 
 def _mark_for_caching(body: dict[str, Any], is_growing: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any, cast
 from google.adk.integrations.openai import OpenAIResponsesLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from openai import AsyncOpenAI, BadRequestError, DefaultAsyncHttpxClient
+from openai import APIError, AsyncOpenAI, BadRequestError, DefaultAsyncHttpxClient
 from openai.types.responses import Response
 
 from ace_agent.errors import ModelError
@@ -16,6 +16,7 @@ from ace_agent.models.clients.access import openai_arguments, openai_key
 from ace_agent.models.clients.chat_completions import PDF_URL, ChatCompletions
 from ace_agent.models.local.server import server_for
 from ace_agent.models.requests import generate, is_conversation, through
+from ace_agent.models.streaming import BrokenStream, Draft, current_draft
 from ace_agent.settings import Settings
 
 _CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -60,7 +61,10 @@ async def _send_to_responses_api(
         # The default mark, at the newest message, suits a conversation.
         if profile.cache_marks and not is_conversation(request):
             _mark_for_caching(body)
-        raw = cast(Response, await client.responses.create(**body))
+        if draft := current_draft():
+            raw = await _read_stream(client, body, draft)
+        else:
+            raw = cast(Response, await client.responses.create(**body))
         if raw.error:
             raise faults.ServerError(raw.error.model_dump())
         return raw
@@ -79,6 +83,27 @@ async def _send_to_responses_api(
     if endings.is_finished(response) and not all(map(endings.has_whole_arguments, calls)):
         return endings.as_malformed(response)
     return response
+
+
+async def _read_stream(client: AsyncOpenAI, body: dict[str, Any], draft: Draft) -> Response:
+    """The last event holds the whole reply."""
+    whole, body["stream"] = None, True
+    async with await client.responses.create(**body) as events:
+        try:
+            async for event in events:
+                if event.type == "response.output_text.delta":
+                    draft.add(event.delta)
+                elif event.type == "error":
+                    raise faults.ServerError(event.to_dict())
+                elif event.type in ("response.completed", "response.incomplete", "response.failed"):
+                    whole = event.response
+        except APIError as error:
+            if error.body is None:  # the connection failed
+                raise
+            raise faults.ServerError(error.body) from error
+    if whole is None:
+        raise BrokenStream
+    return cast(Response, whole)
 
 
 def _name_pdfs(body: dict[str, Any]) -> None:
