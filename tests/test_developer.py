@@ -1,5 +1,6 @@
 """The developer agent, from a task to a lesson."""
 
+import itertools
 import json
 import socket
 import sys
@@ -7,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.coding import CodingSession
-from tests.support.developer import python, tool
+from tests.support.developer import python, results, tool
 from tests.support.model_server import Http, reflection
 from tests.support.processes import BIN, ROOT, free_port, run, serving
 
@@ -103,6 +104,30 @@ def test_the_step_limit_ends_a_run_with_what_was_done(workspace, model, ace):
     assert result.out.count("(failed)") == 2
     assert len(model.calls_to("other")) == 3
     assert len(model.calls_to("reflector")) == 1
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_it_is_warned_when_it_repeats_itself_and_then_stopped(length, workspace, model, ace):
+    timed = python("import random; print(f'failed in {random.random():.6f}s'); exit(1)")
+    steps = itertools.cycle([timed, tool("list_folder")][:length])
+    model.always["other"] = lambda _: next(steps)
+    result = ace("dev", "-p", "Work", "--yes")
+    assert result.code == 1
+    assert "repeating myself" in result.out
+    assert len(model.calls_to("other")) == 3 * length
+    warned = ["repeated" in result for result in results(model)]
+    assert warned.index(True) == 2 * length - 1
+
+
+def test_testing_after_each_edit_and_waiting_are_no_repeats(dev):
+    steps = [python("import time; time.sleep(600)", "start_process")]
+    steps += [tool("read_process", process_id=1)] * 3
+    for text in "abc":
+        steps += [
+            tool("append_file", path="code", content=text),
+            tool("run_command", command=["false"]),
+        ]
+    assert ["repeated" in result for result in dev(*steps)] == [False] * len(steps)
 
 
 @pytest.mark.parametrize("flags", [("--yes",), ()])

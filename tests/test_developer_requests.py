@@ -103,7 +103,7 @@ def newest(call):
     return json.dumps(call.body["messages"][-1])
 
 
-def test_skills_a_goal_and_a_lesson_only_add_to_the_conversation(server, model, env, skills):
+def test_skills_a_goal_and_a_lesson_only_add_to_the_conversation(server, model, env, skills, ace):
     env(ACE_LEARN="inline")
     write_skill(skills, "audit", "Read every line.")
     deploy = write_skill(skills, "deploy", "Ship on weekdays.")
@@ -115,7 +115,9 @@ def test_skills_a_goal_and_a_lesson_only_add_to_the_conversation(server, model, 
     assert "Read every line." in first.system
     assert "Ship on weekdays." in newest(loaded)
 
+    assert ace("playbook", "add", "Never deploy on Fridays.", "--playbook", "global").code == 0
     server.say("And the next deployment?")
+    assert "[global/general-00001] Never deploy" in newest(requests(model)[-1])
     assert RULE in newest(requests(model)[-1])
     assert "Skills in use, from now on:\\nNone." in newest(requests(model)[-1])
 
@@ -158,7 +160,8 @@ def test_an_interruption_only_adds_to_the_conversation(server, model, env, skill
 def test_a_compaction_starts_afresh_and_keeps_the_goal_and_the_skill(server, model, env, skills):
     write_skill(skills, "port", "Keep the old names.")
     steps = [tool("load_skill", name="port"), tool("set_goal", goal="Port it", next_step="Lexer")]
-    model.next("other", *steps, *[tool("list_folder")] * 4, tool("delete_file", path="old"))
+    looks = [tool("list_folder", depth=depth) for depth in range(1, 5)]
+    model.next("other", *steps, *looks, tool("delete_file", path="old"))
     asking = server.say("Move the old code over")
 
     def summarise(call):
@@ -193,7 +196,8 @@ def test_a_restart_with_other_tools_starts_afresh_and_is_not_refused(server, mod
 def test_the_command_passes_with_a_compaction_at_every_step(server, model, env, ace, skills):
     env(ACE_DEV_COMPACT_TOKENS=50)
     write_skill(skills, "port", "Keep the old names.")
-    steps = [tool("load_skill", name="port"), *[tool("list_folder"), python("print(1)")] * 3]
+    steps = [tool("load_skill", name="port")]
+    steps += [step for n in range(3) for step in (tool("list_folder"), python(f"print({n})"))]
     model.always["other"] = lambda call: (
         (steps.pop(0) if steps else "Done.") if call.body.get("tools") else "A vague summary."
     )

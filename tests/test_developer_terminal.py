@@ -6,6 +6,7 @@ import re
 import select
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 
 import pytest
@@ -69,10 +70,10 @@ def test_it_asks_and_ctrl_c_stops_only_the_step(terminal, model, workspace):
     slow = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(600)"
     model.next("other", python("open('refused', 'w')"), python(slow), "Still \x1b]0;here.")
     terminal.say("Work")
-    assert "open(" in terminal.expect("Allow? [y/N]")
+    assert "open(" in terminal.expect("Allow? [y/N/a]")
     terminal.type("\r")
     terminal.expect("rejected")
-    terminal.expect("Allow? [y/N]")
+    terminal.expect("Allow? [y/N/a]")
     terminal.type("y\r")
     terminal.expect("Running run_command")
     pid = wait_until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text())
@@ -87,6 +88,24 @@ def test_it_asks_and_ctrl_c_stops_only_the_step(terminal, model, workspace):
     assert "may have run" in results(model)[-1]["error"]
     terminal.say("/quit")
     assert terminal.process.wait(60) == 0
+
+
+def test_a_reply_shows_as_it_is_written_and_is_left_on_the_screen_once(terminal, model):
+    may_end = threading.Event()
+
+    def end_late(events, _):
+        yield from events[:-6]
+        may_end.wait(60)
+        yield from events[-6:]
+
+    model.edit_stream = end_late
+    model.next("other", "First the **start**, and then the end.")
+    terminal.say("Work")
+    assert "the end" not in terminal.expect("First the **start**")
+    may_end.set()
+    terminal.expect("First the start, and then the end.")
+    terminal.say("/quit")
+    assert "First" not in terminal.expect("/quit")
 
 
 def test_a_skill_still_binds_after_continue(workspace, model, tmp_path):
@@ -111,7 +130,7 @@ def test_commands(workspace, model, tmp_path):
         /pbc
         /skills
         /skills reload
-        /logs on
+        /logs
         Remember me?
         /logs off
         /clear

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -272,3 +273,46 @@ def test_web_search_is_offered_only_with_a_key(dev, env, model):
     ((path, headers, body),) = tavily.requests
     assert (path, headers["Authorization"]) == ("/search", "Bearer the-key")
     assert json.loads(body)["query"] == "ports"
+
+
+def test_search_finds_lines_in_the_projects_own_text_files(dev, workspace, tmp_path):
+    files = {
+        ".gitignore": "build/\n*.log\n",
+        "src/.gitignore": "!kept.log\n",
+        "src/a.py": "\ufeffdef total(x):\r\n    return Total\r\n",
+        "src/kept.log": "x" * 5000 + "total" + "y" * 5000,
+        "src/data.bin": "total\0",
+        **dict.fromkeys(["b.log", "build/c.py", "node_modules/d.py", "../outside/e.py"], "total"),
+    }
+    for name, text in files.items():
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_bytes(text.encode())
+    (workspace / "link").symlink_to(tmp_path / "outside")
+    every, exact, literal, named, none, outside = dev(
+        tool("search_files", pattern="tot.l"),
+        tool("search_files", pattern="Total$", glob="*.py"),
+        tool("search_files", pattern="total(", path="src/a.py"),
+        tool("search_files", pattern="total", path="build"),
+        tool("search_files", pattern="total", glob="*.md"),
+        tool("search_files", pattern="total", path="link"),
+    )
+    *lines, long = every["matches"].split("\n")
+    assert lines == ["src/a.py:1:def total(x):", "src/a.py:2:    return Total"]
+    assert long.startswith("src/kept.log:1:xx") and "xtotaly" in long and len(long) < 300
+    assert [literal["matches"], exact["matches"]] == lines
+    assert (named["matches"], none["matches"]) == ("build/c.py:1:total", "[none]")
+    assert "outside" in outside["error"]
+
+
+def test_search_is_bounded_in_size_and_time(dev, workspace, monkeypatch):
+    monkeypatch.setattr("ace_developer.tools.search._SECONDS", 0.5)
+    (workspace / "a").write_text(("a" * 60 + "!\n") * 1000)
+    many, endless = dev(tool("search_files", pattern="a"), tool("search_files", pattern="(a|aa)+$"))
+    assert "cut short" in many["matches"] and len(many["matches"]) < 12_100
+    assert "stopped after" in endless["matches"]
+
+
+def test_a_command_may_start_with_variables(dev):
+    show = [sys.executable, "-c", "import os; print(os.environ['MODE'])", "LATER=1"]
+    (ran,) = dev(tool("run_command", command=["MODE=a b=c", *show]))
+    assert ran["output"] == "a b=c\n"

@@ -1,10 +1,11 @@
-"""Telling the model about skills and the goal, so that each request starts with the one before.
+"""Telling the model about rules, skills and the goal, so that each request extends the last.
 
 Providers' caches need that, and Claude refuses its own thinking after anything else. So the
 instruction is written once, at the start and after each compaction, and later news joins the user's
 newest message. Both are kept in the session's state, since files change and processes restart.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from google.adk.agents.callback_context import CallbackContext
@@ -16,7 +17,8 @@ from pydantic import BaseModel, ValidationError
 from ace_agent.base.files import digest
 from ace_agent.models.requests import drop_stale_thinking
 from ace_developer.goal import Goal
-from ace_developer.skills import SkillToolset
+from ace_developer.project_rules import ProjectRules
+from ace_developer.skills import IN_USE, SkillToolset
 
 _ADDITIONS, _LAST_REQUEST = "developer_additions", "developer_last_request"
 
@@ -48,12 +50,12 @@ class Fingerprint(BaseModel):
 class AppendOnlyPrompt:
     """The agent's last callback before the model. `AcePlugin` does the same for lessons."""
 
-    def __init__(self, skills: SkillToolset, goal: Goal) -> None:
-        self._skills, self._goal = skills, goal
+    def __init__(self, rules: Callable[[], ProjectRules], skills: SkillToolset, goal: Goal) -> None:
+        self._rules, self._skills, self._goal = rules, skills, goal
 
     async def __call__(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
         session, contents = callback_context.session, llm_request.contents
-        topics = self._skills.topics(session)
+        topics = {"The project's rules": self._rules().text, **self._skills.topics(session)}
         told = {topic: digest(text) for topic, text in topics.items()}
         earlier = _additions_in_force(callback_context, llm_request)
         if earlier is None:
@@ -62,10 +64,12 @@ class AppendOnlyPrompt:
                 instruction="\n\n".join(texts), stale_messages=len(contents), told=told
             )
         else:
-            changed = [topic for topic in topics if told[topic] != earlier.told.get(topic)]
+            changed = [t for t in topics if told[t] != earlier.told.get(t, digest(""))]
             news = dict(earlier.news)
-            # In the middle of a turn, the result of `load_skill` has told the model already.
-            if changed and not any(part.function_response for part in contents[-1].parts or []):
+            if any(part.function_response for part in contents[-1].parts or []):
+                # The result of `load_skill` has told the model. Other news waits for the next turn.
+                told = earlier.told | {IN_USE: told[IN_USE]}
+            elif changed:
                 lines = (f"{topic}, from now on:\n{topics[topic] or 'None.'}" for topic in changed)
                 news.setdefault(len(contents) - 1, "\n\n".join(lines) + "\n\n")
             additions = earlier.model_copy(update={"news": news, "told": told})

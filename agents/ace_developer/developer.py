@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,20 +16,31 @@ from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 from ace_agent import AceLlm, AcePlugin
+from ace_agent.base.paths import GLOBAL
 from ace_agent.models.choice import choose_model
 from ace_agent.models.discovery import discover
 from ace_agent.models.endings import showing_waits
 from ace_agent.models.profile import profile_of
+from ace_agent.models.streaming import showing_text
 from ace_agent.settings import Settings, folders_playbook
 from ace_developer.append_only import AppendOnlyPrompt
+from ace_developer.global_lessons import GlobalLessons
 from ace_developer.goal import Goal
-from ace_developer.loop_guards import InterruptionPlugin, StepLimit, refuse_overtaking_call
+from ace_developer.loop_guards import (
+    CallOrder,
+    InterruptionPlugin,
+    StepLimit,
+    stop_repeating,
+    warn_of_repeat,
+)
 from ace_developer.permissions import Permissions
+from ace_developer.project_rules import MOST_CHARS, ProjectRules
 from ace_developer.run_log import RunLog
 from ace_developer.session_events import feedback_from_commands
 from ace_developer.skills import SkillLibrary, SkillToolset
 from ace_developer.tools.files import FileTools, Workspace
 from ace_developer.tools.processes import ProcessTools
+from ace_developer.tools.search import SearchTool
 from ace_developer.tools.web import WebTools
 
 NAME = "ace_developer"
@@ -39,7 +51,7 @@ _EVENTS_KEPT_WHOLE = 6
 
 
 class DeveloperLlm(AceLlm):
-    """Tells the user what a slow step is waiting for."""
+    """Streams its text if the run asks for that, and says what a slow step is waiting for."""
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
@@ -48,7 +60,8 @@ class DeveloperLlm(AceLlm):
         if not llm_request.config.tools:
             yield await self._respond(llm_request)
             return
-        async with aclosing(showing_waits(self._respond(llm_request))) as responses:
+        showing = showing_text if stream else showing_waits
+        async with aclosing(showing(self._respond(llm_request))) as responses:
             async for response in responses:
                 yield response
 
@@ -69,11 +82,21 @@ class Developer:
         describe = profile_of if choice.provider == "local" else discover
         profile = describe(choice, settings)
         capacity = profile.capacity
-        rules = Path(__file__).with_name(_INSTRUCTIONS[profile.size])
-        self.workspace = Workspace(folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS))
+        instruction = Path(__file__).with_name(_INSTRUCTIONS[profile.size])
+        self.workspace = Workspace(
+            folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS), settings.home
+        )
         self.playbook = folders_playbook(settings, self.workspace.root)
         self.plugin = AcePlugin(self.playbook, learn=learn, judge=feedback_from_commands)
-        self.skills = SkillLibrary(settings.skills_dir)
+        # A pinned version is one of the project's playbook, and means nothing in another.
+        has_global = self.playbook != GLOBAL and settings.playbook_version is None
+        lessons = [GlobalLessons(), self.plugin] if has_global else [self.plugin]
+        # At four characters a token, the rules take up to a quarter of what a conversation may.
+        room = min(MOST_CHARS, capacity.conversation_tokens)
+        self.read_rules = partial(ProjectRules, self.workspace.root, room)
+        self.skills = SkillLibrary(settings.skills_dir, self.workspace.root)
+        self.files = FileTools(self.workspace)
+        self.permissions = Permissions(settings, self.workspace, self.files, allow_all=allow_all)
         self.processes = ProcessTools(self.workspace)
         self.log = RunLog(settings.home)
         goal = Goal(settings.home)
@@ -83,26 +106,29 @@ class Developer:
         )
 
         functions: list[Callable[..., Any]] = [
-            *FileTools(self.workspace).tools,
+            *self.files.tools,
+            SearchTool(self.workspace).search_files,
             *self.processes.tools,
             *WebTools(self.workspace.output_chars).tools,
             goal.set_goal,
         ]
-        permissions = Permissions(settings.dev_allow, allow_all=allow_all)
+        permissions = self.permissions
         tools = [FunctionTool(f, require_confirmation=permissions.check_for(f)) for f in functions]
         agent = LlmAgent(
             name=NAME,
             description="Builds and mends code in one folder, and learns from its commands.",
             model=DeveloperLlm(model=choice.name),
-            instruction=rules.read_text(encoding="utf-8").strip(),
+            instruction=instruction.read_text(encoding="utf-8").strip(),
             tools=[*tools, skill_tools],
             before_model_callback=[
                 skill_tools.refuse_unknown,
                 goal.note_request,
+                stop_repeating,
                 StepLimit(settings.dev_max_steps),
-                AppendOnlyPrompt(skill_tools, goal),
+                AppendOnlyPrompt(self.read_rules, skill_tools, goal),
             ],
-            before_tool_callback=[skill_tools.enforce, refuse_overtaking_call],
+            before_tool_callback=[skill_tools.enforce, CallOrder(permissions)],
+            after_tool_callback=warn_of_repeat,
             on_tool_error_callback=_as_result,
         )
         compaction = EventsCompactionConfig(
@@ -112,7 +138,7 @@ class Developer:
         self.app = App(
             name=NAME,
             root_agent=agent,
-            plugins=[self.plugin, self.log, InterruptionPlugin()],
+            plugins=[*lessons, self.log, InterruptionPlugin()],
             events_compaction_config=compaction,
         )
 

@@ -1,5 +1,8 @@
-"""Keeping a run's steps in order, truthfully reported, and within their limit."""
+"""Keeping a run's steps in order, truthfully reported, and within their limits."""
 
+import json
+import os
+import re
 from typing import Any
 
 from google.adk.agents import InvocationContext
@@ -13,33 +16,53 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from ace_agent.base.text import one_line, plain
-from ace_developer.permissions import ALWAYS_ASK, COMMANDS
+from ace_developer.permissions import ALWAYS_ASK, COMMANDS, Permissions
 from ace_developer.session_events import (
     STEP_LIMIT,
+    ToolCall,
     calls_in,
     describe_call,
     latest_request,
     problem_of,
     results_in,
 )
+from ace_developer.tools.files import EDITS
 
 _WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
 _STOPPED = "The user stopped this call. It may have run, in part or in full."
+_MOST_ROUNDS, _LONGEST_ROUND = 3, 4  # of steps that repeat
+_REPEAT_KEY = "repeated"
+_REPEATED = "You did this before, with the same result. Do something else, or answer the user."
+_TIMES = re.compile(r"\d+(?:\.\d+)? ?m?s\b|\d\d:\d\d:\d\d(?:[.,]\d+)?")  # which differ in each run
 
 
-def refuse_overtaking_call(
-    tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
-) -> dict[str, str] | None:
-    """A call would overtake an earlier one that waits, for a process or for the user."""
-    for event in reversed(latest_request(tool_context.session)[1]):
-        calls = event.get_function_calls()
-        ids = [call.id for call in calls]
-        if tool_context.function_call_id in ids:
-            earlier = calls[: ids.index(tool_context.function_call_id)]
-            if waiting := [call.name for call in earlier if call.name in _WAITING]:
-                return {"not_run": f"It came after {waiting[0]} in one reply. Send it again."}
-            break
-    return None
+class CallOrder:
+    """Refuses a call that would overtake an earlier one that waits, for a process or the user."""
+
+    def __init__(self, permissions: Permissions) -> None:
+        self._permissions = permissions
+
+    def __call__(
+        self, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
+    ) -> dict[str, str] | None:
+        if tool_context.tool_confirmation:
+            return None  # it passed here before it asked
+        for event in reversed(latest_request(tool_context.session)[1]):
+            calls = event.get_function_calls()
+            ids = [call.id for call in calls]
+            if tool_context.function_call_id in ids:
+                *earlier, own = calls[: ids.index(tool_context.function_call_id) + 1]
+                if waiting := [call.name for call in earlier if self._holds_up(call, own)]:
+                    return {"not_run": f"It came after {waiting[0]} in one reply. Send it again."}
+                break
+        return None
+
+    def _holds_up(self, earlier: types.FunctionCall, later: types.FunctionCall) -> bool:
+        if earlier.name not in EDITS:
+            return earlier.name in _WAITING
+        paths = {os.path.normpath(str((c.args or {}).get("path"))) for c in (earlier, later)}
+        is_unrelated = later.name in EDITS and len(paths) == 2
+        return not is_unrelated and self._permissions.must_ask(earlier.name, earlier.args or {})
 
 
 class InterruptionPlugin(BasePlugin):
@@ -86,11 +109,61 @@ class StepLimit:
         _, events = latest_request(callback_context.session)
         if sum(any(calls_in([event])) for event in events) < self._most:
             return None
-        lines = [f"I stopped at the limit of {self._most} steps. Done so far:", ""]
-        for call in calls_in(events):
-            problem = " (failed)" if problem_of(call.result) else ""
-            lines.append(f"- {plain(one_line(describe_call(call.name, call.arguments)))}{problem}")
-        lines += ["", "Say `continue` to go on."]
-        return LlmResponse(
-            content=types.ModelContent("\n".join(lines)), custom_metadata={STEP_LIMIT: True}
+        return _stop(
+            f"I stopped at the limit of {self._most} steps.", events, "Say `continue` to go on."
         )
+
+
+def warn_of_repeat(
+    tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, tool_response: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Tells the model in the result, which adds to the conversation and changes none of it."""
+    steps = _steps(latest_request(tool_context.session)[1])[:-1]
+    this = _outline(ToolCall(None, tool.name, args, tool_response))
+    return tool_response | {_REPEAT_KEY: _REPEATED} if _goes_round([*steps, [this]], 2) else None
+
+
+def stop_repeating(
+    callback_context: CallbackContext, llm_request: LlmRequest
+) -> LlmResponse | None:
+    _, events = latest_request(callback_context.session)
+    if not _goes_round(_steps(events), _MOST_ROUNDS):
+        return None
+    reason = f"I stopped because I was repeating myself, with the same result {_MOST_ROUNDS} times."
+    return _stop(reason, events, "Say what to try instead.")
+
+
+def _steps(events: list[Event]) -> list[list[str | None]]:
+    """For each reply of the model, its calls with their results."""
+    outlines = {call.id: _outline(call) for call in calls_in(events)}
+    steps = ([outlines[call.id] for call in calls_in([event])] for event in events)
+    return [step for step in steps if step]
+
+
+def _outline(call: ToolCall) -> str | None:
+    """None for a wait on a running process, which may rightly bring nothing new many times."""
+    result = {key: value for key, value in (call.result or {}).items() if key != _REPEAT_KEY}
+    if call.name == "read_process" and result.get("running"):
+        return None
+    asked, got = (
+        json.dumps(each, sort_keys=True, default=str) for each in (call.arguments, result)
+    )
+    return f"{call.name} {asked} {_TIMES.sub('', got)}"
+
+
+def _goes_round(steps: list[list[str | None]], rounds: int) -> bool:
+    """Whether the last few steps came so many times in a row. A new edit breaks the round."""
+    return any(
+        steps[-length * rounds :] == steps[-length:] * rounds
+        and all(all(step) for step in steps[-length:])
+        for length in range(1, min(_LONGEST_ROUND, len(steps) // rounds) + 1)
+    )
+
+
+def _stop(reason: str, events: list[Event], advice: str) -> LlmResponse:
+    lines = [f"{reason} Done so far:", ""]
+    for call in calls_in(events):
+        problem = " (failed)" if problem_of(call.result) else ""
+        lines.append(f"- {plain(one_line(describe_call(call.name, call.arguments)))}{problem}")
+    text = "\n".join([*lines, "", advice])
+    return LlmResponse(content=types.ModelContent(text), custom_metadata={STEP_LIMIT: True})

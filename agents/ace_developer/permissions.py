@@ -1,6 +1,5 @@
 """Which calls ask the user first."""
 
-import ipaddress
 import shlex
 from collections.abc import Callable
 from typing import Any
@@ -8,16 +7,14 @@ from typing import Any
 import httpx
 
 from ace_agent import AceError
+from ace_agent.settings import Settings
+from ace_developer.always_allowed import AlwaysAllowed, Grant
+from ace_developer.project import project_folders
+from ace_developer.tools.files import EDITS, FileTools, Workspace
+from ace_developer.tools.web import is_loopback
 
 COMMANDS = ("run_command", "start_process")
 ALWAYS_ASK = ("delete_file", "delete_folder", "web_search")
-
-
-def is_loopback(url: httpx.URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"
 
 
 def starts_with(command: object, words: list[str]) -> bool:
@@ -27,8 +24,13 @@ def starts_with(command: object, words: list[str]) -> bool:
 class Permissions:
     """The allow-list is split on `;`. An entry starts a command, names a tool, or is an origin."""
 
-    def __init__(self, allowed: str, *, allow_all: bool) -> None:
-        self._allow_all = allow_all
+    def __init__(
+        self, settings: Settings, workspace: Workspace, files: FileTools, *, allow_all: bool
+    ) -> None:
+        self.always = AlwaysAllowed(settings.home, workspace.root)
+        self.asks_before_edits = False  # only the terminal's chat can show what it asks about
+        self._workspace, self._files, self._allow_all = workspace, files, allow_all
+        allowed = settings.dev_allow
         try:
             self._entries = [words for entry in allowed.split(";") if (words := shlex.split(entry))]
             self._origins = {_origin(httpx.URL(e[0])) for e in self._entries if "://" in e[0]}
@@ -37,11 +39,28 @@ class Permissions:
 
     def check_for(self, tool: Callable[..., Any]) -> Callable[..., bool]:
         """For ADK's `require_confirmation`."""
-        return lambda **arguments: self._must_ask(tool.__name__, arguments)
+        return lambda **arguments: self.must_ask(tool.__name__, arguments)
 
-    def _must_ask(self, tool: str, arguments: dict[str, Any]) -> bool:
+    def grant_for(self, tool: str, arguments: dict[str, Any]) -> Grant | None:
+        """What "always" would allow. A command must match whole: one more word can run any code."""
+        if tool in EDITS:
+            return Grant(kind="edits")
+        if tool not in COMMANDS:
+            return None
+        try:
+            folder = self._workspace.inside(arguments.get("folder", "."))
+            place = folder.relative_to(project_folders(self._workspace.root)[-1]).as_posix()
+            return Grant(kind="command", command=arguments["command"], folder=place)
+        except (OSError, ValueError, TypeError, RuntimeError):  # the tool will say what is wrong
+            return None
+
+    def must_ask(self, tool: str, arguments: dict[str, Any]) -> bool:
         if self._allow_all or [tool] in self._entries:
             return False
+        if (grant := self.grant_for(tool, arguments)) and grant in self.always.grants():
+            return False
+        if tool in EDITS:
+            return self.asks_before_edits and self._files.planned(tool, arguments) is not None
         if tool in COMMANDS:
             command = arguments["command"]
             is_listed = any(starts_with(command, words) for words in self._entries)

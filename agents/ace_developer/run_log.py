@@ -37,7 +37,8 @@ class RunLog(BasePlugin):
     async def on_event_callback(
         self, *, invocation_context: InvocationContext, event: Event
     ) -> None:
-        self._write_event(event)
+        if not event.partial:
+            self._write_event(event)
 
     def _write_event(self, event: Event) -> None:
         if text := text_of(event):

@@ -10,15 +10,26 @@ from google.adk.events import Event
 from google.adk.sessions import Session
 from google.genai import types
 
-STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at the limit
+STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at a limit
 _TEST_RUN = re.compile(
-    r"""(?x) (?:(?:uv|poetry|pipenv|pdm|hatch)\ run\ |npx\ |bundle\ exec\ |-\S+\ )*
+    r"""(?x) (?:(?:uv|poetry|pipenv|pdm|hatch)\ run\ |npx\ |bundle\ exec\ |env\ |-\S+\ )*
     (?: (?:python[\d.]*\ (?:-\S+\ )*)? (?:pytest|unittest|tox|nox|test_\w+\.py|\w+_test\.py)
       | jest | vitest | mocha | rspec | ctest | node\ --test
       | (?:npm|pnpm|yarn|bun|deno|go|cargo|make|dotnet|mvn|gradlew?|mix)\ (?:run\ )?test\S*
     )(?:\ |$)"""
 )
 _COMMANDS_TOLD = 12
+_SUBJECTS = (
+    "command",
+    "method",
+    "url",
+    "name",
+    "pattern",
+    "path",
+    "query",
+    "process_id",
+    "next_step",
+)
 
 
 class ToolCall(NamedTuple):
@@ -72,8 +83,7 @@ def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """A call in a few words: its command, its path, or whatever it is about."""
     if isinstance(command := arguments.get("command"), list):
         return f"{name} {shlex.join(map(str, command))}"
-    subjects = ("command", "method", "url", "name", "path", "query", "process_id", "next_step")
-    return " ".join([name, *(str(arguments[key]) for key in subjects if key in arguments)])
+    return " ".join([name, *(str(arguments[key]) for key in _SUBJECTS if key in arguments)])
 
 
 def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
@@ -88,4 +98,5 @@ def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
 
 
 def _is_test(command: list[str]) -> bool:
-    return bool(_TEST_RUN.match(" ".join(PurePath(str(word)).name for word in command)))
+    words = (str(word) for word in command if not re.match(r"\w+=", str(word)))
+    return bool(_TEST_RUN.match(" ".join(PurePath(word).name for word in words)))

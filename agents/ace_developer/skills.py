@@ -1,7 +1,6 @@
 """Skills: finding them, offering them to the model, and holding it to those in use."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +22,14 @@ from pydantic import ValidationError
 
 from ace_agent.base.text import one_line, plain
 from ace_developer.permissions import COMMANDS, starts_with
-from ace_developer.session_events import calls_in, latest_request
+from ace_developer.project import is_users_home, project_folders, real_path
+from ace_developer.session_events import calls_in, latest_request, problem_of
 from ace_developer.tools.files import read_part, within
 
 MAX_SKILL_BYTES = 1_000_000
-_USUAL_FOLDERS = ("agents/skills", ".agents/skills", "~/.agents/skills")
+IN_USE = "Skills in use"
+_PROJECTS_FOLDERS = ("agents/skills", ".agents/skills", ".claude/skills")
+_USERS_FOLDERS = ("~/.agents/skills", "~/.claude/skills")
 _LAYOUT = re.compile(r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)")
 _SLASH = re.compile(r"/(skill(?:\s+|\Z))?([\w-]*)(?:\s|\Z)")
 _OFFER = (
@@ -41,7 +43,7 @@ _ALIASES = {
     "bash": (*COMMANDS, *_WATCHING),
     "edit": ("replace_in_file", "append_file"),
     "glob": ("list_folder",),
-    "grep": ("list_folder", "read_file"),
+    "grep": ("search_files", "list_folder", "read_file"),
     "read": ("read_file",),
     "webfetch": ("http_request",),
     "websearch": ("web_search",),
@@ -56,6 +58,7 @@ class Skill:
     body: str
     allowed_tools: str | None  # None allows all
     folder: Path
+    is_offered: bool  # to the model; otherwise only the user can put it to use
 
     @property
     def instructions(self) -> str:
@@ -65,25 +68,36 @@ class Skill:
 class SkillLibrary:
     """ADK's own loader takes no BOM, and stops at the first broken skill."""
 
-    def __init__(self, folders: str) -> None:
+    def __init__(self, folders: str, workspace: Path) -> None:
         """`folders` is split on `;`, and comes before the usual ones."""
         self._named = [folder.strip() for folder in folders.split(";") if folder.strip()]
+        self._project = project_folders(workspace)
         self.reload()
 
     def reload(self) -> None:
         self.skills: dict[str, Skill] = {}
-        self.problems = [f"{f} is not a folder." for f in self._named if not _folder(f).is_dir()]
-        for folder in dict.fromkeys(map(_folder, [*self._named, *_USUAL_FOLDERS])):
+        self.problems = [f"{f} is not a folder." for f in self._named if not real_path(f).is_dir()]
+        for folder, project in self._folders().items():
             for path in [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]:
                 try:
+                    if project and not all(
+                        real_path(p).is_relative_to(project) for p in (path, path.parent)
+                    ):
+                        raise ValueError("it leads outside the project. See ACE_SKILLS_DIR.")
                     skill = _read(path)
                     self.skills.setdefault(skill.name, skill)
                 except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
                     self.problems.append(f"Skipped the skill {path}: {_reason(error)}")
 
-
-def _folder(name: str) -> Path:
-    return Path(os.path.expanduser(name)).resolve()  # noqa: PTH111 (never raises)
+    def _folders(self) -> dict[Path, Path | None]:
+        """In order, each with the project that its links must stay in, if a stranger may own it."""
+        found: dict[Path, Path | None] = dict.fromkeys(map(real_path, self._named))
+        top = self._project[-1]
+        for base in [real_path("."), *self._project]:
+            is_projects = base.is_relative_to(top) and not is_users_home(base)
+            for name in _PROJECTS_FOLDERS:
+                found.setdefault(base / name, top if is_projects else None)
+        return found | dict.fromkeys(map(real_path, _USERS_FOLDERS))
 
 
 def _read(path: Path) -> Skill:
@@ -103,7 +117,9 @@ def _read(path: Path) -> Skill:
         }
     )
     description = " ".join(front.description.split())
-    return Skill(front.name, description, layout[2].strip(), front.allowed_tools, path.parent)
+    is_offered = str(fields.get("disable-model-invocation")).lower() != "true"
+    body = layout[2].strip()
+    return Skill(front.name, description, body, front.allowed_tools, path.parent, is_offered)
 
 
 def _quote_description(front: str) -> str:
@@ -144,7 +160,9 @@ class SkillToolset(BaseToolset):
 
     def load_skill(self, name: str) -> dict[str, Any]:
         """Put a skill to use, if one has been offered to you."""
-        return {"loaded": name, "instructions": self._named(name).instructions}
+        if not (skill := self._named(name)).is_offered:
+            raise PermissionError(f"Only the user can put {name} to use, with /{name}.")
+        return {"loaded": name, "instructions": skill.instructions}
 
     def read_skill_file(self, name: str, path: str, offset: int = 0) -> dict[str, Any]:
         """Read a file that a skill refers to, by its path in the skill's folder."""
@@ -153,10 +171,12 @@ class SkillToolset(BaseToolset):
 
     def topics(self, session: Session) -> dict[str, str]:
         """What the model should know of skills now. A text is empty if there is nothing to say."""
-        rows = [f"- {skill.name}: {skill.description}" for skill in self._library.skills.values()]
+        rows = [
+            f"- {s.name}: {s.description}" for s in self._library.skills.values() if s.is_offered
+        ]
         return {
             "Skills to choose from": "\n".join([_OFFER, *rows]) if rows else "",
-            "Skills in use": "\n\n".join(skill.instructions for skill in self._in_use(session)),
+            IN_USE: "\n\n".join(skill.instructions for skill in self._in_use(session)),
         }
 
     def enforce(
@@ -180,7 +200,8 @@ class SkillToolset(BaseToolset):
 
     def _in_use(self, session: Session) -> list[Skill]:
         message, events = latest_request(session, whole=True)
-        loads = (c.arguments.get("name") for c in calls_in(events) if c.name == "load_skill")
+        tried = (call for call in calls_in(events) if call.name == "load_skill")
+        loads = (call.arguments.get("name") for call in tried if not problem_of(call.result))
         names = dict.fromkeys(map(str, [slash_name(message) or "", *loads]))
         return [self._library.skills[name] for name in names if name in self._library.skills]
 

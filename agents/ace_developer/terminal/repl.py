@@ -15,6 +15,7 @@ from ace_agent.models.choice import describe_models
 from ace_agent.settings import Settings
 from ace_developer.developer import Developer
 from ace_developer.skills import slash_name
+from ace_developer.terminal.approvals import Approvals
 from ace_developer.terminal.screen import Screen
 from ace_developer.terminal.session import LogHandler, ProgressPlugin, TerminalSession
 
@@ -22,7 +23,8 @@ _HELP = """Say what to build or mend. Ctrl-C stops a step.
 
 - `/skill NAME …`, `/NAME …`: use that skill
 - `/skills`, `/skills reload`: list the skills, or read them again
-- `/logs on`, `/logs off`: show the full log as it is written
+- `/allowed`, `/allowed revoke N`, `/allowed revoke all`: what is always allowed in this project
+- `/logs`, `/logs on`, `/logs off`: show the full log as it is written, or stop showing it
 - `/clear`: start a new conversation
 - `/exit`, `/quit`: leave, and stop every process that the agent started
 """
@@ -56,7 +58,9 @@ class Repl:
         self._screen = Screen(settings.home)
         plugins = [*developer.app.plugins, ProgressPlugin(self._screen, developer.skills)]
         app = developer.app.model_copy(update={"plugins": plugins})
-        self._session = TerminalSession(app, self._screen, loop)
+        self._approvals = Approvals(self._screen, developer.permissions, developer.files)
+        self._session = TerminalSession(app, self._screen, self._approvals, loop)
+        rules = developer.read_rules()
         logging.basicConfig(handlers=[LogHandler(developer.log, self._screen)], force=True)
         logging.captureWarnings(True)
         for line in [
@@ -64,11 +68,14 @@ class Repl:
             f"Workspace: {developer.workspace.root}",
             f"Playbook: {developer.playbook}",
             f"Log: {developer.log.path}",
+            *([f"Rules: {', '.join(rules.names)}"] if rules.names else []),
+            *rules.problems,
             *developer.skills.problems,
         ]:
             self._screen.note(line)
 
     def run(self) -> None:
+        self._developer.permissions.asks_before_edits = self._screen.is_interactive
         self._screen.note("Say what to build or mend, or type /help.")
         while True:
             try:
@@ -88,7 +95,13 @@ class Repl:
         """False if the agent gave no proper answer."""
         word, _, argument = message.partition(" ")
         name, argument = word.lower().removeprefix("/"), argument.strip()
-        own = {"help": self._help, "logs": self._logs, "skills": self._skills, "clear": self._clear}
+        own = {
+            "help": self._help,
+            "logs": self._logs,
+            "skills": self._skills,
+            "clear": self._clear,
+            "allowed": self._approvals.command,
+        }
         if slash_name(message) is None:
             return self._work(message)
         if name in own:
@@ -116,8 +129,9 @@ class Repl:
         self._screen.answer(_HELP + self._playbook.command_help)
 
     def _logs(self, argument: str) -> None:
+        argument = argument.lower() or ("off" if self._developer.log.echo else "on")
         if argument not in ("on", "off"):
-            raise AceError("Usage: /logs on, or /logs off.")
+            raise AceError("Usage: /logs, /logs on, or /logs off.")
         self._developer.log.echo = self._screen.note if argument == "on" else None
         self._screen.note(f"Logs are {argument}. They always go to {self._developer.log.path}.")
 
@@ -155,11 +169,13 @@ class Repl:
         session = self._command_session
         session.say(message)
         if session.asks == "playbook-clear" and " " not in message:
-            session.say("yes" if self._screen.confirm("Clear the playbook") else "no")
+            session.say(self._screen.confirm("Clear the playbook"))
 
     @cached_property
     def _command_session(self) -> TerminalSession:
-        return TerminalSession(self._playbook.command_app(), self._screen, self._loop)
+        return TerminalSession(
+            self._playbook.command_app(), self._screen, self._approvals, self._loop
+        )
 
     @contextmanager
     def _showing_lessons(self) -> Iterator[None]:

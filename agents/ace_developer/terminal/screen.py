@@ -1,7 +1,9 @@
 """What the terminal shows and asks. Answers go to stdout, and everything else to stderr."""
 
+import re
 import sys
 from pathlib import Path
+from typing import Literal
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory
@@ -9,27 +11,57 @@ from prompt_toolkit.input import create_input
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
 from rich.console import Console
+from rich.live import Live
 from rich.markdown import Markdown
-from rich.status import Status
 from rich.text import Text
 
 from ace_agent.base.files import make_private
-from ace_agent.base.text import printable, storable
+from ace_agent.base.text import clip, count, printable, storable
+from ace_agent.redaction import redact
+from ace_developer.terminal.draft import DraftView
+
+Decision = Literal["yes", "no", "always"]
+_DECISIONS: dict[str, Decision] = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_LINES, _DIFF_LINE_CHARS = 80, 400  # of a diff that nobody is asked about
+# They reorder or break a line, so that it reads as something else.
+_DECEPTIVE = re.compile("[\n\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 
 
 class Screen:
     def __init__(self, home: Path) -> None:
         self.is_interactive = sys.stdin.isatty() and sys.stderr.isatty()
         self._console, self._history = Console(stderr=True), home / "logs" / "dev-history"
-        self._status = Status("", console=self._console)
+        self.can_redraw = self._console.is_interactive
+        self._draft = DraftView()
+        self._live = Live(self._draft, console=self._console, transient=True, refresh_per_second=12)
         self._prompts: PromptSession[str] | None = None
 
     def status(self, text: str | None) -> None:
+        """Rubs out the draft of a reply too."""
+        self._draft.text = ""
         if text is None:
-            self._status.stop()
+            self._live.stop()
         elif self._console.is_terminal:
-            self._status.update(Text(f"{printable(text)}…  (Ctrl-C stops)", style="dim"))
-            self._status.start()
+            self._draft.spinner.update(
+                text=Text(f"{printable(text)}…  (Ctrl-C stops)", style="dim")
+            )
+            self._live.start()
+
+    def add_to_draft(self, text: str, *, is_start: bool) -> None:
+        if is_start:
+            self.status("Writing")
+        self._draft.text += text
+
+    def diff(self, lines: list[str], *, whole: bool) -> None:
+        shown = lines if whole else [clip(line, _DIFF_LINE_CHARS) for line in lines[:_DIFF_LINES]]
+        text = Text()
+        for line in shown:
+            line = line if self._console.is_terminal else redact(line)  # it may go to a CI's log
+            text.append(_on_one_line(line) + "\n", _DIFF_STYLES.get(line[:1], "dim"))
+        if left_out := len(lines) - len(shown):
+            text.append(f"[{count(left_out, 'more line')}]\n", "dim")
+        self._console.print(text, soft_wrap=True, end="")
 
     def waiting(self, text: str) -> None:
         if self._console.is_terminal:
@@ -59,18 +91,27 @@ class Screen:
             self._prompts = PromptSession(history=history, output=create_output(sys.stderr))
         return storable(self._prompts.prompt("> "))
 
-    def confirm(self, action: str) -> bool:
+    def confirm(self, action: str, *, always: str | None = None) -> Decision:
+        """`always` says what that answer would allow, if it is on offer."""
         self.status(None)
         if not self.is_interactive:
             self.note(f"Declined, with no terminal to ask at (see --yes): {action}", "yellow")
-            return False
+            return "no"
         self.note(action, "bold yellow")
+        if always:
+            self.note(f"Answer a to always allow {always} in this project.")
+        question = "Allow? [y/N/a] " if always else "Allow? [y/N] "
         _drop_typeahead()
         try:
-            reply = PromptSession[str](output=create_output(sys.stderr)).prompt("Allow? [y/N] ")
+            reply = PromptSession[str](output=create_output(sys.stderr)).prompt(question)
         except EOFError:
-            return False
-        return reply.strip().lower() in ("y", "yes")
+            return "no"
+        decision = _DECISIONS.get(reply.strip().lower(), "no")
+        return "no" if decision == "always" and not always else decision
+
+
+def _on_one_line(text: str) -> str:
+    return _DECEPTIVE.sub(lambda found: ascii(found[0])[1:-1], printable(text))
 
 
 def _drop_typeahead() -> None:

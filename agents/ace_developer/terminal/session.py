@@ -1,7 +1,6 @@
 """Running one session at the terminal: its progress, its confirmations and its answers."""
 
 import asyncio
-import json
 import logging
 import uuid
 from contextlib import aclosing
@@ -9,6 +8,7 @@ from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.run_config import RunConfig, StreamingMode  # type: ignore[attr-defined]
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.flows.llm_flows.functions import REQUEST_CONFIRMATION_FUNCTION_CALL_NAME
@@ -20,7 +20,8 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from ace_agent.base.text import one_line
-from ace_agent.models.endings import WAITING
+from ace_agent.models.endings import WAITING, reply_text
+from ace_agent.models.streaming import STARTS_REPLY
 from ace_developer.run_log import RunLog
 from ace_developer.session_events import (
     STEP_LIMIT,
@@ -32,16 +33,23 @@ from ace_developer.session_events import (
     text_of,
 )
 from ace_developer.skills import SkillLibrary, slash_name
+from ace_developer.terminal.approvals import Approvals
 from ace_developer.terminal.screen import Screen
 
 
 class TerminalSession:
     """The event loop runs for one step at a time, so Ctrl-C cancels only that step."""
 
-    def __init__(self, app: App, screen: Screen, loop: asyncio.Runner) -> None:
+    def __init__(
+        self, app: App, screen: Screen, approvals: Approvals, loop: asyncio.Runner
+    ) -> None:
         self.runner = InMemoryRunner(app=app)
         self.runner.auto_create_session = True
         self._screen, self._loop, self._is_answered = screen, loop, True
+        self._approvals = approvals
+        # A draft may be cut off or tried again, so it is shown only where it can be rubbed out.
+        mode = StreamingMode.SSE if screen.can_redraw else StreamingMode.NONE
+        self._config = RunConfig(streaming_mode=mode)
         self.restart()
 
     def restart(self) -> None:
@@ -54,7 +62,7 @@ class TerminalSession:
         parts, self._is_answered = [types.Part(text=message)], True
         try:
             while asked := self._loop.run(self._run(parts)):
-                parts = [self._confirm(call) for call in asked]
+                parts = [self._approvals.ask(call) for call in asked]
         finally:
             self._screen.status(None)
         return self._is_answered
@@ -64,7 +72,10 @@ class TerminalSession:
         self._screen.status("Checking the playbook")
         asked: list[types.FunctionCall] = []
         running = self.runner.run_async(
-            user_id="user", session_id=self.session_id, new_message=types.UserContent(parts)
+            user_id="user",
+            session_id=self.session_id,
+            new_message=types.UserContent(parts),
+            run_config=self._config,
         )
         async with aclosing(running) as events:
             async for event in events:
@@ -72,8 +83,13 @@ class TerminalSession:
                 if waiting := metadata.get(WAITING):
                     self._screen.waiting(waiting)
                     continue
+                if event.partial:
+                    self._screen.add_to_draft(reply_text(event), is_start=STARTS_REPLY in metadata)
+                    continue
                 calls, text = event.get_function_calls(), text_of(event)
                 asked += [c for c in calls if c.name == REQUEST_CONFIRMATION_FUNCTION_CALL_NAME]
+                if event.error_code or text:
+                    self._screen.status("Working")  # the whole reply takes its draft's place
                 if event.error_code:
                     self._screen.note(f"Error: {event.error_message or event.error_code}", "red")
                 elif text and calls:
@@ -85,17 +101,6 @@ class TerminalSession:
                 if event.error_code or STEP_LIMIT in metadata:
                     self._is_answered = False
         return asked
-
-    def _confirm(self, asked: types.FunctionCall) -> types.Part:
-        call = (asked.args or {})["originalFunctionCall"]
-        arguments = call.get("args") or {}
-        # Whole: nobody can judge the half of a command.
-        action = describe_call(call["name"], arguments)
-        if rest := {k: v for k, v in arguments.items() if k in ("folder", "headers", "body") and v}:
-            action += f"  {json.dumps(rest, ensure_ascii=False)}"
-        decision = {"confirmed": self._screen.confirm(action)}
-        reply = types.FunctionResponse(id=asked.id, name=asked.name, response=decision)
-        return types.Part(function_response=reply)
 
 
 class ProgressPlugin(BasePlugin):
@@ -121,6 +126,8 @@ class ProgressPlugin(BasePlugin):
     async def on_event_callback(
         self, *, invocation_context: InvocationContext, event: Event
     ) -> None:
+        if event.partial:
+            return
         _, events = latest_request(invocation_context.session)
         calls = {call.id: call for earlier in events for call in earlier.get_function_calls()}
         for reply in results_in(event):

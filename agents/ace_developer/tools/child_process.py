@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ _SECRET_NAME = re.compile(
     r"(?i)^ACE_|(?:KEYS?|TOKEN|SECRET|CREDENTIALS?|_PAT|_PWD|AUTH|_HEADERS)(?:_|$)|PASS(?!ENGER)"
 )
 _NO_SECRET = re.compile(r"SSH_AUTH_SOCK|(?:SSH|GIT|SUDO)_ASKPASS")
+_ASSIGNMENT = re.compile(r"(?s)([A-Za-z_]\w*)=(.*)")
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 # Children inherit it, so it also finds one that has left its parent and its process group.
 MARK = "ACE_DEVELOPER_PROCESS"
@@ -34,7 +36,8 @@ class ChildProcess:
         self.command, self._mark, self._limit = command, mark, limit
         self._unread, self._dropped = bytearray(), 0
         self._lock = threading.Lock()
-        variables = environment()
+        assigned, command = split_variables(command)
+        variables = environment() | assigned
         self.process = subprocess.Popen(
             [program(command[0], folder, variables), *command[1:]],
             cwd=folder,
@@ -77,6 +80,12 @@ class ChildProcess:
                     excess, start = max(0, len(self._unread) - self._limit), self._limit // 3
                     del self._unread[start : start + excess]
                     self._dropped += excess
+
+
+def split_variables(command: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Takes each `NAME=value` off the start of a command, as a shell does."""
+    found = list(takewhile(bool, (_ASSIGNMENT.fullmatch(str(word)) for word in command[:-1])))
+    return {each[1]: each[2] for each in found if each}, command[len(found) :]
 
 
 def environment() -> dict[str, str]:

@@ -35,7 +35,7 @@ class ProcessTools:
     async def run_command(
         self, command: list[str], folder: str = ".", timeout_seconds: int = 120
     ) -> dict[str, Any]:
-        """Run a program to its end, such as ["python", "app.py"] or ["npm", "test"]."""
+        """Run a program to its end, such as ["python", "app.py"] or ["CI=1", "npm", "test"]."""
         child, seconds = self._start(command, folder), min(timeout_seconds, MAX_SECONDS)
         try:
             code = await _exit_code(child, seconds)

@@ -1,6 +1,7 @@
 """HTTP requests, and web search."""
 
 import asyncio
+import ipaddress
 import os
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import httpx
 
 from ace_agent.base.text import clip, storable
-from ace_developer.permissions import is_loopback
 
 _SECONDS = 30
 _RESULTS = 5
@@ -55,6 +55,13 @@ class WebTools:
         found, room = response.json()["results"][:_RESULTS], self._limit // _RESULTS
         fields = ("title", "url", "content")
         return {"results": [{f: clip(str(r.get(f, "")), room) for f in fields} for r in found]}
+
+
+def is_loopback(url: httpx.URL) -> bool:
+    try:
+        return ipaddress.ip_address(url.host).is_loopback
+    except ValueError:
+        return url.host == "localhost"
 
 
 def _client(url: str) -> httpx.AsyncClient:

@@ -1,0 +1,74 @@
+"""Showing the user what the agent is about to do, asking, and remembering an "always"."""
+
+import json
+from typing import Any
+
+from google.genai import types
+
+from ace_agent import AceError
+from ace_agent.base.text import fenced
+from ace_developer.permissions import Permissions
+from ace_developer.session_events import describe_call
+from ace_developer.terminal.screen import Screen
+from ace_developer.tools.edits import Edit
+from ace_developer.tools.files import FileTools
+
+
+class Approvals:
+    def __init__(self, screen: Screen, permissions: Permissions, files: FileTools) -> None:
+        self._screen, self._permissions, self._files = screen, permissions, files
+        self._approved: set[Edit] = set()  # their diffs have been shown
+        files.before_edit = self._show_edit
+
+    def ask(self, asked: types.FunctionCall) -> types.Part:
+        """Answers one of ADK's requests for confirmation."""
+        call = (asked.args or {})["originalFunctionCall"]
+        decision = {"confirmed": self._is_allowed(call["name"], call.get("args") or {})}
+        reply = types.FunctionResponse(id=asked.id, name=asked.name, response=decision)
+        return types.Part(function_response=reply)
+
+    def command(self, argument: str) -> None:
+        """Carries out `/allowed`."""
+        always = self._permissions.always
+        numbered = {str(number): grant for number, grant in enumerate(always.grants(), 1)}
+        match argument.lower().split():
+            case []:
+                pass
+            case ["revoke", "all"]:
+                always.revoke(list(numbered.values()))
+            case ["revoke", *numbers] if numbers and set(numbers) <= numbered.keys():
+                always.revoke([numbered[number] for number in numbers])
+            case _:
+                raise AceError("Usage: /allowed, or /allowed revoke with a listed number or all.")
+        if rows := [f"{number}. {grant}" for number, grant in enumerate(always.grants(), 1)]:
+            listing = fenced("\n".join(rows), "")
+            self._screen.answer(f"Always allowed in this project:\n\n{listing}")
+        else:
+            self._screen.answer("Nothing is always allowed in this project.")
+
+    def _is_allowed(self, tool: str, arguments: dict[str, Any]) -> bool:
+        grant = self._permissions.grant_for(tool, arguments)
+        if grant in self._permissions.always.grants():  # since an earlier call of this reply
+            return True
+        # Whole: nobody can judge the half of a command, or of a diff.
+        action = describe_call(tool, arguments)
+        if rest := {k: v for k, v in arguments.items() if k in ("folder", "headers", "body") and v}:
+            action += f"  {json.dumps(rest, ensure_ascii=False)}"
+        if edit := self._files.planned(tool, arguments):
+            self._screen.diff(edit.diff(), whole=True)
+        scope = "edits to files" if edit else "exactly this command"
+        decision = self._screen.confirm(action, always=scope if grant else None)
+        if grant and decision == "always":
+            try:
+                self._permissions.always.add(grant)
+            except AceError as error:
+                self._screen.note(f"It is allowed only this once. {error}", "yellow")
+        if edit and decision != "no":
+            self._approved.add(edit)
+        return decision != "no"
+
+    def _show_edit(self, edit: Edit) -> None:
+        if edit in self._approved:
+            self._approved.remove(edit)
+        else:
+            self._screen.diff(edit.diff(), whole=False)
