@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from google.adk.agents import LlmAgent
+from google.adk.agents.callback_context import CallbackContext
 from google.adk.apps import App
 from google.adk.apps.app import EventsCompactionConfig
 from google.adk.models.llm_request import LlmRequest
@@ -38,6 +39,7 @@ from ace_developer.project_rules import MOST_CHARS, ProjectRules
 from ace_developer.run_log import RunLog
 from ace_developer.session_events import feedback_from_commands
 from ace_developer.skills import SkillLibrary, SkillToolset
+from ace_developer.small_model import lessons_beside_request, urge_retry
 from ace_developer.tools.files import FileTools, Workspace
 from ace_developer.tools.processes import ProcessTools
 from ace_developer.tools.search import SearchTool
@@ -81,7 +83,7 @@ class Developer:
         # Asking a local model would load it, and that is left to the first request.
         describe = profile_of if choice.provider == "local" else discover
         profile = describe(choice, settings)
-        capacity = profile.capacity
+        capacity, is_small = profile.capacity, profile.size == "small"
         instruction = Path(__file__).with_name(_INSTRUCTIONS[profile.size])
         self.workspace = Workspace(
             folder, max(capacity.quote_chars, _LEAST_OUTPUT_CHARS), settings.home
@@ -102,7 +104,7 @@ class Developer:
         goal = Goal(settings.home)
         # A small model calls a tool just because it is there.
         skill_tools = SkillToolset(
-            self.skills, self.workspace.output_chars, always_offered=profile.size == "large"
+            self.skills, self.workspace.output_chars, always_offered=not is_small
         )
 
         functions: list[Callable[..., Any]] = [
@@ -121,6 +123,8 @@ class Developer:
             instruction=instruction.read_text(encoding="utf-8").strip(),
             tools=[*tools, skill_tools],
             before_model_callback=[
+                _drop_titles,
+                *([lessons_beside_request] if is_small else []),
                 skill_tools.refuse_unknown,
                 goal.note_request,
                 stop_repeating,
@@ -128,7 +132,7 @@ class Developer:
                 AppendOnlyPrompt(self.read_rules, skill_tools, goal),
             ],
             before_tool_callback=[skill_tools.enforce, CallOrder(permissions)],
-            after_tool_callback=warn_of_repeat,
+            after_tool_callback=[warn_of_repeat, urge_retry] if is_small else warn_of_repeat,
             on_tool_error_callback=_as_result,
         )
         compaction = EventsCompactionConfig(
@@ -141,6 +145,15 @@ class Developer:
             plugins=[*lessons, self.log, InterruptionPlugin()],
             events_compaction_config=compaction,
         )
+
+
+def _drop_titles(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    """In the tools' schemas they only repeat each name, and a local model reads slowly."""
+    for tool in llm_request.config.tools or []:
+        for declared in getattr(tool, "function_declarations", None) or []:
+            schema = declared.parameters_json_schema or {}
+            for each in (schema, *schema.get("properties", {}).values()):
+                each.pop("title", None)
 
 
 def _as_result(

@@ -31,7 +31,7 @@ from ace_developer.tools.files import EDITS
 _WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
 _STOPPED = "The user stopped this call. It may have run, in part or in full."
 _MOST_ROUNDS, _LONGEST_ROUND = 3, 4  # of steps that repeat
-_REPEAT_KEY = "repeated"
+ADVICE_KEY = "next"  # in a result, for what we add to it
 _REPEATED = "You did this before, with the same result. Do something else, or answer the user."
 _TIMES = re.compile(r"\d+(?:\.\d+)? ?m?s\b|\d\d:\d\d:\d\d(?:[.,]\d+)?")  # which differ in each run
 
@@ -120,7 +120,7 @@ def warn_of_repeat(
     """Tells the model in the result, which adds to the conversation and changes none of it."""
     steps = _steps(latest_request(tool_context.session)[1])[:-1]
     this = _outline(ToolCall(None, tool.name, args, tool_response))
-    return tool_response | {_REPEAT_KEY: _REPEATED} if _goes_round([*steps, [this]], 2) else None
+    return tool_response | {ADVICE_KEY: _REPEATED} if _goes_round([*steps, [this]], 2) else None
 
 
 def stop_repeating(
@@ -142,7 +142,7 @@ def _steps(events: list[Event]) -> list[list[str | None]]:
 
 def _outline(call: ToolCall) -> str | None:
     """None for a wait on a running process, which may rightly bring nothing new many times."""
-    result = {key: value for key, value in (call.result or {}).items() if key != _REPEAT_KEY}
+    result = {key: value for key, value in (call.result or {}).items() if key != ADVICE_KEY}
     if call.name == "read_process" and result.get("running"):
         return None
     asked, got = (

@@ -91,7 +91,10 @@ def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
     lines, score = [], None
     for call in calls_in(events):
         if call.result and isinstance(code := call.result.get("exit_code"), int):
-            lines.append(f"{describe_call(call.name, call.arguments)[:200]}: exit code {code}")
+            line = f"{describe_call(call.name, call.arguments)[:200]}: exit code {code}"
+            # The Curator reads this and not the steps, and a lesson needs the error's own words.
+            ending = str(call.result.get("output", "")).strip().rpartition("\n")[2]
+            lines.append(f"{line}, {ending[:200]}" if code and ending else line)
             if _is_test(call.arguments.get("command") or [""]):
                 score = float(code == 0)
     return {"score": score, "comment": "\n".join(lines[-_COMMANDS_TOLD:])} if lines else None

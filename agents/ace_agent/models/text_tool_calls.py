@@ -4,8 +4,12 @@ The profile's `tool_calls` chooses the form. With `grammar`, a reply schema make
 tool in JSON. With `tagged`, the model writes its calls between <tool_call> tags.
 """
 
+import ast
 import json
+import re
 import uuid
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from google.adk.models.llm_request import LlmRequest
@@ -21,6 +25,7 @@ result. When the request is done, reply with the tool {_ANSWER_TOOL}.
 
 Tools:"""
 CALL_TAG, _CALL_END = "<tool_call>", "</tool_call>"
+_BARE_CALL = re.compile(r"""(?sm)^(?:```\w*\n)?(\{\s*["']name["'].*\})\s*(?:```\s*)?\Z""")
 
 
 def to_grammar_request(request: LlmRequest) -> LlmRequest:
@@ -84,9 +89,9 @@ def _as_text(content: types.Content) -> types.Content:
     return types.Content(role=content.role, parts=[types.Part(text="\n".join(lines))])
 
 
-def read_tagged_calls(message: dict[str, Any]) -> bool:
+def read_tagged_calls(message: dict[str, Any], tools: Collection[str]) -> bool:
     """Moves the calls from the message's text to `tool_calls`. Returns False if one is broken."""
-    text, is_found, rest = message["content"].partition(CALL_TAG)
+    text, is_found, rest = _with_tags(message["content"], tools).partition(CALL_TAG)
     calls = []
     while is_found:
         try:
@@ -102,6 +107,18 @@ def read_tagged_calls(message: dict[str, Any]) -> bool:
         _, is_found, rest = rest.partition(CALL_TAG)
     message |= {"content": text.strip(), "tool_calls": calls or message.get("tool_calls")}
     return True
+
+
+def _with_tags(text: str, tools: Collection[str]) -> str:
+    """SmolLM3 may end a reply with a call in JSON or Python that has no tag, or one after it."""
+    bare = text.rstrip().removesuffix(CALL_TAG)
+    if CALL_TAG not in bare and (found := _BARE_CALL.search(bare)):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+                call = parse(found[1])
+                if call.keys() == {"name", "arguments"} and call["name"] in tools:
+                    return f"{text[: found.start()]}{CALL_TAG}{json.dumps(call)}"
+    return text
 
 
 def _leading_object(text: str) -> tuple[Any, str]:

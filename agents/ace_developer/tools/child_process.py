@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile(
     r"(?i)^ACE_|(?:KEYS?|TOKEN|SECRET|CREDENTIALS?|_PAT|_PWD|AUTH|_HEADERS)(?:_|$)|PASS(?!ENGER)"
 )
 _NO_SECRET = re.compile(r"SSH_AUTH_SOCK|(?:SSH|GIT|SUDO)_ASKPASS")
-_ASSIGNMENT = re.compile(r"(?s)([A-Za-z_]\w*)=(.*)")
+_ASSIGNMENT = re.compile(r"(?s)(?:export )?([A-Za-z_]\w*)=(.*)")
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 # Children inherit it, so it also finds one that has left its parent and its process group.
 MARK = "ACE_DEVELOPER_PROCESS"

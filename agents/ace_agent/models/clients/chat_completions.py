@@ -148,7 +148,8 @@ def _normalize_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
         choice["finish_reason"] = "length"
     # A thought may hold a draft of a tool call, so it goes before the calls are read.
     message["content"] = _INLINE_THOUGHT.sub("", text)
-    if profile.tool_calls == "tagged" and "tools" in body and not read_tagged_calls(message):
+    tools = [tool["function"]["name"] for tool in body.get("tools", []) if "function" in tool]
+    if profile.tool_calls == "tagged" and tools and not read_tagged_calls(message, tools):
         message["is_malformed"] = True
     for call in message.get("tool_calls") or []:
         call["id"] = call.get("id") or uuid.uuid4().hex[:9]  # the length that Mistral demands
