@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ace_agent import AceError
 from ace_agent.base.files import digest, locked, make_private, write_atomically
-from ace_agent.base.paths import project_root
+from ace_agent.base.projects import project_root
 from ace_agent.base.text import one_line
 
 logger = logging.getLogger(__name__)
