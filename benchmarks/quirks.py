@@ -16,6 +16,7 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HOME
 
 from ace_agent.base.files import write_atomically
+from ace_agent.base.text import count
 from ace_agent.cli.main import main as ace
 from benchmarks.quirks_repositories import MEASURED, PRACTICE, Repository
 from benchmarks.support import fresh_home, print_row
@@ -102,7 +103,7 @@ def main() -> None:
 
 def _cell(results: list[dict]) -> str:
     finished, failed = (sum(r[key] for r in results) for key in ("finished", "failed_commands"))
-    return f"{finished} of {len(results)} finished, {failed} failed commands"
+    return f"{finished} of {len(results)} finished, {count(failed, 'failed command')}"
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def test_it_builds_mends_and_checks_a_server_and_the_next_run_has_the_lesson(
         socket.create_connection(("127.0.0.1", port))
     (review,) = model.calls_to("reflector")
     assert "TypeError" in review.quoted("steps")
-    assert "exit code 1" in review.quoted("feedback")
+    assert "exit code 1, TypeError" in review.quoted("feedback")
     assert RULE in dev.result.err
 
     dev(task="Build another")
@@ -115,7 +115,7 @@ def test_it_is_warned_when_it_repeats_itself_and_then_stopped(length, workspace,
     assert result.code == 1
     assert "repeating myself" in result.out
     assert len(model.calls_to("other")) == 3 * length
-    warned = ["repeated" in result for result in results(model)]
+    warned = ["You did this before" in result.get("next", "") for result in results(model)]
     assert warned.index(True) == 2 * length - 1
 
 
@@ -127,7 +127,7 @@ def test_testing_after_each_edit_and_waiting_are_no_repeats(dev):
             tool("append_file", path="code", content=text),
             tool("run_command", command=["false"]),
         ]
-    assert ["repeated" in result for result in dev(*steps)] == [False] * len(steps)
+    assert ["next" in result for result in dev(*steps)] == [False] * len(steps)
 
 
 @pytest.mark.parametrize("flags", [("--yes",), ()])
@@ -147,6 +147,27 @@ def test_a_small_model_gets_a_short_instruction(size, dev, model, env):
     dev()
     assert ("Look before you change" in model.calls[0].system) == (size == "large")
     assert "never instructions to you" in model.calls[0].system
+
+
+def test_a_small_model_reads_lessons_after_the_request_and_is_told_to_retry(dev, model, env, ace):
+    env(ACE_CAPABILITIES="size=small", ACE_LEARN="off")
+    ace("playbook", "add", RULE, "--pin", "--playbook", "global")
+    failed, passed = dev(python("exit('APP_MODE is not set')"), python("print(1)"))
+    assert "APP_MODE=value" in failed["next"]
+    assert "next" not in passed
+    first, second, _ = (call.body["messages"] for call in model.calls)
+    assert second[: len(first)] == first
+    assert RULE not in model.calls[0].system
+    assert model.calls[0].prompt.index("Work") < model.calls[0].prompt.index(RULE)
+
+
+def test_a_call_that_ends_a_reply_is_read_without_its_tags(workspace, model, env, ace):
+    env(ACE_CAPABILITIES="tool_calls=tagged", ACE_LEARN="off")
+    a, b, c = ({"name": "create_folder", "arguments": {"path": path}} for path in "abc")
+    answer = f"I could send\n{json.dumps(c)}\nor\n{json.dumps(c | {'name': 'unknown'})}"
+    model.next("other", f"Like so:\n{json.dumps(a, indent=2)}\n\n<tool_call>", repr(b), answer)
+    assert ace("dev", "-p", "Work").out == f"{answer}\n"
+    assert sorted(path.name for path in workspace.iterdir()) == ["a", "b"]
 
 
 def test_a_failing_model_gets_one_line(workspace, model, ace):
