@@ -24,10 +24,9 @@ def timed(command: list[object], event: dict[str, str]) -> tuple[float, str]:
     return time.perf_counter() - started, result.stdout
 
 
-def serving(home: Path) -> None:
+def times(home: Path, events: list[str]) -> None:
     """The runs alternate, so that all see the same machine."""
-    serving_events = ("SessionStart", "UserPromptSubmit", "PostToolUseFailure", "SubagentStart")
-    seconds: dict[str, list[float]] = {name: [] for name in ("baseline", *serving_events, "Stop")}
+    seconds: dict[str, list[float]] = {name: [] for name in ("baseline", *events)}
     for number in range(RUNS):
         for name, taken in seconds.items():
             event = {"hook_event_name": name, "session_id": f"s-{number}", "source": "startup"}
@@ -38,9 +37,10 @@ def serving(home: Path) -> None:
                 session.stumbles()
                 event["transcript_path"] = str(session.transcript)
             elapsed, output = timed(BASELINE if name == "baseline" else HOOK, event)
-            assert name not in serving_events or "[general-" in output
+            assert name in ("baseline", "Stop") or "[general-" in output
             taken.append(elapsed)
-        wait_for_worker(home)
+            if name == "Stop":
+                wait_for_worker(home)
     base = statistics.median(seconds["baseline"])
     for name, taken in seconds.items():
         median = statistics.median(taken)
@@ -71,7 +71,8 @@ def long_transcript(home: Path) -> None:
 def main() -> None:
     with fresh_home(ACE_EMBEDDINGS="none", ACE_PLAYBOOK="work") as home:
         import_playbook(write_playbook(home / "playbook.json", BULLETS))
-        serving(home)
+        times(home, ["SessionStart", "UserPromptSubmit", "PostToolUseFailure", "SubagentStart"])
+        times(home, ["Stop"])  # last: with work left over, each start would detach a worker too
         long_transcript(home)
 
 
