@@ -87,6 +87,14 @@ def test_codexs_other_settings_and_comments_stay_where_they_are(user, ace, tmp_p
     assert file.read_text() == inline
 
 
+def test_a_linked_list_of_servers_is_not_left_dangling(user, ace, tmp_path):
+    (target := tmp_path / "dotfile.toml").touch()
+    server_list(user, "codex").symlink_to(target)
+    for command in ("install", "uninstall"):
+        assert ace("hooks", command, "codex").code == 0
+    assert target.read_text() == ""
+
+
 def test_a_project_gets_nothing_personal_in_its_shared_settings(user, ace, tmp_path):
     folder = tmp_path / "shop" / ".claude"
     ace("hooks", "install", "claude", "--project")

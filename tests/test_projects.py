@@ -28,7 +28,10 @@ def served(folder):
     return list(CodingSession(folder).start().values())
 
 
-def test_a_moved_project_keeps_its_playbook(project, taught, tmp_path):
+def test_a_moved_project_keeps_its_playbook(project, taught, tmp_path, env, home):
+    env(ACE_HOME=tmp_path / "another home")
+    assert served(project) == []
+    env(ACE_HOME=home)
     moved = project.rename(tmp_path / "renamed")
     assert served(moved) == [RULE]
     git(tmp_path, "clone", moved, "clone")

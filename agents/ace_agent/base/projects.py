@@ -37,11 +37,12 @@ class Project:
                 self._note(f"origin of {self.playbook}", digest(self._origin))
             if self._origin and not self._has_lessons(self._noted(f"origin {self._origin}")):
                 self._note(f"origin {self._origin}")
-            if self._git and self._noted(f"mark {self._mark}") != self.playbook:
-                # A new one, since a copy of the folder may share the old.
+            is_anothers = self._noted(f"mark {self._mark}") not in ("", self.playbook)
+            if self._git and (is_anothers or not self._mark):
                 self._mark = os.urandom(16).hex()
-                self._note(f"mark {self._mark}")
                 write_atomically(self._git / _MARK, self._mark + "\n")
+            if self._git:  # one that another ACE_HOME has left serves both
+                self._note(f"mark {self._mark}")
 
     @property
     def is_off(self) -> bool:

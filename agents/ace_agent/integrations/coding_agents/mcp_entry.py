@@ -65,7 +65,8 @@ class ServerList:
         content = self._in_toml(entry) if self._host == "codex" else self._in_json(entry)
         if read_bytes(self.path) != self._content:
             raise InputError(f"{self.path} was changed meanwhile. Run this again.")
-        write_bytes(self.path, content if content.strip() not in (b"", b"{}") else None)
+        is_litter = content.strip() in (b"", b"{}") and not self.path.is_symlink()
+        write_bytes(self.path, None if is_litter else content)
 
     def _updated(self, entry: Entry) -> Entry:
         old = self.entry or {}
