@@ -166,6 +166,11 @@ class Settings(BaseModel):
         return self.learn in ("inline", "background")
 
     @property
+    def overrides_project(self) -> bool:
+        """Whether the playbook was named in a way that takes the place of a project's own."""
+        return self.origin("playbook") in ("a flag", "the environment")
+
+    @property
     def is_fork(self) -> bool:
         """Whether these are for training's private store, which only one process holds."""
         return self.lease_seconds < 0
@@ -230,7 +235,7 @@ def load_settings(**flags: Any) -> Settings:
 
 def folders_playbook(settings: Settings, folder: Path, *, remember: bool = True) -> str:
     """As the hooks choose it. They read no file of settings, so a name there does not count."""
-    if settings.origin("playbook") in ("a flag", "the environment"):
+    if settings.overrides_project:
         return settings.playbook
     project = Project(settings.home, folder)
     if remember:

@@ -57,14 +57,14 @@ def learn(
             note(f"{transcript.path}: skipped, since ACE is off for its project.")
             continue
         name = _playbook_of(settings, transcript, session)
-        waiting = Queue(database, name).of_session(session).count_waiting()
+        queued = Queue(database, name).of_session(session)
         taken = intake.take(transcript, name, session, dry_run=dry_run)
         reports.append({"file": str(transcript.path), "host": transcript.host, "playbook": name})
         reports[-1] |= {name: value for name, value in vars(taken).items() if name != "tokens"}
         if dry_run:
             bills.append(likely_usage(settings, transcript.host, taken))
             reports[-1] |= {"estimate": bills[-1].model_dump()}
-        (note if as_json else say)(f"{transcript.path}: {_describe(taken, waiting)}, for {name}.")
+        (note if as_json else say)(f"{transcript.path}: {_describe(taken, queued)}, for {name}.")
     if (total := sum(bills, Bill())).calls and not as_json:
         money = "" if total.dollars is None else f", or {total.amount}"
         say(f"Estimate: about {total.calls:,} model calls and {total.tokens:,} tokens{money}.")
@@ -110,11 +110,10 @@ def _transcripts(paths: list[Path], problems: list[str]) -> Iterator[Transcript]
                 (note if path.is_dir() else problems.append)(str(error))
 
 
-def _describe(taken: Taken, waiting: int) -> str:
-    """`waiting` counts the session's pieces that were in the queue before."""
+def _describe(taken: Taken, queued: Queue) -> str:
     if taken.pieces:
         return f"{count(taken.pieces, 'piece')} to learn from"
-    if taken.known_entries and waiting:
+    if taken.known_entries and (waiting := queued.count_waiting()):
         return f"read before, with {count(waiting, 'piece')} still to learn from"
     return "learned already" if taken.known_entries else "nothing worth learning from"
 

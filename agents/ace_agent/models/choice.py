@@ -2,16 +2,18 @@
 
 import ipaddress
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import SecretStr
 
-from ace_agent.errors import SettingsError
+from ace_agent.errors import ModelError, SettingsError
 from ace_agent.schemas.tokens import Model
 from ace_agent.settings import ROLES, Role, Settings
 
@@ -143,6 +145,14 @@ def describe_models(settings: Settings) -> list[str]:
             "For real work set GOOGLE_API_KEY or ACE_MODEL."
         )
     return lines
+
+
+def host_program(choice: ModelChoice) -> Path:
+    """Returns the coding agent's command that runs this model, or raises `ModelError`."""
+    name = HOST_PROGRAMS[choice.provider]
+    if not (program := shutil.which(name)):
+        raise ModelError(f"{choice.name} needs the `{name}` command, which is not on PATH.")
+    return Path(program).absolute()
 
 
 def uses_vertex() -> bool:

@@ -39,7 +39,7 @@ class CurrentPlaybook:
 
     def mention_project(self) -> None:
         """For someone who is in a project, and has named no playbook: they may mean its own."""
-        if self.settings.origin("playbook") in ("a flag", "the environment"):
+        if self.settings.overrides_project:
             return
         project = Project(self.settings.home, Path.cwd())
         theirs = self.sibling(project.playbook).stored.head().active

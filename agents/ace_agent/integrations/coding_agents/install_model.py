@@ -22,6 +22,7 @@ from ace_agent.models.choice import (
     KEY_VARIABLES,
     ModelChoice,
     choose_model,
+    host_program,
     uses_vertex,
 )
 from ace_agent.models.local.files import cached_file, model_file
@@ -80,8 +81,8 @@ def prepare_reading_models(
     for choice in reading_models(settings, preferences):
         if choice.provider == "anthropic" and not find_spec("anthropic"):
             raise ModelError(f"{choice.name} needs ace-agent's `anthropic` extra.")
-        if (program := HOST_PROGRAMS.get(choice.provider)) and not shutil.which(program):
-            raise ModelError(f"{choice.name} needs the `{program}` command, which is not on PATH.")
+        if choice.provider in HOST_PROGRAMS:
+            host_program(choice)
         if choice.provider == "local":
             require_local_extra()
             (model_file if fetch else cached_file)(choice.model, settings.home)

@@ -5,7 +5,6 @@ The command signs in by itself, so ACE never sees a credential.
 
 import asyncio
 import os
-import shutil
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
@@ -22,7 +21,7 @@ from ace_agent.base.paths import HOOKS_SWITCH
 from ace_agent.base.text import one_line
 from ace_agent.errors import ModelError, OutageError, QuotaError, SuspectedOutage
 from ace_agent.models.capabilities import ModelProfile
-from ace_agent.models.choice import HOST_PROGRAMS, HOSTS_DEFAULT, ModelChoice
+from ace_agent.models.choice import HOST_PROGRAMS, HOSTS_DEFAULT, ModelChoice, host_program
 from ace_agent.models.faults import hide_keys
 from ace_agent.models.requests import as_json_schema
 
@@ -41,11 +40,7 @@ class HostCommand(ABC):
 
     def __init__(self, choice: ModelChoice) -> None:
         self._choice, self._name = choice, HOST_PROGRAMS[choice.provider]
-        if not (program := shutil.which(self._name)):
-            raise ModelError(
-                f"{choice.name} needs the `{self._name}` command, which is not on PATH."
-            )
-        self._program = Path(program).absolute()
+        self._program = host_program(choice)
         self._model_option = [] if choice.model == HOSTS_DEFAULT else [f"--model={choice.model}"]
 
     async def send(self, request: LlmRequest, profile: ModelProfile) -> LlmResponse:
