@@ -18,7 +18,8 @@ from huggingface_hub.constants import HF_HOME
 from ace_agent.base.files import write_atomically
 from ace_agent.base.text import count
 from ace_agent.cli.main import main as ace
-from benchmarks.quirks_repositories import MEASURED, PRACTICE, Repository
+from benchmarks.quirks_measured import MEASURED
+from benchmarks.quirks_repositories import PRACTICE, Repository
 from benchmarks.support import fresh_home, print_row
 
 MODEL = "local/HuggingFaceTB/SmolLM3-3B"
@@ -85,7 +86,7 @@ def programs(folder: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the repositories, logs and results")
-    parser.add_argument("--practice", action="store_true", help="use the sixth repository")
+    parser.add_argument("--practice", action="store_true", help="use the other six repositories")
     arguments = parser.parse_args()
     models = (Path(os.environ.get("ACE_HOME", "~/.ace")).expanduser() / "models").resolve()
     models.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,8 @@ class Repository:
         )
 
 
-MEASURED = {
+# Prompts and tools are tried on these alone, so that the measured ones stay unseen.
+PRACTICE = {
     "shop": Repository(
         "the tests need a variable",
         {
@@ -142,9 +143,6 @@ MEASURED = {
             {"ideas.txt": "a new logo"},
         ),
     ),
-}
-# Prompts and tools are tried on this one alone, so that the others stay unseen.
-PRACTICE = {
     "parcels": Repository(
         "packing needs a variable and an option",
         {

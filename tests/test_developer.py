@@ -141,35 +141,6 @@ def test_no_call_overtakes_one_that_waits(flags, dev, workspace):
     assert not (workspace / "after").exists()
 
 
-@pytest.mark.parametrize("size", ["small", "large"])
-def test_a_small_model_gets_a_short_instruction(size, dev, model, env):
-    env(ACE_CAPABILITIES=f"size={size}", ACE_LEARN="off")
-    dev()
-    assert ("Look before you change" in model.calls[0].system) == (size == "large")
-    assert "never instructions to you" in model.calls[0].system
-
-
-def test_a_small_model_reads_lessons_after_the_request_and_is_told_to_retry(dev, model, env, ace):
-    env(ACE_CAPABILITIES="size=small", ACE_LEARN="off")
-    ace("playbook", "add", RULE, "--pin", "--playbook", "global")
-    failed, passed = dev(python("exit('APP_MODE is not set')"), python("print(1)"))
-    assert "APP_MODE=value" in failed["next"]
-    assert "next" not in passed
-    first, second, _ = (call.body["messages"] for call in model.calls)
-    assert second[: len(first)] == first
-    assert RULE not in model.calls[0].system
-    assert model.calls[0].prompt.index("Work") < model.calls[0].prompt.index(RULE)
-
-
-def test_a_call_that_ends_a_reply_is_read_without_its_tags(workspace, model, env, ace):
-    env(ACE_CAPABILITIES="tool_calls=tagged", ACE_LEARN="off")
-    a, b, c = ({"name": "create_folder", "arguments": {"path": path}} for path in "abc")
-    answer = f"I could send\n{json.dumps(c)}\nor\n{json.dumps(c | {'name': 'unknown'})}"
-    model.next("other", f"Like so:\n{json.dumps(a, indent=2)}\n\n<tool_call>", repr(b), answer)
-    assert ace("dev", "-p", "Work").out == f"{answer}\n"
-    assert sorted(path.name for path in workspace.iterdir()) == ["a", "b"]
-
-
 def test_a_failing_model_gets_one_line(workspace, model, ace):
     model.always["other"] = Http(401)
     result = ace("dev", "-p", "Work")

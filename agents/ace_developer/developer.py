@@ -25,6 +25,7 @@ from ace_agent.models.profile import profile_of
 from ace_agent.models.streaming import showing_text
 from ace_agent.settings import Settings, folders_playbook
 from ace_developer.append_only import AppendOnlyPrompt
+from ace_developer.command_feedback import feedback_from_commands
 from ace_developer.global_lessons import GlobalLessons
 from ace_developer.goal import Goal
 from ace_developer.loop_guards import (
@@ -37,9 +38,13 @@ from ace_developer.loop_guards import (
 from ace_developer.permissions import Permissions
 from ace_developer.project_rules import MOST_CHARS, ProjectRules
 from ace_developer.run_log import RunLog
-from ace_developer.session_events import feedback_from_commands
 from ace_developer.skills import SkillLibrary, SkillToolset
-from ace_developer.small_model import lessons_beside_request, urge_retry
+from ace_developer.small_model import (
+    lessons_beside_request,
+    urge_retry,
+    with_command_lines,
+    with_command_lists,
+)
 from ace_developer.tools.files import FileTools, Workspace
 from ace_developer.tools.processes import ProcessTools
 from ace_developer.tools.search import SearchTool
@@ -66,6 +71,15 @@ class DeveloperLlm(AceLlm):
         async with aclosing(showing(self._respond(llm_request))) as responses:
             async for response in responses:
                 yield response
+
+
+class SmallDeveloperLlm(DeveloperLlm):
+    """Writes each command as a line. The session, and so every guard, has it as a list."""
+
+    async def _respond(self, request: LlmRequest) -> LlmResponse:
+        can_force = self._endpoint.profile.tool_calls == "tagged"
+        request = with_command_lines(request, can_force=can_force)
+        return with_command_lists(await super()._respond(request))
 
 
 class Developer:
@@ -119,7 +133,7 @@ class Developer:
         agent = LlmAgent(
             name=NAME,
             description="Builds and mends code in one folder, and learns from its commands.",
-            model=DeveloperLlm(model=choice.name),
+            model=(SmallDeveloperLlm if is_small else DeveloperLlm)(model=choice.name),
             instruction=instruction.read_text(encoding="utf-8").strip(),
             tools=[*tools, skill_tools],
             before_model_callback=[

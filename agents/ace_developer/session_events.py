@@ -1,9 +1,7 @@
 """Reading a session's events: the request, its calls, and how its commands ended."""
 
-import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePath
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from google.adk.events import Event
@@ -11,16 +9,7 @@ from google.adk.sessions import Session
 from google.genai import types
 
 STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at a limit
-_TEST_RUN = re.compile(
-    r"""(?x) (?:(?:uv|poetry|pipenv|pdm|hatch)\ run\ |npx\ |bundle\ exec\ |env\ |-\S+\ )*
-    (?: (?:python[\d.]*\ (?:-\S+\ )*)? (?:pytest|unittest|tox|nox|test_\w+\.py|\w+_test\.py)
-      | jest | vitest | mocha | rspec | ctest | node\ --test
-      | (?:npm|pnpm|yarn|bun|deno|go|cargo|make|dotnet|mvn|gradlew?|mix)\ (?:run\ )?test\S*
-    )(?:\ |$)"""
-)
-_COMMANDS_TOLD = 12
 _SUBJECTS = (
-    "command",
     "method",
     "url",
     "name",
@@ -81,25 +70,7 @@ def results_in(event: Event) -> list[types.FunctionResponse]:
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """A call in a few words: its command, its path, or whatever it is about."""
-    if isinstance(command := arguments.get("command"), list):
-        return f"{name} {shlex.join(map(str, command))}"
+    if name in ("run_command", "start_process"):
+        command = arguments.get("command", "")
+        return f"{name} {shlex.join(map(str, command)) if isinstance(command, list) else command}"
     return " ".join([name, *(str(arguments[key]) for key in _SUBJECTS if key in arguments)])
-
-
-def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
-    """Only the last test run gives a score: `grep` and `diff` exit 1 when all is well."""
-    lines, score = [], None
-    for call in calls_in(events):
-        if call.result and isinstance(code := call.result.get("exit_code"), int):
-            line = f"{describe_call(call.name, call.arguments)[:200]}: exit code {code}"
-            # The Curator reads this and not the steps, and a lesson needs the error's own words.
-            ending = str(call.result.get("output", "")).strip().rpartition("\n")[2]
-            lines.append(f"{line}, {ending[:200]}" if code and ending else line)
-            if _is_test(call.arguments.get("command") or [""]):
-                score = float(code == 0)
-    return {"score": score, "comment": "\n".join(lines[-_COMMANDS_TOLD:])} if lines else None
-
-
-def _is_test(command: list[str]) -> bool:
-    words = (str(word) for word in command if not re.match(r"\w+=", str(word)))
-    return bool(_TEST_RUN.match(" ".join(PurePath(word).name for word in words)))

@@ -1,20 +1,32 @@
 """What a small model needs beyond its short instruction."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
+from ace_developer.command_lines import as_line, as_list
 from ace_developer.loop_guards import ADVICE_KEY
+from ace_developer.permissions import COMMANDS
+from ace_developer.session_events import calls_in, latest_request
 
 _LESSONS = re.compile(r"(?s)\n*(<ace_playbook>.*?</ace_playbook>)")
 _RETRY = "Do not answer yet. Call run_command now with the corrected command."
+_GO_ON = "Do not answer yet. If this only prepared for the command that failed, run that again."
 _APPLY = "If a lesson corrects the command, call the tool with the corrected command."
-_VARIABLE = re.compile(r"\b[A-Z]+_[A-Z_]+\b")
+_RUNS_A_LINE = 'Run a command line to its end, such as "python app.py" or "CI=1 npm test".'
+_MUST_CALL = types.ToolConfig(
+    function_calling_config=types.FunctionCallingConfig(
+        mode=types.FunctionCallingConfigMode.ANY,
+        allowed_function_names=["run_command", "read_file"],
+    )
+)
 
 
 def lessons_beside_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
@@ -29,10 +41,48 @@ def lessons_beside_request(callback_context: CallbackContext, llm_request: LlmRe
 def urge_retry(
     tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, tool_response: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Left alone, it tells the user to run the corrected command."""
-    if not (tool.name == "run_command" and tool_response.get("exit_code")):
+    """Left alone, it tells the user to run the corrected command. Each error is urged once."""
+    if not (tool.name == "run_command" and "exit_code" in tool_response):
         return None
-    advice = _RETRY
-    if named := _VARIABLE.search(tool_response["output"]):  # it would reach for `export`
-        advice += f' To set a variable, start the list with "{named[0]}=value".'
-    return tool_response | {ADVICE_KEY: advice}
+    calls = calls_in(latest_request(tool_context.session)[1])
+    earlier = [call for call in calls if call.name == tool.name and call.result]
+    failed = [call for call in earlier if (call.result or {}).get("exit_code")]
+    if tool_response["exit_code"]:
+        is_new = all((call.result or {})["output"] != tool_response["output"] for call in failed)
+        return tool_response | {ADVICE_KEY: _RETRY} if is_new and tool_response["output"] else None
+    if failed and failed[-1] is earlier[-1]:
+        before, now = (as_line(each["command"]).split() for each in (failed[-1].arguments, args))
+        if not set(before) <= set(now):
+            return tool_response | {ADVICE_KEY: _GO_ON}
+    return None
+
+
+def with_command_lines(request: LlmRequest, *, can_force: bool) -> LlmRequest:
+    """It can mend a line, but drops words from a list. Urged to retry, it may only call a tool."""
+    config = request.config.model_copy(deep=True)
+    for tool in config.tools or []:
+        for declared in getattr(tool, "function_declarations", None) or []:
+            if declared.name in COMMANDS:
+                declared.parameters_json_schema["properties"]["command"] = {"type": "string"}
+            if declared.name == "run_command":
+                declared.description = _RUNS_A_LINE
+    results = [part.function_response for part in request.contents[-1].parts or []]
+    if can_force and any(r and (r.response or {}).get(ADVICE_KEY) == _RETRY for r in results):
+        config.tool_config = _MUST_CALL
+    contents = [_with_commands(content, list, as_line) for content in request.contents]
+    return request.model_copy(update={"config": config, "contents": contents})
+
+
+def with_command_lists(response: LlmResponse) -> LlmResponse:
+    content = response.content and _with_commands(response.content, str, as_list)
+    return response.model_copy(update={"content": content})
+
+
+def _with_commands(
+    content: types.Content, kind: type, convert: Callable[[Any], object]
+) -> types.Content:
+    content = content.model_copy(deep=True)
+    for call in (part.function_call for part in content.parts or []):
+        if call and call.name in COMMANDS and isinstance((call.args or {}).get("command"), kind):
+            call.args = {**(call.args or {}), "command": convert((call.args or {})["command"])}
+    return content

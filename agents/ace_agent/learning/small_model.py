@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ace_agent.base.mended_commands import MENDED, UNMENDED
 from ace_agent.learning import brief as schema
 from ace_agent.learning.brief import Brief, Schema
 from ace_agent.playbook.rules import DEFAULT_SECTION, text_key
@@ -111,11 +112,10 @@ def fit_curation(
     brief: Brief[DeltaBatch], experience: Experience, reflection: Reflection
 ) -> Brief[DeltaBatch]:
     """It may only add: allowed to rewrite, it overwrites good bullets with unrelated lessons."""
-    if experience.correct_answer:
-        # Asked, it copies the insight or spoils it.
-        lesson = DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=reflection.key_insight)
-        operations = [lesson] if reflection.key_insight else []
-        return replace(brief, known_reply=DeltaBatch(operations=operations))
+    known = reflection.key_insight if experience.correct_answer else _seen_to_work(experience)
+    if known is not None:  # asked, it copies the lesson or spoils it
+        lesson = DeltaOperation(type="ADD", section=DEFAULT_SECTION, content=known)
+        return replace(brief, known_reply=DeltaBatch(operations=[lesson] if known else []))
     is_backed = any(b.evidence != "self-judged" for b in brief.bullets if b.id in experience.served)
     if not experience.feedback and (is_backed or not reflection.error_identification.strip()):
         # Unchecked, it restates the answer, or argues with a lesson that a person taught.
@@ -135,6 +135,16 @@ def fit_curation(
         "operations": schema.list_of(add, 1, int(experience.was_right is False)),
     }
     return replace(brief, narrowed=narrowed, correct=lambda reply: brief.correct(_finished(reply)))
+
+
+def _seen_to_work(experience: Experience) -> str | None:
+    """The lesson from a mended command. Empty if nothing mended it, since it would guess."""
+    feedback = experience.feedback
+    comment = feedback.comment if feedback and feedback.source == "judge" else None
+    last = (comment or "").rpartition("\n")[2]
+    return (
+        last.removeprefix(MENDED) if last.startswith(MENDED) else "" if last == UNMENDED else None
+    )
 
 
 def _finished(reply: DeltaBatch) -> DeltaBatch:

@@ -6,7 +6,6 @@ tool in JSON. With `tagged`, the model writes its calls between <tool_call> tags
 
 import ast
 import json
-import re
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -25,7 +24,6 @@ result. When the request is done, reply with the tool {_ANSWER_TOOL}.
 
 Tools:"""
 CALL_TAG, _CALL_END = "<tool_call>", "</tool_call>"
-_BARE_CALL = re.compile(r"""(?sm)^(?:```\w*\n)?(\{\s*["']name["'].*\})\s*(?:```\s*)?\Z""")
 
 
 def to_grammar_request(request: LlmRequest) -> LlmRequest:
@@ -89,9 +87,26 @@ def _as_text(content: types.Content) -> types.Content:
     return types.Content(role=content.role, parts=[types.Part(text="\n".join(lines))])
 
 
-def read_tagged_calls(message: dict[str, Any], tools: Collection[str]) -> bool:
-    """Moves the calls from the message's text to `tool_calls`. Returns False if one is broken."""
-    text, is_found, rest = _with_tags(message["content"], tools).partition(CALL_TAG)
+def require_call(body: dict[str, Any], names: Collection[str] | None) -> None:
+    """A server that leaves calls unread ignores `tool_choice`, but keeps to a reply schema."""
+    options = [
+        _object({"name": {"enum": [each["name"]]}, "arguments": each["parameters"]})
+        for each in (tool["function"] for tool in body["tools"])
+        if not names or each["name"] in names
+    ]
+    schema = {"name": "call", "schema": {"anyOf": options}}
+    body |= {
+        "tool_choice": "auto",
+        "response_format": {"type": "json_schema", "json_schema": schema},
+    }
+
+
+def read_tagged_calls(message: dict[str, Any], untagged: Collection[str]) -> bool:
+    """Moves the calls from the message's text to `tool_calls`. Returns False if one is broken.
+
+    A call of one of the `untagged` tools needs no tags if it is the whole text.
+    """
+    text, is_found, rest = _with_tags(message["content"], untagged).partition(CALL_TAG)
     calls = []
     while is_found:
         try:
@@ -110,14 +125,14 @@ def read_tagged_calls(message: dict[str, Any], tools: Collection[str]) -> bool:
 
 
 def _with_tags(text: str, tools: Collection[str]) -> str:
-    """SmolLM3 may end a reply with a call in JSON or Python that has no tag, or one after it."""
-    bare = text.rstrip().removesuffix(CALL_TAG)
-    if CALL_TAG not in bare and (found := _BARE_CALL.search(bare)):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
-                call = parse(found[1])
-                if call.keys() == {"name", "arguments"} and call["name"] in tools:
-                    return f"{text[: found.start()]}{CALL_TAG}{json.dumps(call)}"
+    """SmolLM3 may write a call in JSON or Python that has no tag, or one after it."""
+    bare = text.strip().removesuffix(CALL_TAG)
+    for parse in (json.loads, ast.literal_eval) if tools and bare.startswith("{") else ():
+        with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+            written = parse(bare)
+            call = written.get("function", written)
+            if call.keys() == {"name", "arguments"} and call["name"] in tools:
+                return CALL_TAG + json.dumps(call)
     return text
 
 

@@ -20,7 +20,7 @@ from ace_agent.models.clients.chat_chunks import joined, text_in
 from ace_agent.models.clients.ollama import OllamaContextGuard
 from ace_agent.models.requests import generate, is_conversation, prompt_text, through
 from ace_agent.models.streaming import Draft, current_draft
-from ace_agent.models.text_tool_calls import read_tagged_calls, write_tagged_calls
+from ace_agent.models.text_tool_calls import read_tagged_calls, require_call, write_tagged_calls
 from ace_agent.settings import Settings
 
 Json = dict[str, Any]
@@ -82,12 +82,21 @@ class ChatCompletions:
             _mark_for_caching(body["messages"], request)
         if profile.tool_calls == "tagged":
             write_tagged_calls(body["messages"])
+            calling = (
+                request.config.tool_config and request.config.tool_config.function_calling_config
+            )
+            if (
+                calling
+                and body.get("tool_choice") == "required"
+                and profile.reply_format == "schema"
+            ):
+                require_call(body, calling.allowed_function_names)
         _send_pdfs_as_files(body["messages"])
         body["extra_body"] = extra
 
     async def _post(self, body: Json) -> Json:
         try:
-            draft = current_draft()
+            draft = None if "response_format" in body else current_draft()  # JSON is not shown
             reply = await (self._read_stream(body, draft) if draft else self._read_whole(body))
         except APIError as error:
             # Groq reports a reply that it could not read as a fault of the request.
@@ -149,7 +158,9 @@ def _normalize_reply(reply: Json, body: Json, profile: ModelProfile) -> Json:
     # A thought may hold a draft of a tool call, so it goes before the calls are read.
     message["content"] = _INLINE_THOUGHT.sub("", text)
     tools = [tool["function"]["name"] for tool in body.get("tools", []) if "function" in tool]
-    if profile.tool_calls == "tagged" and tools and not read_tagged_calls(message, tools):
+    # Any other model that writes a call without its tags is showing it to the user.
+    untagged = tools if profile.size == "small" or "response_format" in body else []
+    if profile.tool_calls == "tagged" and tools and not read_tagged_calls(message, untagged):
         message["is_malformed"] = True
     for call in message.get("tool_calls") or []:
         call["id"] = call.get("id") or uuid.uuid4().hex[:9]  # the length that Mistral demands
