@@ -360,11 +360,14 @@ def test_status_names_what_is_broken(hooks, files, env, home, tmp_path):
     hooks("install", "claude", "--project")
     assert read_preferences(home, "claude").store_is_remote
     gone = {"type": "command", "command": "/gone/ace-hook claude"}
-    files["claude"].write_text(json.dumps({"hooks": {"SessionStart": [{"hooks": [gone]}]}}))
+    for path in (files["claude"], Path(".claude", "settings.local.json")):
+        path.write_text(json.dumps({"hooks": {"SessionStart": [{"hooks": [gone]}]}}))
     files["codex"].write_text("{")
     shown = hooks("status").out
     for problem in ("no longer exists", "no hook for User", "malformed", "Cannot use the store"):
         assert problem in shown
+    assert "install claude` again" in shown
+    assert "install claude --project` again" in shown
     assert str(Path.cwd() / ".claude" / "settings.local.json") in shown
 
 

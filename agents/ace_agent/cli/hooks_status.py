@@ -155,7 +155,8 @@ def _host_report(settings: Settings, host: str) -> dict[str, Any]:
 
 
 def _problems_of(place: dict[str, Any], host: str, home: Path) -> Iterator[str]:
-    again = f"Run `ace hooks install {host}` again."
+    is_users = Path(place["file"]) in settings_paths(host, project=False)
+    again = f"Run `ace hooks install {host}{'' if is_users else ' --project'}` again."
     if not place["program_exists"]:
         yield f"{place['program']} no longer exists. {again}"
     if missing := [event for event in EVENTS[host] if event not in place["events"]]:
