@@ -7,6 +7,10 @@ from tests.support.developer import python, results, tool
 from tests.test_developer_terminal import terminal  # noqa: F401
 
 
+def write(path):
+    return tool("create_file", path=path, content="new\n", overwrite=True)
+
+
 def test_an_edit_shows_its_diff_and_does_not_ask_without_a_terminal(dev, workspace):
     (workspace / "a.py").write_bytes(b"".join(b"line %d\r\n" % n for n in range(1, 5001)))
     dev(
@@ -91,3 +95,13 @@ def test_always_holds_for_one_command_in_one_project_until_revoked(
     stored.write_text('{"grants": "all"')
     assert "rejected" in dev(allowed, flags=())[0]["error"]
     assert "allows nothing" in dev.result.err
+
+
+def test_a_refusal_stands_when_the_next_answer_is_always(terminal, model, workspace):  # noqa: F811
+    model.next("other", (write("a"), write("b")), "Over.")
+    terminal.say("Work")
+    terminal.answer("n")
+    terminal.answer("a")
+    terminal.expect("Over.")
+    assert [path.name for path in workspace.iterdir()] == ["b"]
+    assert "rejected" in results(model)[0]["error"]

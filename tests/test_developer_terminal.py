@@ -57,6 +57,13 @@ class Terminal:
         self.expect(">")
         self.type(message + "\r")
 
+    def answer(self, key):
+        """Returns what came before the question."""
+        before = self.expect("Allow?")
+        self.type(key + "\r")
+        self.expect(f"] {key}\r")
+        return before
+
 
 @pytest.fixture
 def terminal(workspace, model):

@@ -45,8 +45,9 @@ class CallOrder:
     def __call__(
         self, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, str] | None:
-        if tool_context.tool_confirmation:
-            return None  # it passed here before it asked
+        if answer := tool_context.tool_confirmation:  # it passed here before it asked
+            # ADK heeds a refusal only if the call would still ask, and an "always" ends that.
+            return None if answer.confirmed else {"error": "This tool call is rejected."}
         for event in reversed(latest_request(tool_context.session)[1]):
             calls = event.get_function_calls()
             ids = [call.id for call in calls]
