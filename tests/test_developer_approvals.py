@@ -105,3 +105,15 @@ def test_a_refusal_stands_when_the_next_answer_is_always(terminal, model, worksp
     terminal.expect("Over.")
     assert [path.name for path in workspace.iterdir()] == ["b"]
     assert "rejected" in results(model)[0]["error"]
+
+
+def test_line_endings_show_and_no_change_asks_nothing(terminal, model, workspace):  # noqa: F811
+    (workspace / "same").write_bytes(b"new\n")
+    (workspace / "dos").write_bytes(b"new\r\n")
+    inode = (workspace / "same").stat().st_ino
+    model.next("other", write("same"), write("dos"), "Over.")
+    terminal.say("Work")
+    shown = terminal.answer("y")
+    assert "-new\\x0d\r\n+new\r\n" in shown
+    assert "+++ same" not in shown
+    assert (workspace / "same").stat().st_ino == inode

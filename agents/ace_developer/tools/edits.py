@@ -20,6 +20,8 @@ class Edit:
     def diff(self) -> list[str]:
         """The lines of a unified diff. They may hold any character but a line feed."""
         old, new = _lines(self.before or b""), _lines(self.after)
+        is_crlf = all(line.endswith("\r\n") for line in old + new if line.endswith("\n"))
+        ending = "\r\n" if is_crlf else "\n"  # only the ending of every line goes without saying
         start = max(_shared(old, new) - _CONTEXT_LINES, 0)
         old, new = old[start:], new[start:]
         end = max(_shared(old[::-1], new[::-1]) - _CONTEXT_LINES, 0)
@@ -36,7 +38,7 @@ class Edit:
                     re.sub(r"(?<=[-+])\d+", lambda n: str(int(n[0]) + start), line.strip())
                 )
             elif line.endswith("\n"):
-                lines.append(line.removesuffix("\n").removesuffix("\r"))
+                lines.append(line.removesuffix(ending))
             else:
                 lines += [line, "\\ No newline at end of file"]
         return lines

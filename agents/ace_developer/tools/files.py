@@ -113,15 +113,16 @@ class FileTools:
         return {"deleted": path}
 
     def planned(self, tool: str, arguments: dict[str, Any]) -> Edit | None:
-        """The edit that a call would make. None if it is no edit, or would fail."""
+        """The edit that a call would make. None if it would change nothing, or fail."""
         plans: list[Callable[..., Edit]] = [self._creating, self._appending, self._replacing]
         if not (plan := dict(zip(EDITS, plans, strict=True)).get(tool)):
             return None
         known = inspect.signature(plan).parameters  # ADK drops the other arguments too
         try:
-            return plan(**{name: value for name, value in arguments.items() if name in known})
+            edit = plan(**{name: value for name, value in arguments.items() if name in known})
         except (OSError, ValueError, TypeError, AttributeError, RuntimeError):
             return None
+        return None if edit.before == edit.after else edit
 
     def _creating(self, path: str, content: str, overwrite: bool = False) -> Edit:
         target = self._workspace.changeable(path)
@@ -150,8 +151,9 @@ class FileTools:
 
     def _apply(self, edit: Edit) -> None:
         """Whole or not at all, and never through a hard link."""
-        self.before_edit(edit)
-        write_atomically(edit.target, edit.after, private_folder=False, keep_mode=True)
+        if edit.before != edit.after:
+            self.before_edit(edit)
+            write_atomically(edit.target, edit.after, private_folder=False, keep_mode=True)
 
 
 def read_text(path: Path) -> str:
