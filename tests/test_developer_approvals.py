@@ -117,3 +117,24 @@ def test_line_endings_show_and_no_change_asks_nothing(terminal, model, workspace
     assert "-new\\x0d\r\n+new\r\n" in shown
     assert "+++ same" not in shown
     assert (workspace / "same").stat().st_ino == inode
+
+
+def test_a_file_that_changes_during_the_question_is_kept(terminal, model, workspace):  # noqa: F811
+    a, b = workspace / "a", workspace / "b"
+    for path in (a, b):
+        path.write_text("old\n")
+    replace = tool("replace_in_file", path="b", old="old", new="new")
+    model.next("other", (write("a"), replace), "Over.", write("a"), "Over.")
+    terminal.say("Work")
+    terminal.expect("Allow?")
+    for path in (a, b):
+        path.write_text("mine\n")
+    terminal.type("y\r")
+    terminal.expect("Over.")  # with no question about b, whose passage is gone
+    assert a.read_text() == b.read_text() == "mine\n"
+    assert ["file changed" in result["error"] for result in results(model)] == [True, True]
+
+    terminal.say("Again")
+    assert "-mine" in terminal.answer("y")
+    terminal.expect("Over.")
+    assert a.read_text() == "new\n"

@@ -37,7 +37,7 @@ _TIMES = re.compile(r"\d+(?:\.\d+)? ?m?s\b|\d\d:\d\d:\d\d(?:[.,]\d+)?")  # which
 
 
 class CallOrder:
-    """Refuses a call that would overtake an earlier one that waits, for a process or the user."""
+    """Refuses a call that would overtake one that waits, or that the user's answer rules out."""
 
     def __init__(self, permissions: Permissions) -> None:
         self._permissions = permissions
@@ -46,8 +46,8 @@ class CallOrder:
         self, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, str] | None:
         if answer := tool_context.tool_confirmation:  # it passed here before it asked
-            # ADK heeds a refusal only if the call would still ask, and an "always" ends that.
-            return None if answer.confirmed else {"error": "This tool call is rejected."}
+            refusal = self._permissions.refusal(tool.name, args, answer)
+            return {"error": refusal} if refusal else None
         for event in reversed(latest_request(tool_context.session)[1]):
             calls = event.get_function_calls()
             ids = [call.id for call in calls]

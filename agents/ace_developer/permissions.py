@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import httpx
+from google.adk.tools.tool_confirmation import ToolConfirmation
 
 from ace_agent import AceError
 from ace_agent.settings import Settings
@@ -69,6 +70,19 @@ class Permissions:
             url = httpx.URL(arguments["url"])  # the parser that sends it
             return not (is_loopback(url) or _origin(url) in self._origins)
         return tool in ALWAYS_ASK
+
+    def refusal(self, tool: str, arguments: dict[str, Any], answer: ToolConfirmation) -> str | None:
+        """Why a call that has asked may not run. For an edit, the payload names what was shown."""
+        # ADK heeds a refusal only if the call would still ask, and an "always" ends that.
+        if not answer.confirmed:
+            return "This tool call is rejected."
+        if tool in EDITS:
+            edit = self._files.planned(tool, arguments)
+            if not edit or edit.fingerprint != answer.payload:
+                return (
+                    "The file changed while the user was asked. It was not edited. Read it again."
+                )
+        return None
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

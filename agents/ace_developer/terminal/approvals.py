@@ -11,7 +11,7 @@ from ace_developer.permissions import Permissions
 from ace_developer.session_events import describe_call
 from ace_developer.terminal.screen import Screen
 from ace_developer.tools.edits import Edit
-from ace_developer.tools.files import FileTools
+from ace_developer.tools.files import EDITS, FileTools
 
 
 class Approvals:
@@ -23,7 +23,13 @@ class Approvals:
     def ask(self, asked: types.FunctionCall) -> types.Part:
         """Answers one of ADK's requests for confirmation."""
         call = (asked.args or {})["originalFunctionCall"]
-        decision = {"confirmed": self._is_allowed(call["name"], call.get("args") or {})}
+        tool, arguments = call["name"], call.get("args") or {}
+        edit = self._files.planned(tool, arguments)
+        is_stale = tool in EDITS and not edit  # since an earlier question; `refusal` will say so
+        decision = {
+            "confirmed": is_stale or self._is_allowed(tool, arguments, edit),
+            "payload": edit.fingerprint if edit else None,
+        }
         reply = types.FunctionResponse(id=asked.id, name=asked.name, response=decision)
         return types.Part(function_response=reply)
 
@@ -46,7 +52,7 @@ class Approvals:
         else:
             self._screen.answer("Nothing is always allowed in this project.")
 
-    def _is_allowed(self, tool: str, arguments: dict[str, Any]) -> bool:
+    def _is_allowed(self, tool: str, arguments: dict[str, Any], edit: Edit | None) -> bool:
         grant = self._permissions.grant_for(tool, arguments)
         if grant in self._permissions.always.grants():  # since an earlier call of this reply
             return True
@@ -54,7 +60,7 @@ class Approvals:
         action = describe_call(tool, arguments)
         if rest := {k: v for k, v in arguments.items() if k in ("folder", "headers", "body") and v}:
             action += f"  {json.dumps(rest, ensure_ascii=False)}"
-        if edit := self._files.planned(tool, arguments):
+        if edit:
             self._screen.diff(edit.diff(), whole=True)
         scope = "edits to files" if edit else "exactly this command"
         decision = self._screen.confirm(action, always=scope if grant else None)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 
+from ace_agent.base.files import digest
+
 _CONTEXT_LINES = 3
 _MOST_COMPARED = 4_000  # lines, beyond which difflib can take minutes
 
@@ -16,6 +18,10 @@ class Edit:
     target: Path
     before: bytes | None  # None if the file is new
     after: bytes
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(repr(self))
 
     def diff(self) -> list[str]:
         """The lines of a unified diff. They may hold any character but a line feed."""
