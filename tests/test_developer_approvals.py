@@ -138,3 +138,17 @@ def test_a_file_that_changes_during_the_question_is_kept(terminal, model, worksp
     assert "-mine" in terminal.answer("y")
     terminal.expect("Over.")
     assert a.read_text() == "new\n"
+
+
+def test_ctrl_c_at_a_later_question_says_what_was_not_done(terminal, model):  # noqa: F811
+    model.next("other", (write("a"), write("b")), write("c"), write("a"), "Over.")
+    terminal.say("Work")
+    terminal.answer("y")
+    terminal.expect("Allow?")
+    terminal.type("\x03")
+    terminal.expect("Not done: create_file a")
+    terminal.expect("Stopped.")
+    terminal.say("Again")
+    terminal.answer("a")
+    assert "+++ a" in terminal.expect("Over.")  # the dropped approval is forgotten
+    assert ["did not run" in result["error"] for result in results(model)[:2]] == [True, True]

@@ -149,7 +149,8 @@ def test_an_interruption_only_adds_to_the_conversation(server, model, env, skill
     model.next("other", tool("list_folder"), tool("list_folder"))
     assert "limit of 2 steps" in answer(server.say("Never mind"))
     server.say("continue")
-    assert json.dumps(requests(model)[-1].body).count(STOPPED) == 2
+    sent = json.dumps(requests(model)[-1].body)
+    assert (sent.count(STOPPED), sent.count("did not run")) == (1, 1)
     assert "Hurry." in requests(model)[-1].prompt
     assert fresh_starts(model) == []
 

@@ -8,6 +8,7 @@ from typing import Any
 from google.adk.agents import InvocationContext
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.events import Event
+from google.adk.flows.llm_flows.functions import REQUEST_CONFIRMATION_FUNCTION_CALL_NAME
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
@@ -30,6 +31,7 @@ from ace_developer.tools.files import EDITS
 
 _WAITING = (*COMMANDS, *ALWAYS_ASK, "http_request", "read_process", "stop_process")
 _STOPPED = "The user stopped this call. It may have run, in part or in full."
+_UNCONFIRMED = "This call did not run. The user stopped before answering every question."
 _MOST_ROUNDS, _LONGEST_ROUND = 3, 4  # of steps that repeat
 ADVICE_KEY = "next"  # in a result, for what we add to it
 _REPEATED = "You did this before, with the same result. Do something else, or answer the user."
@@ -84,9 +86,14 @@ class InterruptionPlugin(BasePlugin):
         session = invocation_context.session
         _, events = latest_request(session)
         answered = {result.id for event in events for result in results_in(event)}
+        unconfirmed = _unconfirmed(events)
         for event in events:
             results = [
-                types.FunctionResponse(id=call.id, name=call.name, response={"error": _STOPPED})
+                types.FunctionResponse(
+                    id=call.id,
+                    name=call.name,
+                    response={"error": _UNCONFIRMED if call.id in unconfirmed else _STOPPED},
+                )
                 for call in calls_in([event])
                 if call.id not in answered
             ]
@@ -96,6 +103,17 @@ class InterruptionPlugin(BasePlugin):
                     invocation_id=event.invocation_id, author=event.author, content=content
                 )
                 await invocation_context.session_service.append_event(session, stopped)
+
+
+def _unconfirmed(events: list[Event]) -> set[str]:
+    """The ids of the calls that asked the user, and got no answer."""
+    replied = {reply.id for event in events for reply in event.get_function_responses()}
+    return {
+        (call.args or {})["originalFunctionCall"]["id"]
+        for event in events
+        for call in event.get_function_calls()
+        if call.name == REQUEST_CONFIRMATION_FUNCTION_CALL_NAME and call.id not in replied
+    }
 
 
 class StepLimit:

@@ -6,7 +6,7 @@ from typing import Any
 from google.genai import types
 
 from ace_agent import AceError
-from ace_agent.base.text import fenced
+from ace_agent.base.text import fenced, one_line
 from ace_developer.permissions import Permissions
 from ace_developer.session_events import describe_call
 from ace_developer.terminal.screen import Screen
@@ -20,18 +20,27 @@ class Approvals:
         self._approved: set[Edit] = set()  # their diffs have been shown
         files.before_edit = self._show_edit
 
-    def ask(self, asked: types.FunctionCall) -> types.Part:
-        """Answers one of ADK's requests for confirmation."""
-        call = (asked.args or {})["originalFunctionCall"]
-        tool, arguments = call["name"], call.get("args") or {}
-        edit = self._files.planned(tool, arguments)
-        is_stale = tool in EDITS and not edit  # since an earlier question; `refusal` will say so
-        decision = {
-            "confirmed": is_stale or self._is_allowed(tool, arguments, edit),
-            "payload": edit.fingerprint if edit else None,
-        }
-        reply = types.FunctionResponse(id=asked.id, name=asked.name, response=decision)
-        return types.Part(function_response=reply)
+    def ask(self, questions: list[types.FunctionCall]) -> list[types.Part]:
+        """Answers ADK's requests for confirmation. No call runs until all have an answer."""
+        calls = [(asked.args or {})["originalFunctionCall"] for asked in questions]
+        actions = [(call["name"], call.get("args") or {}) for call in calls]
+        try:
+            return [
+                types.Part(
+                    function_response=types.FunctionResponse(
+                        id=asked.id, name=asked.name, response=self._answer(*action)
+                    )
+                )
+                for asked, action in zip(questions, actions, strict=True)
+            ]
+        except KeyboardInterrupt:
+            for action in actions:
+                self._screen.note(f"Not done: {one_line(describe_call(*action), 120)}", "yellow")
+            raise
+
+    def forget(self) -> None:
+        """Ends a request, in which an approved edit may not have been made."""
+        self._approved.clear()
 
     def command(self, argument: str) -> None:
         """Carries out `/allowed`."""
@@ -51,6 +60,14 @@ class Approvals:
             self._screen.answer(f"Always allowed in this project:\n\n{listing}")
         else:
             self._screen.answer("Nothing is always allowed in this project.")
+
+    def _answer(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        edit = self._files.planned(tool, arguments)
+        is_stale = tool in EDITS and not edit  # since an earlier question; `refusal` will say so
+        return {
+            "confirmed": is_stale or self._is_allowed(tool, arguments, edit),
+            "payload": edit.fingerprint if edit else None,
+        }
 
     def _is_allowed(self, tool: str, arguments: dict[str, Any], edit: Edit | None) -> bool:
         grant = self._permissions.grant_for(tool, arguments)

@@ -62,8 +62,9 @@ class TerminalSession:
         parts, self._is_answered = [types.Part(text=message)], True
         try:
             while asked := self._loop.run(self._run(parts)):
-                parts = [self._approvals.ask(call) for call in asked]
+                parts = self._approvals.ask(asked)
         finally:
+            self._approvals.forget()
             self._screen.status(None)
         return self._is_answered
 
