@@ -152,3 +152,17 @@ def test_ctrl_c_at_a_later_question_says_what_was_not_done(terminal, model):  # 
     terminal.answer("a")
     assert "+++ a" in terminal.expect("Over.")  # the dropped approval is forgotten
     assert ["did not run" in result["error"] for result in results(model)[:2]] == [True, True]
+
+
+def test_a_question_cannot_read_as_something_else(terminal, model):  # noqa: F811
+    command = tool("run_command", command=["true", "a\r\nb\u202ec\u200bé"])
+    model.next("other", command, tool("delete_file", path="dear", command=["cheap"]), "Over.")
+    shown = r"true 'a\x0d\nb\u202ec\u200bé'"
+    terminal.say("Work")
+    assert shown in terminal.answer("a")
+    asked = terminal.answer("n")
+    assert "delete_file dear" in asked
+    assert "\u202e" not in asked
+    terminal.expect("Over.")
+    terminal.say("/allowed")
+    terminal.expect(shown)

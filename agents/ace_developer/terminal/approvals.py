@@ -6,10 +6,10 @@ from typing import Any
 from google.genai import types
 
 from ace_agent import AceError
-from ace_agent.base.text import fenced, one_line
-from ace_developer.permissions import Permissions
+from ace_agent.base.text import clip, fenced
+from ace_developer.permissions import COMMANDS, Permissions
 from ace_developer.session_events import describe_call
-from ace_developer.terminal.screen import Screen
+from ace_developer.terminal.screen import Screen, escaped
 from ace_developer.tools.edits import Edit
 from ace_developer.tools.files import EDITS, FileTools
 
@@ -35,7 +35,7 @@ class Approvals:
             ]
         except KeyboardInterrupt:
             for action in actions:
-                self._screen.note(f"Not done: {one_line(describe_call(*action), 120)}", "yellow")
+                self._screen.note(f"Not done: {escaped(clip(_describe(*action), 120))}", "yellow")
             raise
 
     def forget(self) -> None:
@@ -55,7 +55,9 @@ class Approvals:
                 always.revoke([numbered[number] for number in numbers])
             case _:
                 raise AceError("Usage: /allowed, or /allowed revoke with a listed number or all.")
-        if rows := [f"{number}. {grant}" for number, grant in enumerate(always.grants(), 1)]:
+        if rows := [
+            f"{number}. {escaped(str(grant))}" for number, grant in enumerate(always.grants(), 1)
+        ]:
             listing = fenced("\n".join(rows), "")
             self._screen.answer(f"Always allowed in this project:\n\n{listing}")
         else:
@@ -74,13 +76,10 @@ class Approvals:
         if grant in self._permissions.always.grants():  # since an earlier call of this reply
             return True
         # Whole: nobody can judge the half of a command, or of a diff.
-        action = describe_call(tool, arguments)
-        if rest := {k: v for k, v in arguments.items() if k in ("folder", "headers", "body") and v}:
-            action += f"  {json.dumps(rest, ensure_ascii=False)}"
         if edit:
             self._screen.diff(edit.diff(), whole=True)
         scope = "edits to files" if edit else "exactly this command"
-        decision = self._screen.confirm(action, always=scope if grant else None)
+        decision = self._screen.confirm(_describe(tool, arguments), always=scope if grant else None)
         if grant and decision == "always":
             try:
                 self._permissions.always.add(grant)
@@ -95,3 +94,12 @@ class Approvals:
             self._approved.remove(edit)
         else:
             self._screen.diff(edit.diff(), whole=False)
+
+
+def _describe(tool: str, arguments: dict[str, Any]) -> str:
+    # Another tool ignores a `command`, which would be shown in place of its real subject.
+    used = {k: v for k, v in arguments.items() if k != "command" or tool in COMMANDS}
+    action = describe_call(tool, used)
+    if rest := {k: v for k, v in used.items() if k in ("folder", "headers", "body") and v}:
+        action += f"  {json.dumps(rest, ensure_ascii=False)}"
+    return action

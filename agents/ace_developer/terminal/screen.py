@@ -24,8 +24,6 @@ Decision = Literal["yes", "no", "always"]
 _DECISIONS: dict[str, Decision] = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _DIFF_LINES, _DIFF_LINE_CHARS = 80, 400  # of a diff that nobody is asked about
-# They reorder or break a line, so that it reads as something else.
-_DECEPTIVE = re.compile("[\n\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 
 
 class Screen:
@@ -43,9 +41,7 @@ class Screen:
         if text is None:
             self._live.stop()
         elif self._console.is_terminal:
-            self._draft.spinner.update(
-                text=Text(f"{printable(text)}…  (Ctrl-C stops)", style="dim")
-            )
+            self._draft.spinner.update(text=Text(f"{escaped(text)}…  (Ctrl-C stops)", style="dim"))
             self._live.start()
 
     def add_to_draft(self, text: str, *, is_start: bool) -> None:
@@ -58,7 +54,7 @@ class Screen:
         text = Text()
         for line in shown:
             line = line if self._console.is_terminal else redact(line)  # it may go to a CI's log
-            text.append(_on_one_line(line) + "\n", _DIFF_STYLES.get(line[:1], "dim"))
+            text.append(escaped(line) + "\n", _DIFF_STYLES.get(line[:1], "dim"))
         if left_out := len(lines) - len(shown):
             text.append(f"[{count(left_out, 'more line')}]\n", "dim")
         self._console.print(text, soft_wrap=True, end="")
@@ -94,6 +90,7 @@ class Screen:
     def confirm(self, action: str, *, always: str | None = None) -> Decision:
         """`always` says what that answer would allow, if it is on offer."""
         self.status(None)
+        action = escaped(action)
         if not self.is_interactive:
             self.note(f"Declined, with no terminal to ask at (see --yes): {action}", "yellow")
             return "no"
@@ -110,8 +107,13 @@ class Screen:
         return "no" if decision == "always" and not always else decision
 
 
-def _on_one_line(text: str) -> str:
-    return _DECEPTIVE.sub(lambda found: ascii(found[0])[1:-1], printable(text))
+def escaped(text: str) -> str:
+    """Spells out what is unseen, or reorders or breaks a line, so that it reads as what it is."""
+
+    def spell(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() else ascii(found[0])[1:-1]
+
+    return printable(re.sub(r"[^ -~\t\r]", spell, text))
 
 
 def _drop_typeahead() -> None:

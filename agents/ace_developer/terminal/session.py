@@ -34,7 +34,7 @@ from ace_developer.session_events import (
 )
 from ace_developer.skills import SkillLibrary, slash_name
 from ace_developer.terminal.approvals import Approvals
-from ace_developer.terminal.screen import Screen
+from ace_developer.terminal.screen import Screen, escaped
 
 
 class TerminalSession:
@@ -136,7 +136,8 @@ class ProgressPlugin(BasePlugin):
                 action = describe_call(reply.name or "", calls[reply.id].args or {})
                 problem = problem_of(reply.response)
                 ending = f": {one_line(problem, 160)}" if problem else ""
-                self._screen.note(f"  {one_line(action, 120)}{ending}", "red" if problem else "dim")
+                line = escaped(f"  {one_line(action, 120)}{ending}")
+                self._screen.note(line, "red" if problem else "dim")
 
 
 class LogHandler(logging.Handler):
