@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+from tests.support.coding import git
 from tests.support.developer import python, results, tool
 from tests.test_developer_terminal import terminal  # noqa: F401
 
@@ -166,3 +167,33 @@ def test_a_question_cannot_read_as_something_else(terminal, model):  # noqa: F81
     terminal.expect("Over.")
     terminal.say("/allowed")
     terminal.expect(shown)
+
+
+def test_a_repository_of_dotfiles_shares_no_always(terminal, model, dev, tmp_path):  # noqa: F811
+    git(tmp_path, "init")  # the home folder
+    command = allow_always(terminal, model)
+    assert dev(command, flags=())[0]["exit_code"] == 0
+    for other in (tmp_path, tmp_path / "other"):
+        assert "rejected" in dev(command, flags=("--workspace", other))[0]["error"]
+
+
+def test_always_is_for_one_repository_and_its_worktrees(request, model, dev, workspace, env):
+    env(ACE_PLAYBOOK="named")  # so that nothing else leaves the mark
+    git(workspace, "init")
+    git(workspace, "commit", "--allow-empty", "-m", "First")
+    git(workspace, "worktree", "add", "../feature")
+    command = allow_always(request.getfixturevalue("terminal"), model)
+    assert dev(command, flags=("--workspace", "feature"))[0]["exit_code"] == 0
+    shutil.rmtree(workspace / ".git")
+    git(workspace, "init")
+    assert "rejected" in dev(command, flags=())[0]["error"]
+
+
+def allow_always(chat, model):
+    model.next("other", command := tool("run_command", command=["true"]), "Over.")
+    chat.say("Work")
+    chat.answer("a")
+    chat.expect("Over.")
+    chat.say("/quit")
+    chat.process.wait(60)
+    return command

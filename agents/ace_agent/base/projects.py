@@ -45,6 +45,11 @@ class Project:
                 self._note(f"mark {self._mark}")
 
     @property
+    def mark(self) -> str:
+        """Empty outside a repository, and until `remember` has left one."""
+        return self._mark
+
+    @property
     def is_off(self) -> bool:
         return is_off(self._home, self.playbook)
 
