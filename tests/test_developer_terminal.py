@@ -157,3 +157,11 @@ def test_commands(workspace, model, tmp_path):
     _, second, third = model.calls_to("other")
     assert "First answer." in second.prompt
     assert third.prompt == "Who am I?"
+
+
+def test_formatting_drops_no_text(terminal, model):
+    kept = ["Use List<String> in __init__.py", "<div>a block</div>", "[1]: notes.txt"]
+    model.next("other", "\n\n".join([*kept, "**The** end."]))
+    terminal.say("Work")
+    formatted = terminal.expect("The end.").rpartition("**The** end.")[2]  # after the draft
+    assert [text for text in kept if text not in formatted] == []

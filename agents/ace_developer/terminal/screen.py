@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from markdown_it import MarkdownIt
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.input import create_input
@@ -71,7 +72,7 @@ class Screen:
     def answer(self, text: str) -> None:
         self.status(None)
         if sys.stdout.isatty():
-            Console().print(Markdown(printable(text), hyperlinks=False), "")
+            Console().print(_formatted(printable(text)), "")
         else:
             Console().out(printable(text), highlight=False)
 
@@ -114,6 +115,18 @@ def escaped(text: str) -> str:
         return found[0] if found[0].isprintable() else ascii(found[0])[1:-1]
 
     return printable(re.sub(r"[^ -~\t\r]", spell, text))
+
+
+def _formatted(text: str) -> Markdown:
+    """Rich's own parser drops `<T>`, `[1]: a.txt`, an image's address and the `__` of a name."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+    markdown = Markdown("", hyperlinks=False)
+    markdown.parsed = parser.disable(["reference", "image"]).parse(text)
+    for block in markdown.parsed:
+        for token in block.children or []:
+            if token.tag in ("em", "strong") and "_" in token.markup:
+                token.type, token.content = "text", token.markup
+    return markdown
 
 
 def _drop_typeahead() -> None:
