@@ -205,3 +205,13 @@ def test_the_command_passes_with_a_compaction_at_every_step(server, model, env, 
     assert ace("dev", "-p", "Work").out == "Done.\n"
     assert fresh_starts(model)
     assert all("Keep the old names." in call.system for call in fresh_starts(model))
+
+
+def test_an_address_or_a_temporary_name_hides_no_repeat(dev):
+    noisy = python(
+        "import os, tempfile; n = os.getpid();"
+        "print(f'<A at 0x7f{n:010x}> pytest-of-me/pytest-{n}/x', tempfile.mktemp())"
+    )
+    counted = python("import os; print(hex(os.getpid()))")
+    warned = ["next" in result for result in dev(noisy, noisy, counted, counted)]
+    assert warned == [False, True, False, False]

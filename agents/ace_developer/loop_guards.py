@@ -35,7 +35,11 @@ _UNCONFIRMED = "This call did not run. The user stopped before answering every q
 _MOST_ROUNDS, _LONGEST_ROUND = 3, 4  # of steps that repeat
 ADVICE_KEY = "next"  # in a result, for what we add to it
 _REPEATED = "You did this before, with the same result. Do something else, or answer the user."
-_TIMES = re.compile(r"\d+(?:\.\d+)? ?m?s\b|\d\d:\d\d:\d\d(?:[.,]\d+)?")  # which differ in each run
+_DIFFERS_EACH_RUN = re.compile(
+    r"""(?x) \d+(?:\.\d+)?\ ?m?s\b | \d\d:\d\d:\d\d(?:[.,]\d+)?  # times
+    | 0x[0-9a-fA-F]{9,16}\b                                    # addresses
+    | pytest-\d+\b | \btmp(?:[a-z0-9_]{8}|\.\w{10})\b          # temporary names"""
+)
 
 
 class CallOrder:
@@ -167,7 +171,7 @@ def _outline(call: ToolCall) -> str | None:
     asked, got = (
         json.dumps(each, sort_keys=True, default=str) for each in (call.arguments, result)
     )
-    return f"{call.name} {asked} {_TIMES.sub('', got)}"
+    return f"{call.name} {asked} {_DIFFERS_EACH_RUN.sub('', got)}"
 
 
 def _goes_round(steps: list[list[str | None]], rounds: int) -> bool:
