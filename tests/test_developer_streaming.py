@@ -162,3 +162,10 @@ def test_a_server_may_answer_whole_and_json_is_never_streamed(stream, model, env
     model.next("generator", {"tool": "final_answer", "text": ANSWER})
     events = stream()
     assert (drafts(events), answers(events)) == ([], [ANSWER])
+
+
+def test_a_server_that_never_ends_a_stream_is_asked_for_one_once(stream, model):
+    model.edit_stream = lambda events, _: events[:-4]
+    model.next("other", tool("list_folder"), tool("list_folder"), ANSWER, ANSWER)
+    assert answers(stream()) == [ANSWER]
+    assert [bool(call.body.get("stream")) for call in model.calls] == [True, False, False]

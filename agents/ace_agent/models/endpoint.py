@@ -52,7 +52,7 @@ class Endpoint:
         # A client's connections belong to one event loop, and `Runner.run` makes one per call.
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[Client]] = {}
         self._discovering = threading.Lock()
-        self._can_stream = True  # until its server refuses
+        self._can_stream = True  # until its server refuses, or leaves a stream unfinished
 
     @property
     def profile(self) -> ModelProfile:
@@ -129,7 +129,6 @@ class Endpoint:
     ) -> LlmResponse:
         settings = self._settings if may_retry else self._settings.model_copy(update={"retries": 0})
         retries, earlier = Retries(self.choice, settings, self._pacer), ""
-        may_stream = self._can_stream
         while True:
             async with self._pacer.turn(self.profile, wait, is_answer=is_answer) as turn:
                 profile = adapter.profile
@@ -137,16 +136,17 @@ class Endpoint:
                 wait.because("retry" if earlier else "reply", earlier + self._waiting_reason())
                 is_text = not (sent.config.response_schema or sent.config.response_mime_type)
                 try:
-                    with drafting(may_stream and is_text) as draft:
+                    with drafting(self._can_stream and is_text) as draft:
                         response = await self._send(client, sent, profile)
                 except AceError:
                     raise
                 except Exception as error:
                     if draft and refuses_streaming(error):
-                        may_stream = self._can_stream = False
+                        self._can_stream = False
                         continue
-                    # A gateway that cannot pass a stream on would break every retry too.
-                    may_stream = may_stream and not isinstance(error, BrokenStream)
+                    if isinstance(error, BrokenStream):
+                        # A server that ends no stream would be paid twice for every reply.
+                        self._can_stream = False
                     if adapter.adapt(error, sent, profile):
                         continue
                     pause = retries.pause_after(error, turn)
