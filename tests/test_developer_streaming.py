@@ -169,3 +169,16 @@ def test_a_server_that_never_ends_a_stream_is_asked_for_one_once(stream, model):
     model.next("other", tool("list_folder"), tool("list_folder"), ANSWER, ANSWER)
     assert answers(stream()) == [ANSWER]
     assert [bool(call.body.get("stream")) for call in model.calls] == [True, False, False]
+
+
+def test_an_emoji_may_be_split_between_chunks(stream, model, workspace):
+    # Wherever the server cuts its chunks, some cut falls between the halves.
+    halves = "".join("^~" + "." * gap for gap in range(8))
+    whole = halves.replace("^~", "\U0001f600")
+    model.edit_stream = lambda events, _: json.loads(
+        json.dumps(events).replace("^", r"\ud83d").replace("~", r"\ude00")
+    )
+    model.next("other", tool("create_file", path="a", content=halves), f"{halves}^.")
+    events = stream()
+    assert drafts(events) == answers(events) == [f"{whole}\ufffd."]
+    assert (workspace / "a").read_text(encoding="utf-8") == whole

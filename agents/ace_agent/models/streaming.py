@@ -40,7 +40,9 @@ class Draft:
 
     def add(self, text: str) -> None:
         self._text += text
-        if piece := _fit_to_show(self._text)[self._shown :]:
+        is_inside_pair = "\ud800" <= self._text[-1:] <= "\udbff"
+        ready = with_whole_pairs(self._text[:-1] if is_inside_pair else self._text)
+        if piece := _fit_to_show(ready)[self._shown :]:
             self._reader(
                 LlmResponse(
                     content=types.ModelContent(piece),
@@ -50,6 +52,11 @@ class Draft:
                 )
             )
             self._shown += len(piece)
+
+
+def with_whole_pairs(text: str) -> str:
+    """Joins the halves of an emoji that came in two pieces, and replaces a half that is alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _fit_to_show(text: str) -> str:

@@ -3,12 +3,13 @@
 The SDK's own joiner needs OpenAI's exact form, which many compatible servers do not keep to.
 """
 
+import json
 from collections.abc import AsyncIterable
 from typing import Any
 
 from openai.types.chat import ChatCompletionChunk
 
-from ace_agent.models.streaming import BrokenStream, Draft
+from ace_agent.models.streaming import BrokenStream, Draft, with_whole_pairs
 
 Json = dict[str, Any]
 
@@ -34,6 +35,7 @@ async def joined(chunks: AsyncIterable[ChatCompletionChunk], draft: Draft) -> Js
         raise BrokenStream
     for call in message.get("tool_calls", []):
         del call["index"]
+    message = json.loads(with_whole_pairs(json.dumps(message, ensure_ascii=False)))
     return reply | {"choices": [choice | {"message": message}]}
 
 
