@@ -7,7 +7,7 @@ that can stream asks for `current_draft`, and adds each piece of text to it on t
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,7 +17,7 @@ from google.genai import types
 from ace_agent.models import faults
 from ace_agent.models.endings import NO_USAGE, notice_response
 from ace_agent.models.text_tool_calls import CALL_TAG
-from ace_agent.models.waiting import Notice, listening
+from ace_agent.models.waiting import Notice, with_notices
 
 STARTS_REPLY = "starts_reply"  # in `custom_metadata`: any text before this piece was a failed try
 _THOUGHT_TAG, _THOUGHT_END = "<think>", "</think>"
@@ -97,20 +97,19 @@ async def showing_text(
 ) -> AsyncGenerator[LlmResponse, None]:
     """Yields partial responses for the reply's text and for each wait, and then the whole reply."""
     news: asyncio.Queue[LlmResponse | Notice | None] = asyncio.Queue()
-    token = _reader.set(news.put_nowait)
-    with listening(news.put_nowait):
-        task = asyncio.ensure_future(responding)
-    _reader.reset(token)
-    task.add_done_callback(lambda _: news.put_nowait(None))
+
+    async def respond() -> LlmResponse:
+        _reader.set(news.put_nowait)
+        try:
+            return await responding
+        finally:
+            _reader.set(None)
+
     is_writing = False
-    try:
-        while item := await news.get():
+    async with aclosing(with_notices(respond(), news)) as items:
+        async for item in items:
             if isinstance(item, LlmResponse):
                 is_writing = True
                 yield item
             elif item.is_trouble or not is_writing:
                 yield notice_response(item)
-        yield task.result()
-    finally:
-        if task.cancel():
-            await asyncio.wait([task])

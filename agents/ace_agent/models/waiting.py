@@ -63,18 +63,20 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-async def with_notices(work: Awaitable[T]) -> AsyncGenerator[Notice | T, None]:
-    """Runs the work, and yields its notices as they come and then its result."""
+async def with_notices(
+    work: Awaitable[T], news: asyncio.Queue[Notice | T | None] | None = None
+) -> AsyncGenerator[Notice | T, None]:
+    """Runs the work. Yields its notices and what it puts in `news`, and then its result."""
     if not is_watched.get():
         yield await work
         return
-    news: asyncio.Queue[Notice | None] = asyncio.Queue()
+    news = news or asyncio.Queue()
     with listening(news.put_nowait):
         task = asyncio.ensure_future(work)
     task.add_done_callback(lambda _: news.put_nowait(None))
     try:
-        while notice := await news.get():
-            yield notice
+        while item := await news.get():
+            yield item
         yield task.result()
     finally:
         if task.cancel():
