@@ -304,6 +304,62 @@ def test_search_finds_lines_in_the_projects_own_text_files(dev, workspace, tmp_p
     assert "outside" in outside["error"]
 
 
+def found_in(result):
+    return " ".join(line.partition(":")[0] for line in result["matches"].splitlines())
+
+
+def write_files(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("needle")
+
+
+def test_search_takes_globs_as_models_write_them(dev, workspace):
+    write_files(workspace, "a.js b.md src/c.py")
+    globs = {
+        "*.{py,js}": "a.js src/c.py",
+        "*.py, *.js": "a.js src/c.py",
+        "*.py *.js": "a.js src/c.py",
+        "./src/*.py": "src/c.py",
+        f"{workspace}/src/*.py": "src/c.py",
+        "!*.md": "a.js src/c.py",
+        "!{a,b}.*,*.{md,{js,py}}": "src/c.py",
+    }
+    results = dev(*(tool("search_files", pattern="needle", glob=glob) for glob in globs))
+    assert [found_in(result) for result in results] == list(globs.values())
+
+
+@pytest.mark.parametrize(
+    ("lines", "kept"),
+    [
+        ("*\n!*/\n!*.py", "build/a.py src/c.py"),
+        ("build/**\n!build/a.py", "build/a.py src/c.py"),
+        ("build/\n!build/a.py", "src/c.py"),
+        ("build\\\n[z-a]\n*.txt  ", "build/a.py src/c.py"),
+    ],
+)
+def test_search_ignores_what_git_does(lines, kept, dev, workspace):
+    write_files(workspace, "build/a.py build/b.txt src/c.py mine.md .git/info/exclude")
+    (workspace / ".git" / "info" / "exclude").write_text("mine.md")
+    (workspace / ".gitignore").write_text(lines)
+    assert found_in(*dev(tool("search_files", pattern="needle"))) == kept
+
+
+def test_search_says_why_it_found_nothing(dev, workspace, monkeypatch):
+    monkeypatch.setattr("ace_developer.tools.files.MAX_FILE_BYTES", 10)
+    (workspace / "big").write_text("needle" * 2)
+    (workspace / "binary").write_text("needle\0")
+    big, binary, broken, unmatched = dev(
+        tool("search_files", pattern="needle", path="big"),
+        tool("search_files", pattern="needle", path="binary"),
+        tool("search_files", pattern="(a|b"),
+        tool("search_files", pattern="needle", glob="*.py"),
+    )
+    assert "over 10 bytes" in big["error"] and "not UTF-8 text" in binary["error"]
+    assert "missing )" in broken["note"]
+    assert "glob" in unmatched["note"]
+
+
 def test_search_is_bounded_in_size_and_time(dev, workspace, monkeypatch):
     monkeypatch.setattr("ace_developer.tools.search._SECONDS", 0.5)
     (workspace / "a").write_text(("a" * 60 + "!\n") * 1000)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ import regex  # unlike `re` it takes a time limit, and the pattern is a model's
 from pathspec import GitIgnoreSpec
 
 from ace_agent.base.text import storable
-from ace_developer.project import project_folders
+from ace_developer.git_ignore import GitIgnore
 from ace_developer.tools.files import UNOPENED, Workspace, read_text
 
 _SECONDS = 20
 _LINE_CHARS = 240
-_Ignored = list[tuple[Path, GitIgnoreSpec]]  # each .gitignore with its folder, the nearest first
+_MOST_GLOBS = 1_000
 
 
 class SearchTool:
@@ -31,9 +32,12 @@ class SearchTool:
     def _search(self, pattern: str, start: Path, glob: str) -> dict[str, Any]:
         if not start.exists():
             raise FileNotFoundError(f"There is no {start.name}.")
+        compiled, notes = _compiled(pattern)
         room, lines = self._workspace.output_chars, []
+        deadline = time.monotonic() + _SECONDS
+        files = self._wanted(start, glob, deadline, notes)
         try:
-            for line in self._matches(_compiled(pattern), start, glob):
+            for line in self._matches(compiled, files, start, deadline):
                 room -= len(line) + 1
                 if room < 0:
                     lines.append("[cut short: narrow the pattern, the path or the glob]")
@@ -41,24 +45,31 @@ class SearchTool:
                 lines.append(line)
         except TimeoutError:
             lines.append(f"[stopped after {_SECONDS} s: simplify the pattern, or narrow the path]")
-        return {"matches": storable("\n".join(lines)) or "[none]"}
+        note = {"note": " ".join(notes)} if notes else {}
+        return {"matches": storable("\n".join(lines)) or "[none]", **note}
 
-    def _matches(self, pattern: regex.Pattern[str], start: Path, glob: str) -> Iterator[str]:
-        root, deadline = self._workspace.root, time.monotonic() + _SECONDS
-        wanted = GitIgnoreSpec.from_lines([glob or "*"])
-        above = [
-            folder for folder in start.parents if folder.is_relative_to(project_folders(root)[-1])
-        ]
-        ignored = [each for folder in above for each in _ignored_in(folder)]
-        # A path that git ignores is searched whole if the model names it.
-        for file in _files(start, [] if _is_ignored(start, ignored) else ignored):
+    def _wanted(self, start: Path, glob: str, deadline: float, notes: list[str]) -> Iterator[Path]:
+        root, has_any = self._workspace.root, False
+        wanted, unwanted = _globs(glob, root)
+        for file in _files(start, GitIgnore.above(start, root)):
             _left_until(deadline)
-            name = file.relative_to(root).as_posix()
-            if not (wanted.match_file(name) or wanted.match_file(file.relative_to(start))):
-                continue
+            names = file.relative_to(root), file.relative_to(start)
+            if any(map(wanted.match_file, names)) and not any(map(unwanted.match_file, names)):
+                has_any = True
+                yield file
+        if glob and not has_any:
+            notes.append("No file matches the glob. What git ignores is searched only as the path.")
+
+    def _matches(
+        self, pattern: regex.Pattern[str], files: Iterator[Path], start: Path, deadline: float
+    ) -> Iterator[str]:
+        for file in files:
+            name = file.relative_to(self._workspace.root).as_posix()
             try:
                 text = read_text(file)
             except (OSError, ValueError):  # binary, huge, or not ours to read
+                if file == start:
+                    raise
                 continue
             for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
                 line = line.removesuffix("\r")
@@ -67,13 +78,36 @@ class SearchTool:
                     yield f"{name}:{number}:{line[max(first, 0) :][:_LINE_CHARS]}"
 
 
-def _compiled(pattern: str) -> regex.Pattern[str]:
+def _compiled(pattern: str) -> tuple[regex.Pattern[str], list[str]]:
     """A pattern with no capital matches either case. One such as `total(` is taken as it stands."""
     flags = regex.IGNORECASE if pattern == pattern.lower() else 0
     try:
-        return regex.compile(pattern, flags)
-    except regex.error:
-        return regex.compile(regex.escape(pattern), flags)
+        return regex.compile(pattern, flags), []
+    except regex.error as error:
+        note = f"The pattern was taken as plain text, since it is no regular expression: {error}."
+        return regex.compile(regex.escape(pattern), flags), [note]
+
+
+def _globs(text: str, root: Path) -> tuple[GitIgnoreSpec, GitIgnoreSpec]:
+    """The files that a list such as `*.{py,js}, !./build` wants, and those that it does not."""
+    wanted: list[str] = []
+    unwanted: list[str] = []
+    for each in islice(_without_braces(text), _MOST_GLOBS):
+        for glob in filter(None, map(str.strip, re.split(r"[,;|]|\s(?=[*!])", each))):
+            anchored = re.sub(rf"^!?(\.|{re.escape(root.as_posix())})/", "/", glob)
+            (unwanted if glob[0] == "!" else wanted).append(anchored.removeprefix("!"))
+    try:
+        return GitIgnoreSpec.from_lines(wanted or ["*"]), GitIgnoreSpec.from_lines(unwanted)
+    except (ValueError, re.error) as error:
+        raise ValueError(f"{text} is no glob: {error}.") from None
+
+
+def _without_braces(glob: str) -> Iterator[str]:
+    if braces := re.search(r"\{([^{}]*)\}", glob):
+        for choice in braces[1].split(","):
+            yield from _without_braces(glob.replace(braces[0], choice.strip(), 1))
+    else:
+        yield glob
 
 
 def _left_until(deadline: float) -> float:
@@ -82,27 +116,12 @@ def _left_until(deadline: float) -> float:
     return seconds
 
 
-def _files(path: Path, ignored: _Ignored) -> Iterator[Path]:
+def _files(path: Path, ignored: GitIgnore) -> Iterator[Path]:
     """Follows no link, since one may lead out of the workspace or round in a circle."""
     if not path.is_dir():
         yield path
     elif os.access(path, os.R_OK | os.X_OK):
-        ignored = [*_ignored_in(path), *ignored]
+        ignored = ignored.inside(path)
         for entry in sorted(path.iterdir()):
-            if not (entry.is_symlink() or entry.name in UNOPENED or _is_ignored(entry, ignored)):
+            if not (entry.is_symlink() or entry.name in UNOPENED or ignored.ignores(entry)):
                 yield from _files(entry, ignored)
-
-
-def _ignored_in(folder: Path) -> _Ignored:
-    with suppress(OSError, ValueError):
-        return [(folder, GitIgnoreSpec.from_lines(read_text(folder / ".gitignore").splitlines()))]
-    return []
-
-
-def _is_ignored(path: Path, ignored: _Ignored) -> bool:
-    ending = "/" * path.is_dir()
-    for folder, spec in ignored:
-        verdict = spec.check_file(path.relative_to(folder).as_posix() + ending).include
-        if verdict is not None:
-            return verdict
-    return False
