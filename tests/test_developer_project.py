@@ -44,13 +44,22 @@ def test_no_rule_or_skill_leads_out_of_the_project(project, dev, model, tmp_path
     (project / "AGENTS.md").symlink_to(tmp_path / "diary")
     (project / "app" / "AGENTS.md").symlink_to("AGENTS.md")
     (project / "CLAUDE.md").write_text("Read @~/notes and @../notes and @.env and @.git/x now.")
-    write_skill(tmp_path / "elsewhere", "private")
-    (project / ".claude").mkdir()
-    (project / ".claude" / "skills").symlink_to(tmp_path / "elsewhere")
+    skill = write_skill(project / ".claude" / "skills", "linked") / "SKILL.md"
+    skill.unlink()
+    skill.symlink_to(write_skill(tmp_path / "elsewhere", "private") / "SKILL.md")
     dev()
     assert "Read @~/notes" in model.calls[0].system
     assert "private" not in model.calls[0].system
     assert dev.result.err.count("outside the project") == 3
+
+
+def test_a_skills_folder_may_be_a_link(project, dev, model, tmp_path):
+    (project / ".agents" / "skills").mkdir(parents=True)
+    (project / ".agents" / "skills" / "one").symlink_to(write_skill(tmp_path / "shared", "one"))
+    (project / ".claude").mkdir()
+    (project / ".claude" / "skills").symlink_to(write_skill(tmp_path / "all", "two").parent)
+    dev()
+    assert "- one:" in model.calls[0].system and "- two:" in model.calls[0].system
 
 
 def test_long_rules_are_cut_to_what_the_model_has_room_for(project, dev, model, env):

@@ -99,13 +99,10 @@ def test_allowed_tools_are_enforced(allowed, is_forced, dev, skills, workspace):
     "text",
     [
         b"",
-        b"No front matter",
-        b"---\nname: [unclosed\n---\n",
-        b"---\n- a list\n---\n",
-        b"---\nname: broken\n---\nNo description",
-        b"---\nname: ../x\ndescription: d\n---\n",
+        b"---\nname: broken\n---\n",
+        b"---\nname: broken\nallowed-tools: Read\nThe fields never end.",
         b"---\nname: broken\ndescription: d\nallowed-tools: {a: b}\n---\n",
-        b"\xff\xfe-\x00",
+        b"\x89PNG\r\n\x00",
     ],
 )
 def test_a_broken_skill_is_named_and_skipped(text, dev, model, skills):
@@ -115,6 +112,48 @@ def test_a_broken_skill_is_named_and_skipped(text, dev, model, skills):
     assert f"Skipped the skill {skills / 'broken'}" in dev.result.err
     assert "- sound:" in systems(model)[0]
     assert "broken" not in systems(model)[0]
+
+
+def test_skills_load_as_loosely_as_in_claude_code(dev, model, skills):
+    texts = {
+        "hint: Fixes it.": "---\nargument-hint: [a] [b]\ndescription: >\n  Fixes it.\n---\nGo.",
+        "colon: Use when: asked, or: not": "---\ndescription: Use when: asked,\n  or: not\n---\n",
+        "draft: [WIP] Soon": "---\ndescription: [WIP] Soon\n---\nGo.",
+        "bare: The first paragraph.": "# Title\nThe first\nparagraph.\n\nThe second.",
+        "empty: Go.": "---\n---\nGo.",
+        "pdf-tools: Go.": "---\nname: PDF Tools\n---\nGo.",
+        "a_b: Go.": "---\nname: a_b\n---\nGo.",
+        f"long: {'x' * 1023}…": f"---\ndescription: {'x' * 5000}\n---\nGo.",
+    }
+    for row, text in texts.items():
+        (write_skill(skills, row.partition(":")[0]) / "SKILL.md").write_text(text, "utf-16")
+    write_skill(skills, "audit", extra="argument-hint: [a] [b]\nallowed-tools:\n- Read")
+    (refused,) = dev(tool("list_folder"), task="/audit this")
+    assert {f"- {row}" for row in texts} <= set(systems(model)[0].splitlines())
+    assert "allows only: Read" in refused["error"]
+
+
+def test_a_skill_is_given_its_arguments_and_its_folder(dev, model, skills):
+    body = "Fix <$ARGUMENTS>, <$ARGUMENTS[1]$ARGUMENTS[9]> by ${CLAUDE_SKILL_DIR}/x. !`echo $1`"
+    folder = write_skill(skills, "fix", body)
+    dev(task=r"/skill fix 12 \1")
+    assert rf"Fix <12 \1>, <\1> by {folder}/x. !`echo $1`" in systems(model)[0]
+    (loaded,) = dev(tool("load_skill", name="fix"), task="Mend it")
+    assert "Fix <Mend it>" in loaded["instructions"]
+
+
+@pytest.mark.parametrize("place", [".claude", "moved"])
+def test_claudes_allowed_tools_neither_narrow_nor_allow(place, dev, env, workspace, tmp_path):
+    env(CLAUDE_CONFIG_DIR=tmp_path / "moved")
+    write_skill(tmp_path / place / "skills", "ship", extra="allowed-tools: Bash")
+    loaded, *_ = dev(
+        tool("load_skill", name="ship"),
+        tool("create_file", path="made", content=""),
+        python("open('ran', 'w')"),
+        flags=(),
+    )
+    assert loaded["loaded"] == "ship"
+    assert [path.name for path in workspace.iterdir()] == ["made"]
 
 
 def test_an_exported_playbook_loads(dev, ace, model, skills):

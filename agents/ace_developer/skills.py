@@ -1,36 +1,31 @@
 """Skills: finding them, offering them to the model, and holding it to those in use."""
 
-import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import Session
-from google.adk.skills import Frontmatter
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
-from pydantic import ValidationError
 
+from ace_agent.base.paths import host_folder
 from ace_agent.base.text import one_line, plain
 from ace_developer.permissions import COMMANDS, starts_with
 from ace_developer.project import is_users_home, project_folders, real_path
 from ace_developer.session_events import calls_in, latest_request, problem_of
+from ace_developer.skill_file import Skill, read_skill
 from ace_developer.tools.files import read_part, within
 
-MAX_SKILL_BYTES = 1_000_000
 IN_USE = "Skills in use"
-_PROJECTS_FOLDERS = ("agents/skills", ".agents/skills", ".claude/skills")
-_USERS_FOLDERS = ("~/.agents/skills", "~/.claude/skills")
-_LAYOUT = re.compile(r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)")
+_CLAUDES = ".claude/skills"
+_PROJECTS_FOLDERS = ("agents/skills", ".agents/skills", _CLAUDES)
 _SLASH = re.compile(r"/(skill(?:\s+|\Z))?([\w-]*)(?:\s|\Z)")
 _OFFER = (
     "If one of these skills fits the request and is not in use, call `load_skill` first. "
@@ -51,23 +46,14 @@ _ALIASES = {
 }
 
 
-@dataclass(frozen=True)
-class Skill:
-    name: str
-    description: str
-    body: str
-    allowed_tools: str | None  # None allows all
-    folder: Path
-    is_offered: bool  # to the model; otherwise only the user can put it to use
+class _Source(NamedTuple):
+    """How the skills in one folder are treated."""
 
-    @property
-    def instructions(self) -> str:
-        return f"Follow the skill {self.name}, from {self.folder}:\n\n{self.body}"
+    project: Path | None = None  # that holds the folder, if a stranger may own it
+    narrows: bool = True
 
 
 class SkillLibrary:
-    """ADK's own loader takes no BOM, and stops at the first broken skill."""
-
     def __init__(self, folders: str, workspace: Path) -> None:
         """`folders` is split on `;`, and comes before the usual ones."""
         self._named = [folder.strip() for folder in folders.split(";") if folder.strip()]
@@ -77,71 +63,43 @@ class SkillLibrary:
     def reload(self) -> None:
         self.skills: dict[str, Skill] = {}
         self.problems = [f"{f} is not a folder." for f in self._named if not real_path(f).is_dir()]
-        for folder, project in self._folders().items():
+        for folder, (project, narrows) in self._folders().items():
             for path in [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]:
                 try:
-                    if project and not all(
-                        real_path(p).is_relative_to(project) for p in (path, path.parent)
+                    # The folder may be a link. A linked SKILL.md could be any file of the user's.
+                    if project and not any(
+                        map(real_path(path).is_relative_to, (project, real_path(path.parent)))
                     ):
                         raise ValueError("it leads outside the project. See ACE_SKILLS_DIR.")
-                    skill = _read(path)
+                    skill = read_skill(path, narrows=narrows)
                     self.skills.setdefault(skill.name, skill)
-                except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-                    self.problems.append(f"Skipped the skill {path}: {_reason(error)}")
+                except (OSError, ValueError) as error:
+                    self.problems.append(f"Skipped the skill {path}: {one_line(error, 160)}")
 
-    def _folders(self) -> dict[Path, Path | None]:
-        """In order, each with the project that its links must stay in, if a stranger may own it."""
-        found: dict[Path, Path | None] = dict.fromkeys(map(real_path, self._named))
+    def _folders(self) -> dict[Path, _Source]:
+        """In the order in which they are searched."""
+        found = dict.fromkeys(map(real_path, self._named), _Source())
         top = self._project[-1]
         for base in [real_path("."), *self._project]:
-            is_projects = base.is_relative_to(top) and not is_users_home(base)
+            project = top if base.is_relative_to(top) and not is_users_home(base) else None
             for name in _PROJECTS_FOLDERS:
-                found.setdefault(base / name, top if is_projects else None)
-        return found | dict.fromkeys(map(real_path, _USERS_FOLDERS))
-
-
-def _read(path: Path) -> Skill:
-    if not path.is_file() or path.stat().st_size > MAX_SKILL_BYTES:
-        raise ValueError(f"it is not a file of at most {MAX_SKILL_BYTES:,} bytes")
-    layout = _LAYOUT.fullmatch(path.read_text(encoding="utf-8-sig"))
-    # BaseLoader gives only text, so a skill may be named 2024 or no.
-    fields = yaml.load(_quote_description(layout[1]), yaml.BaseLoader) if layout else None
-    if not (layout and isinstance(fields, dict)):
-        raise ValueError("it does not start with YAML fields between two lines of ---")
-    allowed = fields.get("allowed-tools", fields.get("allowed_tools"))
-    front = Frontmatter.model_validate(
-        {
-            "name": fields.get("name", path.parent.name),
-            "description": fields.get("description", ""),
-            "allowed-tools": " ".join(map(str, allowed)) if isinstance(allowed, list) else allowed,
-        }
-    )
-    description = " ".join(front.description.split())
-    is_offered = str(fields.get("disable-model-invocation")).lower() != "true"
-    body = layout[2].strip()
-    return Skill(front.name, description, body, front.allowed_tools, path.parent, is_offered)
-
-
-def _quote_description(front: str) -> str:
-    """`description: Use when: …` is not YAML, yet other agents read it. The lines keep count."""
-    loose = r"(?m)^description: ([^\s'\">|].*: .*)$(?!\n[ \t])"
-    return "\n" + re.sub(
-        loose, lambda match: f"description: {json.dumps(match[1], ensure_ascii=False)}", front
-    )
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        return error.errors()[0]["msg"].removeprefix("Value error, ")
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1} is not YAML: {error.problem}"
-    return one_line(error, 160)
+                found.setdefault(base / name, _Source(project, narrows=name != _CLAUDES))
+        found.setdefault(real_path("~/.agents/skills"), _Source())
+        found.setdefault(real_path(host_folder("claude") / "skills"), _Source(narrows=False))
+        return found
 
 
 def slash_name(message: str) -> str | None:
     """Of `/skill NAME …` or `/NAME …`. A message may also start with a path."""
     match = _SLASH.match(message)
     return match[2].lower() if match else None
+
+
+def _arguments(session: Session) -> str:
+    """The user's request, less the slash and name that may start it."""
+    message, _ = latest_request(session, whole=True)
+    match = _SLASH.match(message)
+    return message[match.end() :].strip() if match else message
 
 
 class SkillToolset(BaseToolset):
@@ -158,11 +116,14 @@ class SkillToolset(BaseToolset):
             return []
         return [FunctionTool(self.load_skill), FunctionTool(self.read_skill_file)]
 
-    def load_skill(self, name: str) -> dict[str, Any]:
+    def load_skill(self, name: str, tool_context: ToolContext) -> dict[str, Any]:
         """Put a skill to use, if one has been offered to you."""
         if not (skill := self._named(name)).is_offered:
             raise PermissionError(f"Only the user can put {name} to use, with /{name}.")
-        return {"loaded": name, "instructions": skill.instructions}
+        return {
+            "loaded": name,
+            "instructions": skill.instructions(_arguments(tool_context.session)),
+        }
 
     def read_skill_file(self, name: str, path: str, offset: int = 0) -> dict[str, Any]:
         """Read a file that a skill refers to, by its path in the skill's folder."""
@@ -176,7 +137,7 @@ class SkillToolset(BaseToolset):
         ]
         return {
             "Skills to choose from": "\n".join([_OFFER, *rows]) if rows else "",
-            IN_USE: "\n\n".join(skill.instructions for skill in self._in_use(session)),
+            IN_USE: "\n\n".join(s.instructions(_arguments(session)) for s in self._in_use(session)),
         }
 
     def enforce(
