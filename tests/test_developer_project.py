@@ -62,6 +62,31 @@ def test_a_skills_folder_may_be_a_link(project, dev, model, tmp_path):
     assert "- one:" in model.calls[0].system and "- two:" in model.calls[0].system
 
 
+def test_rule_files_come_before_imports(project, dev, model):
+    (project / "app" / "AGENTS.md").write_text("See @../docs/big.md")
+    (project / "docs" / "big.md").write_text("Much text.\n" * 10_000)
+    (project / "app" / "CLAUDE.md").write_text("A near rule.")
+    (project / ".claude" / "rules" / "api").mkdir(parents=True)
+    (project / ".claude" / "rules" / "api" / "rest.md").write_text("A far rule.")
+    dev()
+    assert all(text in model.calls[0].system for text in ("A near rule", "A far rule", "Much text"))
+
+
+def test_rules_below_the_workspace_are_named(project, dev, model):
+    (project / ".gitignore").write_text("build/")
+    wanted = ["web/AGENTS.md", "web/.claude/rules/css.md", "a/b/CLAUDE.md"]
+    many = [f"z/z/{number}/AGENTS.md" for number in range(300)]
+    for name in [*wanted, *many, "build/AGENTS.md", "node_modules/x/AGENTS.md"]:
+        (project / "app" / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / "app" / name).write_text("Not yet needed.")
+    (project / "app" / "loop").symlink_to(".")
+    dev()
+    system = model.calls[0].system
+    assert "\n- ".join([*wanted, "z/z/0/AGENTS.md"]) in system
+    assert system.count("z/z/") < 300 and "Other folders" in system
+    assert not any(text in system for text in ("Not yet", "build/", "node_modules/", "loop/"))
+
+
 def test_long_rules_are_cut_to_what_the_model_has_room_for(project, dev, model, env):
     env(ACE_CAPABILITIES="context_tokens=6000")
     (project / "AGENTS.md").write_text("A long rule.\n" * 100_000)

@@ -5,6 +5,7 @@ instruction is written once, at the start and after each compaction, and later n
 newest message. Both are kept in the session's state, since files change and processes restart.
 """
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -55,9 +56,12 @@ class AppendOnlyPrompt:
 
     async def __call__(self, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
         session, contents = callback_context.session, llm_request.contents
-        topics = {"The project's rules": self._rules().text, **self._skills.topics(session)}
-        told = {topic: digest(text) for topic, text in topics.items()}
         earlier = _additions_in_force(callback_context, llm_request)
+        is_mid_turn = earlier and any(part.function_response for part in contents[-1].parts or [])
+        # Finding the rules walks the workspace, and news of them would wait for the next turn.
+        rules = "" if is_mid_turn else await asyncio.to_thread(lambda: self._rules().text)
+        topics = {"The project's rules": rules, **self._skills.topics(session)}
+        told = {topic: digest(text) for topic, text in topics.items()}
         if earlier is None:
             texts = filter(None, [*topics.values(), self._goal.reminder(session)])
             additions = Additions(
@@ -66,7 +70,7 @@ class AppendOnlyPrompt:
         else:
             changed = [t for t in topics if told[t] != earlier.told.get(t, digest(""))]
             news = dict(earlier.news)
-            if any(part.function_response for part in contents[-1].parts or []):
+            if is_mid_turn:
                 # The result of `load_skill` has told the model. Other news waits for the next turn.
                 told = earlier.told | {IN_USE: told[IN_USE]}
             elif changed:
