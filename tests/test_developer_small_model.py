@@ -32,7 +32,7 @@ def test_it_reads_lessons_after_the_request_and_is_urged_once_for_each_error(
 ):
     ace("playbook", "add", RULE, "--pin", "--playbook", "global")
     new, same, silent = dev(python("exit('no')"), python("exit( 'no')"), python("exit(1)"))
-    assert "corrected command" in new["next"]
+    assert "Change the command" in new["next"]
     assert "next" not in same | silent
     first, second, *_ = (call.body["messages"] for call in model.calls)
     assert second[: len(first)] == first
@@ -103,6 +103,7 @@ def test_only_its_reply_that_is_nothing_but_a_call_needs_no_tags(
             ["python format.py todo.txt", "python tools/tidy.py todo.txt", "cat todo.txt"],
             "python tools/tidy.py <name>",
         ),
+        ("sales", ["python report.py weekly", "python prepare.py weekly"], None),
         ("ledger", ["python migrate.py users", "python migrate.py users --database"], None),
     ],
 )

@@ -34,7 +34,7 @@ _STOPPED = "The user stopped this call. It may have run, in part or in full."
 _UNCONFIRMED = "This call did not run. The user stopped before answering every question."
 _MOST_ROUNDS, _LONGEST_ROUND = 3, 4  # of steps that repeat
 ADVICE_KEY = "next"  # in a result, for what we add to it
-_REPEATED = "You did this before, with the same result. Do something else, or answer the user."
+_REPEATED = "You did this before, with the same result. Do something else, or explain the result."
 _DIFFERS_EACH_RUN = re.compile(
     r"""(?x) \d+(?:\.\d+)?\ ?m?s\b | \d\d:\d\d:\d\d(?:[.,]\d+)?  # times
     | 0x[0-9a-fA-F]{9,16}\b                                    # addresses

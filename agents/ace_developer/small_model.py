@@ -12,15 +12,18 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from ace_developer.command_lines import as_line, as_list
+from ace_developer.command_mends import runs_in
 from ace_developer.loop_guards import ADVICE_KEY
 from ace_developer.permissions import COMMANDS
-from ace_developer.session_events import calls_in, latest_request
+from ace_developer.session_events import ToolCall, calls_in, latest_request
 
 _LESSONS = re.compile(r"(?s)\n*(<ace_playbook>.*?</ace_playbook>)")
-_RETRY = "Do not answer yet. Call run_command now with the corrected command."
-_GO_ON = "Do not answer yet. If this only prepared for the command that failed, run that again."
+_RETRY = "Do not answer yet. Change the command as the error says, and call run_command now."
+_GO_ON = "Do not answer yet. Call run_command now with the command that failed before."
 _APPLY = "If a lesson corrects the command, call the tool with the corrected command."
-_RUNS_A_LINE = 'Run a command line to its end, such as "python app.py" or "CI=1 npm test".'
+_RUNS_A_LINE = (
+    'Run a command line to its end, such as "python app.py" or "cd web && CI=1 npm test".'
+)
 _MUST_CALL = types.ToolConfig(
     function_calling_config=types.FunctionCallingConfig(
         mode=types.FunctionCallingConfigMode.ANY,
@@ -42,19 +45,15 @@ def urge_retry(
     tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, tool_response: dict[str, Any]
 ) -> dict[str, Any] | None:
     """Left alone, it tells the user to run the corrected command. Each error is urged once."""
-    if not (tool.name == "run_command" and "exit_code" in tool_response):
+    if not (this := next(runs_in([ToolCall(None, tool.name, args, tool_response)]), None)):
         return None
-    calls = calls_in(latest_request(tool_context.session)[1])
-    earlier = [call for call in calls if call.name == tool.name and call.result]
-    failed = [call for call in earlier if (call.result or {}).get("exit_code")]
-    if tool_response["exit_code"]:
-        is_new = all((call.result or {})["output"] != tool_response["output"] for call in failed)
-        return tool_response | {ADVICE_KEY: _RETRY} if is_new and tool_response["output"] else None
-    if failed and failed[-1] is earlier[-1]:
-        before, now = (as_line(each["command"]).split() for each in (failed[-1].arguments, args))
-        if not set(before) <= set(now):
-            return tool_response | {ADVICE_KEY: _GO_ON}
-    return None
+    earlier = list(runs_in(calls_in(latest_request(tool_context.session)[1])))
+    advice = None
+    if this.complains and all(run.output != this.output for run in earlier):
+        advice = _RETRY
+    elif this.passed and earlier and earlier[-1].complains and earlier[-1].waits_for(this):
+        advice = _GO_ON
+    return tool_response | {ADVICE_KEY: advice} if advice else None
 
 
 def with_command_lines(request: LlmRequest, *, can_force: bool) -> LlmRequest:
@@ -67,7 +66,9 @@ def with_command_lines(request: LlmRequest, *, can_force: bool) -> LlmRequest:
             if declared.name == "run_command":
                 declared.description = _RUNS_A_LINE
     results = [part.function_response for part in request.contents[-1].parts or []]
-    if can_force and any(r and (r.response or {}).get(ADVICE_KEY) == _RETRY for r in results):
+    if can_force and any(
+        r and (r.response or {}).get(ADVICE_KEY) in (_RETRY, _GO_ON) for r in results
+    ):
         config.tool_config = _MUST_CALL
     contents = [_with_commands(content, list, as_line) for content in request.contents]
     return request.model_copy(update={"config": config, "contents": contents})

@@ -32,9 +32,10 @@ def say_markdown(text: str) -> None:
         say(text + "\n")
         return
     from rich.console import Console
-    from rich.markdown import Markdown
 
-    Console().print(Markdown(printable(text), hyperlinks=False), "")
+    from ace_developer.terminal.markdown import formatted
+
+    Console().print(formatted(printable(text)), "")
 
 
 def say_json(value: Any, *, indent: int | None = 2) -> None:

@@ -7,7 +7,7 @@ from google.genai import types
 
 from ace_agent import AceError
 from ace_agent.base.text import clip, fenced
-from ace_developer.permissions import COMMANDS, Permissions
+from ace_developer.permissions import Permissions
 from ace_developer.session_events import describe_call
 from ace_developer.terminal.screen import Screen, escaped
 from ace_developer.tools.edits import Edit
@@ -97,9 +97,7 @@ class Approvals:
 
 
 def _describe(tool: str, arguments: dict[str, Any]) -> str:
-    # Another tool ignores a `command`, which would be shown in place of its real subject.
-    used = {k: v for k, v in arguments.items() if k != "command" or tool in COMMANDS}
-    action = describe_call(tool, used)
-    if rest := {k: v for k, v in used.items() if k in ("folder", "headers", "body") and v}:
+    action = describe_call(tool, arguments)
+    if rest := {k: v for k, v in arguments.items() if k in ("folder", "headers", "body") and v}:
         action += f"  {json.dumps(rest, ensure_ascii=False)}"
     return action

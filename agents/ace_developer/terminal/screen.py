@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from markdown_it import MarkdownIt
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.input import create_input
@@ -13,13 +12,13 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
 from rich.console import Console
 from rich.live import Live
-from rich.markdown import Markdown
 from rich.text import Text
 
 from ace_agent.base.files import make_private
 from ace_agent.base.text import clip, count, printable, storable
 from ace_agent.redaction import redact
 from ace_developer.terminal.draft import DraftView
+from ace_developer.terminal.markdown import formatted
 
 Decision = Literal["yes", "no", "always"]
 _DECISIONS: dict[str, Decision] = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
@@ -72,7 +71,7 @@ class Screen:
     def answer(self, text: str) -> None:
         self.status(None)
         if sys.stdout.isatty():
-            Console().print(_formatted(printable(text)), "")
+            Console().print(formatted(printable(text)), "")
         else:
             Console().out(printable(text), highlight=False)
 
@@ -115,18 +114,6 @@ def escaped(text: str) -> str:
         return found[0] if found[0].isprintable() else ascii(found[0])[1:-1]
 
     return printable(re.sub(r"[^ -~\t\r]", spell, text))
-
-
-def _formatted(text: str) -> Markdown:
-    """Rich's own parser drops `<T>`, `[1]: a.txt`, an image's address and the `__` of a name."""
-    parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-    markdown = Markdown("", hyperlinks=False)
-    markdown.parsed = parser.disable(["reference", "image"]).parse(text)
-    for block in markdown.parsed:
-        for token in block.children or []:
-            if token.tag in ("em", "strong") and "_" in token.markup:
-                token.type, token.content = "text", token.markup
-    return markdown
 
 
 def _drop_typeahead() -> None:
