@@ -52,13 +52,21 @@ def test_it_writes_lines_and_one_with_a_shell_is_not_on_the_allow_list(small, de
     assert offered["parameters"]["properties"]["command"] == {"type": "string"}
 
 
-def test_after_a_new_error_a_tagged_model_can_only_call_a_tool(workspace, model, env, ace):
+@pytest.mark.parametrize("second_thought", ["ls missing", "ls ."])
+def test_after_an_error_a_tagged_model_makes_a_new_call_or_explains(
+    second_thought, workspace, model, env, ace
+):
     env(ACE_CAPABILITIES="size=small,tool_calls=tagged", ACE_LEARN="off")
-    call = json.dumps({"name": "run_command", "arguments": {"command": "ls missing"}})
-    model.next("other", call, call, "It is missing.")
-    assert ace("dev", "-p", "Work", "--yes").out == "It is missing.\n"
-    first, forced, free = (call.body.get("response_format") for call in model.calls)
-    assert (first, free) == (None, None)
+    same, other = (
+        json.dumps({"name": "run_command", "arguments": {"command": command}})
+        for command in ("ls missing", second_thought)
+    )
+    model.next("other", same, same, "It is missing.", other, "Done.")
+    result = ace("dev", "-p", "Work", "--yes")
+    assert result.out == ("It is missing.\n" if other == same else "Done.\n")
+    assert result.err.count("run_command ls missing") == 1
+    first, forced, free, again, *_ = (call.body.get("response_format") for call in model.calls)
+    assert (first, free, again) == (None, None, forced)
     options = forced["json_schema"]["schema"]["anyOf"]
     assert {o["properties"]["name"]["enum"][0] for o in options} == {"run_command", "read_file"}
 

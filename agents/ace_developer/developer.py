@@ -39,12 +39,7 @@ from ace_developer.permissions import Permissions
 from ace_developer.project_rules import MOST_CHARS, ProjectRules
 from ace_developer.run_log import RunLog
 from ace_developer.skills import SkillLibrary, SkillToolset
-from ace_developer.small_model import (
-    lessons_beside_request,
-    urge_retry,
-    with_command_lines,
-    with_command_lists,
-)
+from ace_developer.small_model import lessons_beside_request, reply_of, urge_retry
 from ace_developer.tools.files import FileTools, Workspace
 from ace_developer.tools.processes import ProcessTools
 from ace_developer.tools.search import SearchTool
@@ -74,12 +69,9 @@ class DeveloperLlm(AceLlm):
 
 
 class SmallDeveloperLlm(DeveloperLlm):
-    """Writes each command as a line. The session, and so every guard, has it as a list."""
-
     async def _respond(self, request: LlmRequest) -> LlmResponse:
         can_force = self._endpoint.profile.tool_calls == "tagged"
-        request = with_command_lines(request, can_force=can_force)
-        return with_command_lists(await super()._respond(request))
+        return await reply_of(super()._respond, request, can_force=can_force)
 
 
 class Developer:

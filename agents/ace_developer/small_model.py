@@ -1,7 +1,7 @@
 """What a small model needs beyond its short instruction."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from google.adk.agents.callback_context import CallbackContext
@@ -17,9 +17,12 @@ from ace_developer.loop_guards import ADVICE_KEY
 from ace_developer.permissions import COMMANDS
 from ace_developer.session_events import ToolCall, calls_in, latest_request
 
+Respond = Callable[[LlmRequest], Awaitable[LlmResponse]]
 _LESSONS = re.compile(r"(?s)\n*(<ace_playbook>.*?</ace_playbook>)")
 _RETRY = "Do not answer yet. Change the command as the error says, and call run_command now."
 _GO_ON = "Do not answer yet. Call run_command now with the command that failed before."
+_EXPLAIN = "In two sentences: why did it fail, and what exact shell command would work?"
+_DO_IT = "Call run_command with that command."
 _APPLY = "If a lesson corrects the command, call the tool with the corrected command."
 _RUNS_A_LINE = (
     'Run a command line to its end, such as "python app.py" or "cd web && CI=1 npm test".'
@@ -56,27 +59,56 @@ def urge_retry(
     return tool_response | {ADVICE_KEY: advice} if advice else None
 
 
-def with_command_lines(request: LlmRequest, *, can_force: bool) -> LlmRequest:
-    """It can mend a line, but drops words from a list. Urged to retry, it may only call a tool."""
+async def reply_of(respond: Respond, request: LlmRequest, *, can_force: bool) -> LlmResponse:
+    """It writes each command as a line, since it drops words from a list. The session has lists."""
+    request = _with_command_lines(request)
+    results = (part.function_response for part in request.contents[-1].parts or [])
+    is_urged = any(r and (r.response or {}).get(ADVICE_KEY) in (_RETRY, _GO_ON) for r in results)
+    reply = await (_retry(respond, request) if is_urged and can_force else respond(request))
+    content = reply.content and _with_commands(reply.content, str, as_list)
+    return reply.model_copy(update={"content": content})
+
+
+async def _retry(respond: Respond, request: LlmRequest) -> LlmResponse:
+    """It must make a new call. If it finds none even after explaining the error, that answers."""
+    parts = request.contents[-2].parts or []
+    last = [part.function_call.args for part in parts if part.function_call]
+
+    async def new_call(*more: types.Content) -> LlmResponse | None:
+        config = request.config.model_copy(update={"tool_config": _MUST_CALL})
+        changes = {"config": config, "contents": [*request.contents, *more]}
+        reply = await respond(request.model_copy(update=changes))
+        return reply if _has_new_call(reply, last) else None
+
+    if reply := await new_call():
+        return reply
+    asking = {"contents": [*request.contents, types.UserContent(_EXPLAIN)]}
+    words = await respond(request.model_copy(update=asking))
+    if not words.content or words.get_function_calls():
+        return words
+    more = (asking["contents"][-1], words.content, types.UserContent(_DO_IT))
+    return await new_call(*more) or words
+
+
+def _has_new_call(reply: LlmResponse, last: list[dict[str, Any] | None]) -> bool:
+    commands = {str((args or {}).get("command")) for args in last}
+    return any(
+        str((c.args or {}).get("command")) not in commands for c in reply.get_function_calls()
+    )
+
+
+def _with_command_lines(request: LlmRequest) -> LlmRequest:
     config = request.config.model_copy(deep=True)
     for tool in config.tools or []:
         for declared in getattr(tool, "function_declarations", None) or []:
             if declared.name in COMMANDS:
-                declared.parameters_json_schema["properties"]["command"] = {"type": "string"}
+                parameters = declared.parameters_json_schema["properties"]
+                parameters["command"] = {"type": "string"}
+                del parameters["folder"]  # it would name the folder and `cd` to it as well
             if declared.name == "run_command":
                 declared.description = _RUNS_A_LINE
-    results = [part.function_response for part in request.contents[-1].parts or []]
-    if can_force and any(
-        r and (r.response or {}).get(ADVICE_KEY) in (_RETRY, _GO_ON) for r in results
-    ):
-        config.tool_config = _MUST_CALL
     contents = [_with_commands(content, list, as_line) for content in request.contents]
     return request.model_copy(update={"config": config, "contents": contents})
-
-
-def with_command_lists(response: LlmResponse) -> LlmResponse:
-    content = response.content and _with_commands(response.content, str, as_list)
-    return response.model_copy(update={"content": content})
 
 
 def _with_commands(
