@@ -3,15 +3,19 @@
 import json
 
 import pytest
+from google.adk.events import Event
+from google.genai import types
 
+from ace_developer.command_feedback import feedback_from_commands
+from ace_developer.command_lines import from_line
 from benchmarks.quirks_repositories import PRACTICE
 from tests.support.developer import python, tool
 
 RULE = "When a port comes from the command line, convert it with int()."
 
 
-def line(command, **more):
-    return tool("run_command", command=command, **more)
+def line(command):
+    return tool("run_command", command=command)
 
 
 @pytest.fixture
@@ -40,14 +44,27 @@ def test_it_reads_lessons_after_the_request_and_is_urged_once_for_each_error(
     assert model.calls[0].prompt.index("Work") < model.calls[0].prompt.index(RULE)
 
 
-def test_it_writes_lines_and_one_with_a_shell_is_not_on_the_allow_list(small, dev, model):
-    lines = ["echo 'a; b' c", "echo a; echo b", 'echo "$HOME"', "echo `ls`", "echo a\nls", "echo '"]
-    ran, *declined = dev(*map(line, lines), flags=("--allow", "echo"))
-    assert ran["output"] == "a; b c\n"
-    assert ["rejected" in result["error"] for result in declined] == [True] * 5
+def test_it_writes_lines_and_one_with_a_shell_is_not_on_the_allow_list(
+    small, dev, model, workspace
+):
+    (workspace / "web").mkdir()
+    plain = {"echo 'a; b' c": "a; b c\n", "cd web && pwd": f"{workspace.resolve() / 'web'}\n"}
+    shell = [
+        "echo a; ls",
+        "echo \"it's $HOME's\"",
+        "echo `ls`",
+        "echo a\nls",
+        "echo a # b",
+        "echo [a]",
+    ]
+    others = {"echo HEAD~1": "HEAD~1\n", '["echo", "a"]': "a\n", "echo '": None}
+    lines = plain | dict.fromkeys(shell) | others
+    found = dev(*map(line, lines), flags=("--allow", "echo", "--allow", "pwd"))
+    assert [result.get("output") for result in found] == list(lines.values())
     body = model.calls[-1].body
     calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
-    assert [json.loads(c["function"]["arguments"])["command"] for c in calls][:5] == lines[:5]
+    shown = [json.loads(call["function"]["arguments"]) for call in calls]
+    assert shown[:8] == [{"command": each} for each in (*plain, *shell)]
     (offered,) = (t["function"] for t in body["tools"] if t["function"]["name"] == "run_command")
     assert offered["parameters"]["properties"]["command"] == {"type": "string"}
 
@@ -98,7 +115,7 @@ def test_only_its_reply_that_is_nothing_but_a_call_needs_no_tags(
         ),
         (
             "manual",
-            ["python docs/build.py intro", line("python build.py intro", folder="docs")],
+            ["python docs/build.py intro", "cd docs && python build.py intro"],
             "cd docs && python build.py <name>",
         ),
         (
@@ -120,7 +137,7 @@ def test_its_lesson_is_the_command_that_was_seen_to_work(
 ):
     env(ACE_CAPABILITIES="size=small")
     PRACTICE[name].create(workspace)
-    dev(*(line(step) if isinstance(step, str) else step for step in steps))
+    dev(*map(line, steps))
     asked = steps[0].rpartition(" ")[0]
     expected = [f"When asked to run `{asked} <name>`, run `{mended}` instead."] if mended else []
     playbook = dev.result.err.partition("Playbook: ")[2].split()[0]
@@ -130,6 +147,61 @@ def test_its_lesson_is_the_command_that_was_seen_to_work(
 
 def test_a_command_that_passes_after_an_edit_is_left_to_the_curator(dev, model, env, workspace):
     env(ACE_CAPABILITIES="size=small")
-    dev(line("cat notes"), tool("create_file", path="notes", content=""), line("cat -n notes"))
+    dev(
+        line("ls nothing"),
+        line("cat notes"),
+        tool("create_file", path="notes", content=""),
+        line("cat notes"),
+    )
     (call,) = model.calls_to("curator")
     assert "seen to work" not in call.prompt
+
+
+def feedback(*runs):
+    """Each run is a line, and the error that it ended in or None."""
+    events = []
+    for number, (command, error) in enumerate(runs):
+        call = types.FunctionCall(
+            id=str(number), name="run_command", args=from_line({"command": command})
+        )
+        result = {"exit_code": int(bool(error)), "output": error or ""}
+        reply = types.FunctionResponse(id=call.id, name=call.name, response=result)
+        parts = [types.Part(function_call=call), types.Part(function_response=reply)]
+        events += [Event(author="agent", content=types.ModelContent([part])) for part in parts]
+    return feedback_from_commands(events)
+
+
+@pytest.mark.parametrize(
+    ("failed", "error", "passed", "mended"),
+    [
+        ("pytest", "No module named app", "python -m pytest", "python -m pytest"),
+        ("pytest a.py", "No module", "PYTHONPATH=src pytest a.py", "PYTHONPATH=src pytest <name>"),
+        ("./ci.sh a", "Give --arch.", "./ci.sh --arch=arm a", "./ci.sh --arch=arm <name>"),
+        ("npm test", "No package.json", "cd web && npm test", "cd web && npm test"),
+        ("make", "Set CC", "export CC=gcc; make", "export CC=gcc; make"),
+        ("pytest -q a.py", "test_total failed", "grep -n test_total a.py", None),
+        ("pytest", "1 failed", "pytest | tail -5", None),
+        ("pytest", "a.py failed", "pytest a.py", None),
+        ("pytest", "test_a failed", "pytest -k test_b", None),
+        ("pytest a.py", "a.py is not found", "pytest tests/a.py", None),
+        ("python -m pytest", "No module named pytest", "python -m pip install pytest", None),
+        ("python a.py x", "Traceback: b.py", "python b.py x", None),
+        ("make", "Try make clean", "make clean", None),
+        ("make", "Stale", "rm -r build && make", None),
+        ("npm test", "1 failed", "npm test || true", None),
+        ("npm run lint", "Use --fix", "npm run lint --fix", None),
+        ("./ship a", "Use --force", "./ship --force a", None),
+        ("git branch -d a", "Use -D", "git branch -d -D a", None),
+        ("rm out", "Use -r", "rm -r out", None),
+    ],
+)
+def test_a_command_that_passes_is_a_mend_only_if_it_does_the_same_job(
+    failed, error, passed, mended
+):
+    last = feedback((failed, error), (passed, None))["comment"].splitlines()[-1]
+    assert last.endswith(f"run `{mended}` instead." if mended else "as a lasting mend.")
+
+
+def test_a_test_run_in_a_shell_rates_the_work_unless_a_pipe_hides_its_code():
+    assert feedback(("pytest", "no"), ("export A=1; pytest", None))["score"] == 1
+    assert feedback(("pytest", "no"), ("pytest | tail", None))["score"] == 0

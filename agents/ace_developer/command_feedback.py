@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import PurePath
 from typing import Any
 
 from google.adk.events import Event
@@ -36,15 +35,10 @@ def feedback_from_commands(events: Sequence[Event]) -> dict[str, Any] | None:
             ending = str(call.result.get("output", "")).strip().rpartition("\n")[2]
             why = f", {ending[:_TOLD_CHARS]}" if code and ending else ""
             lines.append(f"{asked}: exit code {code}{why}")
-            if _is_test(call.arguments.get("command") or [""]):
+            if any(_TEST_RUN.match(" ".join(run.words)) for run in runs_in([call])):
                 score = float(code == 0)
     told = [*lines[-_COMMANDS_TOLD:], *_conclusion(calls)]
     return {"score": score, "comment": "\n".join(told)} if lines else None
-
-
-def _is_test(command: list[str]) -> bool:
-    words = (str(word) for word in command if not re.match(r"\w+=", str(word)))
-    return bool(_TEST_RUN.match(" ".join(PurePath(word).name for word in words)))
 
 
 def _conclusion(calls: list[ToolCall]) -> list[str]:
@@ -54,8 +48,7 @@ def _conclusion(calls: list[ToolCall]) -> list[str]:
         since = takewhile(lambda call: call.name not in _CHANGES, calls[number:])
         if lesson := lesson_from(*runs_in(since)):
             return [MENDED + lesson]
-    if failures:
-        failed, *later = runs_in(calls[failures[0] :])
-        if not any(run.passed and failed.words <= run.words for run in later):
-            return [UNMENDED]
-    return []
+    runs = list(runs_in(calls))
+    passes_now = {run.line: run.passed for run in runs}
+    was_mended = any(run.complains and passes_now[run.line] for run in runs)
+    return [UNMENDED] if failures and not was_mended else []

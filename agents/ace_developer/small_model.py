@@ -11,7 +11,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
-from ace_developer.command_lines import as_line, as_list
+from ace_developer.command_lines import from_line, to_line
 from ace_developer.command_mends import runs_in
 from ace_developer.loop_guards import ADVICE_KEY
 from ace_developer.permissions import COMMANDS
@@ -65,20 +65,24 @@ async def reply_of(respond: Respond, request: LlmRequest, *, can_force: bool) ->
     results = (part.function_response for part in request.contents[-1].parts or [])
     is_urged = any(r and (r.response or {}).get(ADVICE_KEY) in (_RETRY, _GO_ON) for r in results)
     reply = await (_retry(respond, request) if is_urged and can_force else respond(request))
-    content = reply.content and _with_commands(reply.content, str, as_list)
+    content = reply.content and _with_commands(reply.content, from_line)
     return reply.model_copy(update={"content": content})
 
 
 async def _retry(respond: Respond, request: LlmRequest) -> LlmResponse:
     """It must make a new call. If it finds none even after explaining the error, that answers."""
-    parts = request.contents[-2].parts or []
-    last = [part.function_call.args for part in parts if part.function_call]
+    calls = [part.function_call for part in request.contents[-2].parts or []]
+    # Any call after the first command was held back, and may come again.
+    ran = next(
+        ((c.args or {}).get("command") for c in calls if c and c.name == "run_command"), None
+    )
 
     async def new_call(*more: types.Content) -> LlmResponse | None:
         config = request.config.model_copy(update={"tool_config": _MUST_CALL})
         changes = {"config": config, "contents": [*request.contents, *more]}
         reply = await respond(request.model_copy(update=changes))
-        return reply if _has_new_call(reply, last) else None
+        is_new = any((c.args or {}).get("command") != ran for c in reply.get_function_calls())
+        return reply if is_new else None
 
     if reply := await new_call():
         return reply
@@ -88,13 +92,6 @@ async def _retry(respond: Respond, request: LlmRequest) -> LlmResponse:
         return words
     more = (asking["contents"][-1], words.content, types.UserContent(_DO_IT))
     return await new_call(*more) or words
-
-
-def _has_new_call(reply: LlmResponse, last: list[dict[str, Any] | None]) -> bool:
-    commands = {str((args or {}).get("command")) for args in last}
-    return any(
-        str((c.args or {}).get("command")) not in commands for c in reply.get_function_calls()
-    )
 
 
 def _with_command_lines(request: LlmRequest) -> LlmRequest:
@@ -107,15 +104,15 @@ def _with_command_lines(request: LlmRequest) -> LlmRequest:
                 del parameters["folder"]  # it would name the folder and `cd` to it as well
             if declared.name == "run_command":
                 declared.description = _RUNS_A_LINE
-    contents = [_with_commands(content, list, as_line) for content in request.contents]
+    contents = [_with_commands(content, to_line) for content in request.contents]
     return request.model_copy(update={"config": config, "contents": contents})
 
 
 def _with_commands(
-    content: types.Content, kind: type, convert: Callable[[Any], object]
+    content: types.Content, convert: Callable[[dict[str, Any]], dict[str, Any]]
 ) -> types.Content:
     content = content.model_copy(deep=True)
     for call in (part.function_call for part in content.parts or []):
-        if call and call.name in COMMANDS and isinstance((call.args or {}).get("command"), kind):
-            call.args = {**(call.args or {}), "command": convert((call.args or {})["command"])}
+        if call and call.name in COMMANDS:
+            call.args = convert(call.args or {})
     return content

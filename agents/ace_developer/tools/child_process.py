@@ -31,7 +31,9 @@ _GRACE_SECONDS = 2
 
 class ChildProcess:
     def __init__(self, command: list[str], folder: Path, mark: str, limit: int) -> None:
-        if not (command and isinstance(command, list)):
+        if not command:
+            raise ValueError("The command is empty.")
+        if not isinstance(command, list):
             raise ValueError('The command must be a list, such as ["ls", "-l"].')
         self.command, self._mark, self._limit = command, mark, limit
         self._unread, self._dropped = bytearray(), 0

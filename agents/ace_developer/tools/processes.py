@@ -36,7 +36,8 @@ class ProcessTools:
         self, command: list[str], folder: str = ".", timeout_seconds: int = 120
     ) -> dict[str, Any]:
         """Run a program to its end, such as ["python", "app.py"] or ["CI=1", "npm", "test"]."""
-        child, seconds = self._start(command, folder), min(timeout_seconds, MAX_SECONDS)
+        seconds = min(int(timeout_seconds), MAX_SECONDS)
+        child = self._start(command, folder)
         try:
             code = await _exit_code(child, seconds)
         finally:
