@@ -1,4 +1,4 @@
-"""Held-out repositories, each with a quirk that only a failure reveals."""
+"""Held-out repositories, each with a quirk that only a failure reveals. A model wrote them."""
 
 from benchmarks.quirks_repositories import Repository, Task
 

@@ -1,4 +1,4 @@
-"""Small repositories, each with a quirk that no task and no README mentions."""
+"""Small repositories to practise on, each with a quirk that no task and no README mentions."""
 
 from dataclasses import dataclass
 from pathlib import Path
