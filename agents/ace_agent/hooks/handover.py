@@ -154,25 +154,27 @@ def _may_have_died(session: HookSession) -> bool:
 
 def _detach_worker(home: Path, host: str) -> None:
     """Starts the worker in a process that outlives the hook and the host."""
-    import subprocess
-
     # -P and the working directory keep the project's files from being imported.
     command = [sys.executable, "-P", "-m", "ace_agent.integrations.coding_agents.worker", host]
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    with log_file(home).open("ab") as log:
-        subprocess.Popen(
-            command,
-            cwd=home,
-            env={**os.environ, "ACE_HOME": str(home), "HF_HUB_OFFLINE": "1"},
-            # A host waits for as long as anyone holds its pipes.
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=log,
-            start_new_session=True,
-            creationflags=flags,
-        )
+    variables = {**os.environ, "ACE_HOME": str(home), "HF_HUB_OFFLINE": "1"}
+    # A host waits for as long as anyone holds its pipes.
+    with log_file(home).open("ab") as log, open(os.devnull, "r+b") as null:  # noqa: PTH123
+        if sys.platform == "win32":
+            import subprocess
+
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+            streams = {"stdin": null, "stdout": null, "stderr": log}
+            subprocess.Popen(command, cwd=home, env=variables, creationflags=flags, **streams)
+        elif os.fork() == 0:  # importing `subprocess` would add a tenth to the hook's time
+            try:
+                os.setsid()
+                os.chdir(home)
+                for number, file in enumerate((null, null, log)):
+                    os.dup2(file.fileno(), number)
+                os.closerange(3, 1_024)
+                os.execve(command[0], command, variables)
+            finally:
+                os._exit(1)
 
 
 def _name_and_parent(pid: int) -> tuple[str, int]:
