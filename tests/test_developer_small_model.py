@@ -69,6 +69,13 @@ def test_it_writes_lines_and_one_with_a_shell_is_not_on_the_allow_list(
     assert offered["parameters"]["properties"]["command"] == {"type": "string"}
 
 
+def test_a_model_with_no_tool_calling_still_writes_lists(workspace, model, env, ace):
+    env(ACE_CAPABILITIES="size=small,tool_calls=grammar", ACE_LEARN="off")
+    model.next("generator", {"tool": "final_answer", "text": "Done."})
+    assert ace("dev", "-p", "Work").out == "Done.\n"
+    assert '["python", "app.py"]' in model.calls[0].system
+
+
 @pytest.mark.parametrize("second_thought", ["ls missing", "ls ."])
 def test_after_an_error_a_tagged_model_makes_a_new_call_or_explains(
     second_thought, workspace, model, env, ace

@@ -131,7 +131,7 @@ def test_a_daily_quota_stops_training_and_loses_nothing(free_tier, model, ace, c
     free_tier.per_minute, free_tier.per_day = 1000, 40
     error = ace("train", cases, "--concurrency", 2).error
     assert all(said in error for said in ("daily quota of 40", "in 20 hours", "--resume"))
-    assert len(model.refused) <= 2
+    assert len(model.refused) <= 4  # each of two cases may pass over one optional call
     assert len(contents()) >= 4
 
     free_tier.per_day = 1000

@@ -16,11 +16,11 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
-from ace_agent import AceLlm, AcePlugin
+from ace_agent import AceError, AceLlm, AcePlugin
 from ace_agent.base.paths import GLOBAL
 from ace_agent.models.choice import choose_model
 from ace_agent.models.discovery import discover
-from ace_agent.models.endings import showing_waits
+from ace_agent.models.endings import failed_response, showing_waits
 from ace_agent.models.profile import profile_of
 from ace_agent.models.streaming import showing_text
 from ace_agent.settings import Settings, folders_playbook
@@ -70,8 +70,14 @@ class DeveloperLlm(AceLlm):
 
 class SmallDeveloperLlm(DeveloperLlm):
     async def _respond(self, request: LlmRequest) -> LlmResponse:
-        can_force = self._endpoint.profile.tool_calls == "tagged"
-        return await reply_of(super()._respond, request, can_force=can_force)
+        try:
+            await self._endpoint.connect()  # a local model states its form only once it is loaded
+        except AceError as error:
+            return failed_response(error)
+        form = self._endpoint.profile.tool_calls
+        if form == "grammar":  # lines are tried only on models with tool calling
+            return await super()._respond(request)
+        return await reply_of(super()._respond, request, can_force=form == "tagged")
 
 
 class Developer:
