@@ -12,8 +12,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from ace_developer.command_lines import to_line
-from ace_developer.permissions import COMMANDS
-from ace_developer.session_events import ToolCall
+from ace_developer.session_events import COMMANDS, ToolCall
 
 _LONGEST_LINE = 200
 _INTERPRETER = r"python[\d.]*|node|ruby|perl|php|(?:ba|z)?sh"

@@ -17,8 +17,9 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from ace_agent.base.text import one_line, plain
-from ace_developer.permissions import ALWAYS_ASK, COMMANDS, Permissions
+from ace_developer.permissions import ALWAYS_ASK, Permissions
 from ace_developer.session_events import (
+    COMMANDS,
     STEP_LIMIT,
     ToolCall,
     calls_in,

@@ -11,10 +11,10 @@ from ace_agent import AceError
 from ace_agent.settings import Settings
 from ace_developer.always_allowed import AlwaysAllowed, Grant
 from ace_developer.project import project_folders
+from ace_developer.session_events import COMMANDS
 from ace_developer.tools.files import EDITS, FileTools, Workspace
 from ace_developer.tools.web import is_loopback
 
-COMMANDS = ("run_command", "start_process")
 ALWAYS_ASK = ("delete_file", "delete_folder", "web_search")
 
 

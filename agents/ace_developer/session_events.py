@@ -8,6 +8,7 @@ from google.adk.events import Event
 from google.adk.sessions import Session
 from google.genai import types
 
+COMMANDS = ("run_command", "start_process")
 STEP_LIMIT = "step_limit_reached"  # marks the answer that ends a run at a limit
 _SUBJECTS = (
     "method",
@@ -70,7 +71,7 @@ def results_in(event: Event) -> list[types.FunctionResponse]:
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """A call in a few words: its command, its path, or whatever it is about."""
-    if name in ("run_command", "start_process"):
+    if name in COMMANDS:
         command = arguments.get("command", "")
         return f"{name} {shlex.join(map(str, command)) if isinstance(command, list) else command}"
     return " ".join([name, *(str(arguments[key]) for key in _SUBJECTS if key in arguments)])

@@ -17,9 +17,9 @@ from google.genai import types
 
 from ace_agent.base.paths import host_folder
 from ace_agent.base.text import one_line, plain
-from ace_developer.permissions import COMMANDS, starts_with
+from ace_developer.permissions import starts_with
 from ace_developer.project import is_users_home, project_folders, real_path
-from ace_developer.session_events import calls_in, latest_request, problem_of
+from ace_developer.session_events import COMMANDS, calls_in, latest_request, problem_of
 from ace_developer.skill_file import Skill, read_skill
 from ace_developer.tools.files import read_part, within
 

@@ -14,8 +14,7 @@ from google.genai import types
 from ace_developer.command_lines import from_line, to_line
 from ace_developer.command_mends import runs_in
 from ace_developer.loop_guards import ADVICE_KEY
-from ace_developer.permissions import COMMANDS
-from ace_developer.session_events import ToolCall, calls_in, latest_request
+from ace_developer.session_events import COMMANDS, ToolCall, calls_in, latest_request
 
 Respond = Callable[[LlmRequest], Awaitable[LlmResponse]]
 _LESSONS = re.compile(r"(?s)\n*(<ace_playbook>.*?</ace_playbook>)")

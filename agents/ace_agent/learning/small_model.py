@@ -142,9 +142,9 @@ def _seen_to_work(experience: Experience) -> str | None:
     feedback = experience.feedback
     comment = feedback.comment if feedback and feedback.source == "judge" else None
     last = (comment or "").rpartition("\n")[2]
-    return (
-        last.removeprefix(MENDED) if last.startswith(MENDED) else "" if last == UNMENDED else None
-    )
+    if last.startswith(MENDED):
+        return last.removeprefix(MENDED)
+    return "" if last == UNMENDED else None
 
 
 def _finished(reply: DeltaBatch) -> DeltaBatch:
