@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,28 +14,24 @@ from ace_agent.base.files import make_private
 from ace_agent.base.paths import pointer_folder
 from ace_agent.base.projects import Project
 from ace_agent.cli.hooks_commands import HostCommands
+from ace_agent.cli.hooks_next_steps import say_next_steps
 from ace_agent.cli.hooks_status import is_remote, iso_time, status
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import InputError, NotFoundError
-from ace_agent.hooks.pointer_notices import publish_command
 from ace_agent.hooks.preferences import HookPreferences, read_preferences, write_preferences
 from ace_agent.integrations.coding_agents.install_model import (
-    describe_reading_models,
     prepare_reading_models,
-    shell_only_variables,
     with_reading_model,
 )
 from ace_agent.integrations.coding_agents.installer import (
-    HOST_FACTS,
     SettingsBackups,
     hook_arguments,
-    settings_path,
     settings_paths,
     with_ace_hooks,
     without_ace_hooks,
 )
 from ace_agent.integrations.coding_agents.settings_file import Hooks, SettingsFile, read_bytes
-from ace_agent.settings import Settings, folders_playbook, load_settings
+from ace_agent.settings import load_settings
 from ace_agent.store.database import Database
 
 HostName = Annotated[Literal["claude", "codex"], typer.Argument(help="The coding agent.")]
@@ -49,7 +44,6 @@ InProject = Annotated[
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")]
-_SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 
 _HELP = """Attach the playbook to Claude Code or Codex.
 
@@ -191,7 +185,7 @@ def install(
             host_commands.install(home, dry_run=dry_run)
         elif host_commands:
             host_commands.uninstall(dry_run=dry_run)
-    _say_next_steps(settings, preferences, host, project=project)
+    say_next_steps(settings, preferences, host, project=project)
 
 
 @app.command()
@@ -312,49 +306,3 @@ def _writing() -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or 'a file'}: {error.strerror}.") from None
-
-
-def _say_next_steps(
-    settings: Settings, preferences: HookPreferences, host: str, *, project: bool
-) -> None:
-    if project:
-        say("The hooks name a path of this machine, so keep these changes out of version control.")
-    say("\n" + "\n".join(describe_reading_models(settings, preferences, host)))
-    moments = [*["after each turn"] * preferences.learns_each_turn, "before compaction"]
-    moments += ["at exit"] * preferences.learn_on_exit + ["at /clear"] * preferences.learn_on_clear
-    say(f"Transcripts are taken {', '.join(moments)}.")
-    own = Project(settings.home, Path.cwd()).playbook
-    used = folders_playbook(settings, Path.cwd(), remember=False)
-    say(f"This project's playbook is {own}; `--playbook .` means it, in any `ace` command.")
-    if used != own:
-        say(f"If the coding agent has the same ACE_PLAYBOOK, the hooks use {used} instead.")
-    if host == "codex":
-        say("\nCodex skips hooks until you approve them: start it, and approve these in /hooks.")
-    if preferences.pointer:
-        say("\n" + (_codex_steps if host == "codex" else _claude_steps)(settings.home))
-    if variables := shell_only_variables(settings, preferences):
-        note(
-            f"Warning: only this shell sets {', '.join(variables)}, and {HOST_FACTS[host].title} "
-            f"may be started elsewhere. Move that to {settings.home / '.env'}."
-        )
-    if host == "claude" and os.environ.get(_SCRUB, "0") not in ("", "0"):
-        note(
-            f"Warning: with {_SCRUB} set, Claude Code hides keys from hooks. "
-            f"The model's key must be in {settings.home / '.env'}."
-        )
-
-
-def _codex_steps(home: Path) -> str:
-    config = settings_path("codex", project=False).with_name("config.toml")
-    return (
-        f"So that the agent can publish its task pointer, allow this folder in {config}:\n"
-        "  [sandbox_workspace_write]\n"
-        f"  writable_roots = {json.dumps([str(pointer_folder(home))], ensure_ascii=False)}"
-    )
-
-
-def _claude_steps(home: Path) -> str:
-    return (
-        "So that the agent can publish its task pointer unasked, allow this in /permissions:\n"
-        f"  Bash({publish_command()} *)"
-    )

@@ -109,10 +109,12 @@ def _read(path: Path, problems: list[str]) -> Iterator[LogFile | Transcript]:
         try:
             found.append(_identified(file))
         except InputError as error:
-            is_expected = file.name.endswith(transcripts.SUFFIXES)
-            (problems.append if file == path else note if is_expected else others.append)(
-                str(error)
-            )
+            if file == path:
+                problems.append(str(error))
+            elif file.name.endswith(transcripts.SUFFIXES):
+                note(str(error))
+            else:
+                others.append(str(error))
     if not any(isinstance(each, Transcript) for each in found):  # hosts keep JSON beside them
         for other in others:
             note(other)

@@ -72,12 +72,9 @@ class LogLearning:
         read_logs(logs, scratch, self.scales, self.problems.append)
         intake.plan(logs, self.scales)
         self._describe(logs)
-        queue = (
-            Queue(database, playbook).of_logs().with_attempts_below(self.settings.learn_attempts)
-        )
-        waiting = (
-            sum(queue.counts(self.settings.learn_attempts).values()) if database.exists() else 0
-        )
+        attempts = self.settings.learn_attempts
+        queue = Queue(database, playbook).of_logs().with_attempts_below(attempts)
+        waiting = sum(queue.counts(attempts).values()) if database.exists() else 0
         new = sum(log.counts[kind] for log in logs for kind in _NEW)
         waiting = min(waiting, self.limit or waiting)
         taken = new if self.limit is None else min(new, self.limit - waiting)

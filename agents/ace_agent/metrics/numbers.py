@@ -14,9 +14,8 @@ _NUMBER = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _DECORATION = str.maketrans("\N{MINUS SIGN}\N{EN DASH}*`", "--  ", "$€£¥₹")
-_DECORATION |= {
-    wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF3B)
-}  # full-width digits and signs
+# Full-width digits and signs become their ASCII forms.
+_DECORATION |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF3B)}
 _COMMA_STYLE = re.compile(
     r"(?<![\d.,])(?:[1-9]\d{0,2}(?:[. \xa0\u202f'\u2019]\d{3})+|\d+)(?:,\d+)?(?![.,]?\d)", re.ASCII
 )

@@ -142,10 +142,10 @@ def _step(row: Json, within: str | None) -> Iterator[Found]:
             yield _score(score, targets)
     columns = {k: v for k, v in row.items() if isinstance(v, list) and k not in _NOT_SCORES}
     for name, values in (score_fields(row) | columns | mapping(step.scores)).items():
+        if name.endswith(("_tags", "_calls", "_names")):
+            continue
         for value in values if isinstance(values, list) else [values]:
-            if isinstance(value, str | int | float) and not name.endswith(
-                ("_tags", "_calls", "_names")
-            ):
+            if isinstance(value, str | int | float):
                 yield Score.of(targets, name, value, is_average=True)
 
 

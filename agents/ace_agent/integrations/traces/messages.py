@@ -28,16 +28,12 @@ _SAID = {
 _EARLIER = ("chat_history", "history")
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
 _NOT_GIVEN = {
-    *_EARLIER,
-    *_INSTRUCTIONS,
-    "config",
-    "tools",
-    "agent_scratchpad",
-    "intermediate_steps",
+    *(*_EARLIER, *_INSTRUCTIONS, "config", "tools", "agent_scratchpad", "intermediate_steps"),
+    *("user", "user_id", "session_id", "thread_id", "conversation_id"),
 }
-_NOT_GIVEN |= {"user", "user_id", "session_id", "thread_id", "conversation_id"}
 _CALLS = ("tool_call", "tool_use", "function_call", "server_tool_call")
 _RESULTS = ("tool_call_response", "tool_result", "function_call_output")
+_GEMINI_RESULTS = ("function_response", "functionResponse")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 # ADK passes on what other agents did in the user's name.
 _FROM_OTHER_AGENT = re.compile(r"For context:\s*(?:\[|below is a transcript)")
@@ -202,11 +198,7 @@ def _split_parts(parts: list[Any]) -> tuple[list[str], list[Json], list[Message]
             continue
         if call := part if kind in _CALLS else first(part, "function_call", "functionCall"):
             calls.append(_call(call))
-        elif (
-            got := part
-            if kind in _RESULTS
-            else first(part, "function_response", "functionResponse")
-        ):
+        elif got := part if kind in _RESULTS else first(part, *_GEMINI_RESULTS):
             results.append(_result(got))
         elif kind in (None, "text", "input_text", "output_text", "refusal"):
             is_file = first(part, "inline_data", "inlineData", "file_data", "fileData")

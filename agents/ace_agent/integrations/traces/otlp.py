@@ -107,9 +107,8 @@ def _describe(span: Span, attributes: Json) -> None:
     span.output = messages_in(replies, "assistant") or span.output
     if span.kind == "other" and (span.input or span.output):
         span.kind = "model"
-    offered = attributes.get("gen_ai.tool.definitions") or mapping(request.get("config")).get(
-        "tools"
-    )
+    config = mapping(request.get("config"))
+    offered = attributes.get("gen_ai.tool.definitions") or config.get("tools")
     span.tools = tools_in(offered) or span.tools
     span.agent = first_text(attributes, "gen_ai.agent.name", "gen_ai.workflow.name") or span.agent
     span.name = first_text(attributes, "gen_ai.tool.name") or span.name

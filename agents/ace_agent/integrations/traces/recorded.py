@@ -33,10 +33,8 @@ class RecordedRuns:
         while batch := list(islice(runs, _BATCH)):
             free = unseen([_claim_key(run[0]) for run in batch])
             for name, time, task, answer in batch:
-                seconds, was_claimed = (
-                    datetime.fromisoformat(time).timestamp(),
-                    _claim_key(name) not in free,
-                )
+                seconds = datetime.fromisoformat(time).timestamp()
+                was_claimed = _claim_key(name) not in free
                 row = name, seconds, task.strip(), digest(answer.strip()), was_claimed
                 sql.execute("INSERT INTO recorded VALUES (?, ?, ?, ?, ?, NULL)", row)
 
@@ -56,22 +54,21 @@ class RecordedRuns:
         task, answer = kept.task.strip(), kept.answer.strip()
         # The app may have put the question that it gave to `select` into a template.
         query = (
-            "SELECT rowid, invocation FROM recorded WHERE answer = ? AND keys IS NULL"
-            " AND was_claimed = ? AND time BETWEEN ? AND ?"
-            " AND (task = ? OR ? AND task != '' AND instr(?, task))"
-            " ORDER BY task != ?, abs(time - ?) LIMIT 1"
+            "SELECT rowid, invocation FROM recorded WHERE answer = :answer AND keys IS NULL"
+            " AND was_claimed = :was_seen AND time BETWEEN :earliest AND :latest"
+            " AND (task = :task OR :is_telling AND task != '' AND instr(:task, task))"
+            " ORDER BY task != :task, abs(time - :time) LIMIT 1"
         )
-        is_telling = len(answer) >= _TELLING_CHARS
-        values = (
-            digest(answer),
-            was_seen,
-            *_around(run.time),
-            task,
-            is_telling,
-            task,
-            task,
-            run.time,
-        )
+        earliest, latest = _around(run.time)
+        values = {
+            "task": task,
+            "answer": digest(answer),
+            "is_telling": len(answer) >= _TELLING_CHARS,
+            "was_seen": was_seen,
+            "earliest": earliest,
+            "latest": latest,
+            "time": run.time,
+        }
         if not (found := self._sql.execute(query, values).fetchone()):
             return None
         claimed = json.dumps([] if was_seen else [*keys, _claim_key(found[1])]), found[0]

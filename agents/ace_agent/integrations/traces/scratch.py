@@ -89,15 +89,11 @@ class Scratch:
     def add_score(self, score: Score, file: int) -> None:
         """Of two with the same id, the later one stays."""
         data = _json(score)
+        key = digest(f"{score.targets[-1:]} {score.name} {score.id or data}")
         self._sql.execute(
             "INSERT INTO scores VALUES (?, NULL, ?, ?, ?) ON CONFLICT DO UPDATE"
             " SET time = excluded.time, data = excluded.data WHERE excluded.time >= time",
-            (
-                digest(f"{score.targets[-1:]} {score.name} {score.id or data}"),
-                score.time,
-                file,
-                data,
-            ),
+            (key, score.time, file, data),
         )
 
     def join(self) -> None:
@@ -115,9 +111,8 @@ class Scratch:
             scores = [Score(**json.loads(score)) for (score,) in self._sql.execute(query, [name])]
             yield name, _run(data), scores, file
         query = "SELECT run, file, data FROM scores WHERE run NOT IN (SELECT id FROM runs)"
-        for name, group in groupby(
-            self._sql.execute(f"{query} ORDER BY run, time"), lambda r: r[0]
-        ):
+        orphans = self._sql.execute(f"{query} ORDER BY run, time")
+        for name, group in groupby(orphans, lambda row: row[0]):
             rows = list(group)
             yield name, None, [Score(**json.loads(row[2])) for row in rows], rows[0][1]
 

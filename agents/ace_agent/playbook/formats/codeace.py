@@ -3,7 +3,7 @@
 from typing import Any
 
 from ace_agent.base.text import fenced
-from ace_agent.playbook.formats.entries import PlaybookFile, Remark, checked_bullet
+from ace_agent.playbook.formats.entries import PlaybookFile, Remark, checked_bullet, file_scope
 from ace_agent.playbook.rules import MAX_CONTENT_CHARS
 from ace_agent.text_files import LineError
 
@@ -40,7 +40,7 @@ def _bullet(entry: Entry, line: int, file: PlaybookFile) -> Entry:
     record, content = _object(entry.get("metadata")), entry.get("content")
     if isinstance(content, str) and content.strip():
         if patterns := _list(record, "related_file_patterns", line):
-            content = f"In files matching {', '.join(f'`{p}`' for p in patterns)}: {content}"
+            content = f"{file_scope(patterns)}: {content}"
         whole = _with_code(content, _object(entry.get("code_content")))
         if len(whole) <= MAX_CONTENT_CHARS:
             content = whole

@@ -55,6 +55,11 @@ def outside_bullets(lines: Iterable[int]) -> list[Remark]:
     return [Remark(line, line, "outside any bullet") for line in lines]
 
 
+def file_scope(globs: Iterable[str]) -> str:
+    """Opens a bullet that applies only to these files."""
+    return "In files matching " + ", ".join(f"`{glob}`" for glob in globs)
+
+
 def checked_bullet(fields: Mapping[str, Any], line: int) -> Bullet:
     """Makes a bullet from an entry's fields, or raises a `LineError` for its line."""
     moment = now()

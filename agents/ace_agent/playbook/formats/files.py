@@ -9,7 +9,7 @@ from pathlib import Path
 from ace_agent.base.projects import worktree_top
 from ace_agent.base.text import one_line
 from ace_agent.errors import InputError
-from ace_agent.playbook.formats import exports, json_files, markdown, paper
+from ace_agent.playbook.formats import json_files, markdown, own_markdown, paper
 from ace_agent.playbook.formats.entries import PlaybookFile, Remark, split_lines
 from ace_agent.playbook.formats.rule_files import paths, reading, wording
 from ace_agent.playbook.formats.rule_files.context import Context
@@ -111,17 +111,17 @@ class _Reader:
         rows = split_lines(text)
         if is_paper_text(rows, is_named_as_rules=is_named):
             found = paper.read(rows)
-        elif exports.is_marked(text):
+        elif own_markdown.is_marked(text):
             found = markdown.read(rows)
         elif path.suffix.lower() in (".csv", ".tsv"):
             raise LineError(1, "this is a table, and no playbook; `ace train` learns from cases")
-        elif exports.is_likely_export(text, is_named_as_rules=is_named):
+        elif own_markdown.is_likely_export(text, is_named_as_rules=is_named):
             found = markdown.read(rows)
             found.warnings.append(Remark(1, 1, _TAKEN_AS_EXPORT))
         else:
             found = reading.read(text, path.stem, include, context)
             is_surely_rules = is_named and wording.names_a_document(rows[0])
-            if not is_surely_rules and exports.has_exact_form(text):
+            if not is_surely_rules and own_markdown.has_exact_form(text):
                 found.warnings.append(Remark(1, 1, _TAKEN_AS_RULES))
         return found if depth else _with_bullets(found)
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from ace_agent.playbook.formats.entries import file_scope
 from ace_agent.playbook.formats.rule_files import wording
 
 # Cursor, Claude Code, Copilot and Kiro each have their own name for the files that a rule covers.
@@ -32,7 +33,7 @@ class FrontMatter:
             return ""
         globs = [glob for key in _SCOPES for glob in _globs(self.values.get(key, []))]
         if globs and not any(map(_EVERY_FILE.fullmatch, globs)):
-            return "In files matching " + ", ".join(f"`{glob}`" for glob in globs)
+            return file_scope(globs)
         # With no globs, an agent decides by the description whether the rules apply.
         description = self.value("description").rstrip(".")
         if globs or "name" in self.values or len(description) > 200:
@@ -60,12 +61,11 @@ def read(lines: list[str]) -> FrontMatter:
         end = next((n for n in range(first, len(lines)) if not _is_known(lines[n])), len(lines))
         if end == first:
             return FrontMatter()
-    found, key, starts = FrontMatter(end), "", {}
+    found, key = FrontMatter(end), ""
     for number in range(first, end):
         line = lines[number].strip()
         if (pair := _KEY.match(lines[number])) or (_is_known(line) and (pair := _KEY.match(line))):
             key, line = pair[1].lower(), pair[2].strip()
-            starts[key] = number
         if line not in ("", "---", "...") and not line.startswith("#"):
             found.values.setdefault(key, []).append(line)
             if key not in _KNOWN and len(line.split()) > 3:

@@ -7,6 +7,7 @@ from pathlib import Path
 MAX_FILES = 2_000
 _NAME = re.compile(r"(?i).*\.mdc|\.\w+rules|.*\.cursorrules|(claude|agents?|gemini)(\.local)?\.md")
 _TEXT_SUFFIXES = (".md", ".mdc", ".markdown", ".txt")
+_OUTSIDE = "is outside the project, so import it by itself"
 _PROJECT_PLACES = (
     "AGENTS.md",
     "CLAUDE.md",
@@ -40,7 +41,7 @@ def imported(name: str, importer: Path) -> Path:
     """Finds the file that `@name` stands for, or raises a `LookupError` that says why not."""
     path = importer.parent / name
     if name.startswith("~"):
-        raise LookupError("is outside the project, so import it by itself")
+        raise LookupError(_OUTSIDE)
     if not os.path.isfile(path):  # noqa: PTH113 - `Path` raises for a name that is too long
         raise LookupError("was not found")
     return path
@@ -50,7 +51,7 @@ def check_reach(path: Path, project: Path) -> None:
     """A stranger's repository must not bring this machine's other files into a prompt."""
     target = Path(os.path.realpath(path))
     if not target.is_relative_to(project):
-        raise LookupError("is outside the project, so import it by itself")
+        raise LookupError(_OUTSIDE)
     if not (_is_text(target) or target.name == "README") or not target.is_file():
         raise LookupError("is not a file of rules")
 
