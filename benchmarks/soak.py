@@ -30,7 +30,7 @@ from benchmarks.support import descriptors, fresh_home, megabytes, print_row, pr
 from tests.support.chat import Chat
 from tests.support.model_server import Call, Http, ModelServer, add, delta, lesson, reflection
 from tests.support.postgres import PostgresServer
-from tests.support.processes import BIN, run, serving, wait_until
+from tests.support.processes import BIN, launch, run, serving, wait_until
 
 USERS, CORRECTED_ONE_IN, RIGHT_ANSWER = 4, 10, "14 days"
 SETTINGS = {
@@ -201,11 +201,9 @@ class Soak:
     def _server(self) -> httpx.Client:
         return self._stack.enter_context(serving(**self._machine(), stdout=subprocess.DEVNULL))
 
-    def _worker(self) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen(
-            [BIN / "ace", "worker"], **self._machine(), stdout=subprocess.DEVNULL
-        )
-        self._stack.enter_context(process)
+    def _worker(self) -> Any:
+        process = launch(BIN / "ace", "worker", **self._machine(), stdout=subprocess.DEVNULL)
+        self._stack.callback(process.wait)
         self._stack.callback(process.kill)
         return process
 

@@ -4,37 +4,30 @@ import os
 import pty
 import re
 import select
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 
 import pytest
 
 from tests.support.developer import is_running, python, results, tool
+from tests.support.forks import ForkedAce
 from tests.support.model_server import lesson
 from tests.support.processes import BIN, run, wait_until
 from tests.test_developer_skills import write_skill
 
-_TAKE_TERMINAL = (
-    "import fcntl, os, signal, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
-    "signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
-)
-
 
 class Terminal:
     def __init__(self):
-        self._ours, theirs = pty.openpty()
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _TAKE_TERMINAL, BIN / "ace", "dev"],
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-            start_new_session=True,
-            env=os.environ | {"TERM": "xterm", "COLUMNS": "200", "PROMPT_TOOLKIT_NO_CPR": "1"},
-        )
-        os.close(theirs)
+        self._ours, self._theirs = pty.openpty()
+        env = os.environ | {"TERM": "xterm", "COLUMNS": "200", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        self.process = ForkedAce("dev", env=env, terminal=os.ttyname(self._theirs))
         self._unread = ""
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._ours)
+        os.close(self._theirs)
 
     def type(self, keys):
         os.write(self._ours, keys.encode())
@@ -69,8 +62,7 @@ class Terminal:
 def terminal(workspace, model):
     opened = Terminal()
     yield opened
-    opened.process.kill()
-    opened.process.wait()
+    opened.close()
 
 
 def test_it_asks_and_ctrl_c_stops_only_the_step(terminal, model, workspace):

@@ -1,6 +1,7 @@
 """Local models. SmolLM2-135M is too small to be right: only the plumbing is checked."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -15,7 +16,20 @@ from tests.support.processes import BIN, run, wait_until
 FILLERS = [f"Shelf {number} holds part number {number * 37}." for number in range(60)]
 
 
+@pytest.fixture
+def one_core():
+    """Beside other tests, llama.cpp's threads spend most of their time waiting for each other."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
 @pytest.mark.local_model
+@pytest.mark.usefixtures("one_core")
 def test_a_cycle_after_an_interrupted_conversion(env, home, stored):
     env(ACE_MODEL="local/HuggingFaceTB/SmolLM2-135M-Instruct")
     question = "Which team handles a double charge?"
@@ -44,6 +58,7 @@ def test_a_cycle_after_an_interrupted_conversion(env, home, stored):
 
 
 @pytest.mark.local_model
+@pytest.mark.usefixtures("one_core")
 def test_smollm3_converts_with_its_tool_tokens_and_template(env, home, tmp_path):
     """Its own tokenizer and template, on a few random weights."""
     names = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja"]

@@ -1,5 +1,6 @@
 """The product as separate processes."""
 
+import os
 import secrets
 import socket
 import subprocess
@@ -9,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+
+from tests.support.forks import ForkedAce
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -35,12 +38,20 @@ def free_port():
             return port
 
 
+def launch(*command, **options):
+    """A benchmark always gets a new process, since it may measure its start or its memory."""
+    is_test = "PYTEST_CURRENT_TEST" in os.environ
+    if is_test and command[0] == BIN / "ace" and options.keys() <= {"env", "stdout"}:
+        return ForkedAce(*command[1:], env=options.get("env"))  # pytest captures what it prints
+    return subprocess.Popen(list(map(str, command)), **options)
+
+
 @contextmanager
 def serving(*command, **options):
     """Yields a client of the server, with the server's `process` as an attribute."""
     port = free_port()
     command = command or (BIN / "ace", "serve", "--no-web")
-    process = subprocess.Popen([*map(str, command), "--port", str(port)], **options)
+    process = launch(*command, "--port", port, **options)
 
     def is_up():
         assert process.poll() is None, "the server stopped"

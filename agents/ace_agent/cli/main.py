@@ -1,7 +1,5 @@
 """The `ace` command. Commands import ADK only once they need a model."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -12,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from ace_agent.base.collector import collect_rarely
 from ace_agent.cli.terminal import note, say
 from ace_agent.errors import AceError
 from ace_agent.models.waiting import listening, without_repeats
@@ -78,9 +77,7 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Python's default rescans every imported module and loaded bullet many times over.
-    gc.set_threshold(100_000, 10, 10)
-    atexit.register(gc.freeze)
+    collect_rarely()
     logging.basicConfig(format="%(levelname)s: %(message)s")
     warnings.filterwarnings("ignore", r".*\[EXPERIMENTAL\]")  # ADK, about its own parts
     try:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ace_agent.base.collector import collect_rarely
 from ace_agent.base.files import make_private
 from ace_agent.base.paths import find_home, unfinished_mark
 from ace_agent.errors import AceError
@@ -27,6 +28,7 @@ class _HookLog(logging.Handler):
 
 
 def main(host: str) -> None:
+    collect_rarely()
     home = find_home()
     logging.getLogger().addHandler(_HookLog(home))
     # Hooks serve by keywords, so a missing embedding model is no fault of theirs.
