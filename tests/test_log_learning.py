@@ -157,7 +157,8 @@ def test_an_old_run_is_redacted_reviewed_and_judges_no_bullet(
     run = stored_runs(home)[question]
     assert (run.served, run.exposure) == ([], None)
     assert [(name, each["harmful"]) for name, each in stored().items()] == [(bullet, 0)]
-    assert "held for review" in learn.result.err
+    hint = "1 lesson held for review: run `ace review list`."
+    assert hint in learn.result.err and hint in ace("playbook", "show").err
 
 
 def test_old_runs_are_not_charted_as_a_gain(learn, start):

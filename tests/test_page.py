@@ -1,7 +1,10 @@
 """The playbook page, over HTTP."""
 
+import random
+
 import pytest
 
+from tests.support import traffic
 from tests.support.chat import Chat
 
 VIEWS = ["", "/bullets", "/history", "/review", "/answers", "/queue", "/playbooks"]
@@ -114,6 +117,15 @@ def test_a_bad_value_is_named_by_its_label(start, address, form, message):
     assert response.status_code == 422 and message in response.text
 
 
+def test_review_says_that_a_correction_is_still_to_be_learned(start):
+    client = start(ACE_LEARN="background", ACE_LEARN_SAMPLE=0, ACE_IN_PROCESS_WORKER="false")
+    run = client.post("/ace/api/select", json={"task": "Which form?"}).json()["id"]
+    client.post("/ace/api/record", json={"id": run, "answer": "R-16"})
+    assert "yet to learn" not in client.get("/ace/review").text
+    client.post("/ace/feedback", json={"invocation_id": run, "correct_answer": "R-17"})
+    assert "1 run</a>, so more may appear here" in client.get("/ace/review").text
+
+
 def test_the_trend_counts_each_answer_once_under_its_latest_rating(database, start):
     client = start(ACE_LEARN="record")
     for number in range(20):
@@ -124,3 +136,6 @@ def test_the_trend_counts_each_answer_once_under_its_latest_rating(database, sta
         if number == 4:
             assert "0 of 5 rated answers" in client.get("/ace").text
     assert "100% right lately,</b> against 20% at first" in client.get("/ace").text
+    assert "include the held-out sessions" not in client.get("/ace").text
+    traffic.store(traffic.sessions(random.Random(0), 20, share=0.5))
+    assert "include the held-out sessions" in client.get("/ace").text

@@ -460,3 +460,10 @@ def test_the_preview_leaves_json_output_alone(evaluated):
     assert "  A: 24\n" in result.err
     assert "Metric: numeric;" in result.err
     assert "Warning: under" not in result.err
+
+
+def test_measuring_an_empty_playbook_says_so(evaluated, load):
+    arguments = CASES / "worked-answers.jsonl", ["24"], "--limit", 1
+    assert "The playbook default has no bullets" in evaluated(*arguments).err
+    load("Multiply first.")
+    assert "has no bullets" not in evaluated(*arguments).err

@@ -145,11 +145,11 @@ class LogLearning:
         for line in describe_models(core.settings):
             note(line)
         logging.getLogger("ace_agent.learning").setLevel(logging.ERROR)  # said below
-        done = failed = 0
+        done = failed = held = 0
 
         def report(_: object, outcome: "Outcome") -> None:
-            nonlocal done, failed
-            done, failed = done + 1, failed + bool(outcome.error)
+            nonlocal done, failed, held
+            done, failed, held = done + 1, failed + bool(outcome.error), held + bool(outcome.held)
             result = "held for review" if outcome.held else count(len(outcome.changes), "change")
             note(f"Run {done:,} of {total:,}: {outcome.failure or result}")
             if outcome.changes and not self.as_json:
@@ -169,6 +169,8 @@ class LogLearning:
                 for work in batch:
                     intake.record(work, core)
                 tally = await core.worker.drain(queue.of_runs([w.run_id for w in batch]), report)
+        if held:
+            note(f"{count(held, 'lesson')} held for review: run `ace review list`.")
         if failed:
             self.problems.append(
                 f"{count(failed, 'run')} failed: see `ace queue`. Run this command again to go on."

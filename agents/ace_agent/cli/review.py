@@ -64,6 +64,8 @@ def list_held(
             state = "It cannot be approved" if preview.changes else "Out of date"
             say(f"{state}: {preview.problem}.")
         say("")
+    if sum(change.kind == "add" for _, _, each in found for change in each.changes) > 1:
+        note("A new bullet gets its final id when it is approved.")
     note(f"{queue.count():,} held for review in {opened.stored.name}.")
 
 

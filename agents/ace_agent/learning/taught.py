@@ -12,7 +12,7 @@ from ace_agent.store.playbooks import StoredPlaybook
 PENDING = "It is still to be learned."
 CHANGED_SINCE = "The bullet that it went against has since been changed."
 _DETAILS = {"email": "an email address", "phone": "a phone number", "card": "a card number"}
-ONLY_RECORDED = "It is counted, and nothing is learned from it (ACE_LEARN=record)."
+ONLY_RECORDED = "It is counted, and nothing is learned from it, as it came under ACE_LEARN=record."
 _MOST_CHANGES = 5
 
 

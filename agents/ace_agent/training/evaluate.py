@@ -69,6 +69,8 @@ def evaluate(
         progress(line)
     version = head.version if version is None else version
     bullets = stored.at_version(version).bullets()
+    if not bullets:
+        progress(f"The playbook {stored.name} has no bullets, so this measures the model alone.")
     lessons = [bullet for bullet in bullets if not worked.is_example(bullet)]
     contents: dict[str, list[Bullet]] = {"none": []} if compare or labelled or ablate else {}
     if labelled:

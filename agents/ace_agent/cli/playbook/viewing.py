@@ -89,6 +89,8 @@ def show(
     say_bullets(current.stored, bullets, as_json)
     if not bullets:
         note("There is no bullet to show.")
+    if not bullet_id and (held := current.stored.held.count()):
+        note(f"{count(held, 'lesson')} held for review: run `ace review list`.")
     current.mention_project()
 
 
