@@ -6,6 +6,7 @@ from ace_agent.base.text import count, plain
 from ace_agent.chat.context import CommandContext
 from ace_agent.errors import InputError
 from ace_agent.learning import manual
+from ace_agent.learning.taught import review_hint
 from ace_agent.playbook.render import bullet_item, record
 from ace_agent.schemas.bullet import Bullet
 from ace_agent.selection.lookup import look_up
@@ -38,7 +39,7 @@ async def summary(chat: CommandContext, _: str) -> str:
     if waiting:
         parts.append(f"{count(waiting, 'experience')} waiting to be learned: type `/retry`.")
     if held := await asyncio.to_thread(chat.playbook.held.count):
-        parts.append(f"{count(held, 'lesson')} held for review: run `ace review list`.")
+        parts.append(review_hint(held))
     return "\n\n".join([*parts, *chat.page_link])
 
 

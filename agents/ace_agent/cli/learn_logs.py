@@ -18,6 +18,7 @@ from ace_agent.integrations.traces.reading import LogFile, read_logs
 from ace_agent.integrations.traces.scores import Scales
 from ace_agent.integrations.traces.scratch import Scratch
 from ace_agent.learning.cost import Bill, likely_bill
+from ace_agent.learning.taught import review_hint
 from ace_agent.models.choice import describe_models
 from ace_agent.playbook.changes import diff_text
 from ace_agent.settings import Settings
@@ -170,7 +171,7 @@ class LogLearning:
                     intake.record(work, core)
                 tally = await core.worker.drain(queue.of_runs([w.run_id for w in batch]), report)
         if held:
-            note(f"{count(held, 'lesson')} held for review: run `ace review list`.")
+            note(review_hint(held))
         if failed:
             self.problems.append(
                 f"{count(failed, 'run')} failed: see `ace queue`. Run this command again to go on."

@@ -1,6 +1,6 @@
 """Telling a person what their feedback taught, or why it taught nothing."""
 
-from ace_agent.base.text import one_line
+from ace_agent.base.text import count, one_line
 from ace_agent.learning.propose import Proposal
 from ace_agent.learning.related import gives_answer
 from ace_agent.redaction import PLACEHOLDER
@@ -66,6 +66,10 @@ def what_stays(stored: StoredPlaybook, case: Experience, proposal: Proposal) -> 
         f"The wrong answer may have come from {names[0]}, which stays, since it may be true of "
         "another question. If it is out of date, the owner can remove it."
     )
+
+
+def review_hint(held: int) -> str:
+    return f"{count(held, 'lesson')} held for review: run `ace review list`."
 
 
 def why_held(lesson: HeldLesson) -> str:

@@ -11,6 +11,7 @@ from ace_agent.cli.playbook.current import CurrentPlaybook, changes_json, say_bu
 from ace_agent.cli.terminal import note, say, say_fields, say_json
 from ace_agent.learning.cost import cost_of
 from ace_agent.learning.provenance import describe_entry, life_of
+from ace_agent.learning.taught import review_hint
 from ace_agent.playbook.changes import diff_text
 from ace_agent.selection.budget import served_budget
 from ace_agent.store.head import all_heads
@@ -90,7 +91,7 @@ def show(
     if not bullets:
         note("There is no bullet to show.")
     if not bullet_id and (held := current.stored.held.count()):
-        note(f"{count(held, 'lesson')} held for review: run `ace review list`.")
+        note(review_hint(held))
     current.mention_project()
 
 
